@@ -1,0 +1,1 @@
+"""Measurements of the simulator and its kernels. See `docs/performance.md`."""

@@ -1,0 +1,1 @@
+"""Chip descriptions, installed as `npusim.configs`."""

@@ -1,0 +1,1 @@
+"""The built-in operators, installed as `npusim.kernels`. They use only the public API."""

@@ -1,0 +1,42 @@
+"""Tiling choices that most operators share."""
+
+import math
+
+from npusim import Chooser, Soc
+
+BLOCK_BYTES = 32
+REPEAT_BYTES = 256
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def round_up(a: int, multiple: int) -> int:
+    return ceil_div(a, multiple) * multiple
+
+
+def round_down(a: int, multiple: int) -> int:
+    """But never below one multiple."""
+    return max(a // multiple, 1) * multiple
+
+
+def ladder(least: int, most: int, multiple: int = 1) -> list[int]:
+    """Sizes from `least` to `most`, two to each doubling, and `most` itself."""
+    sizes = [base << power for power in range(most.bit_length()) for base in (2, 3)]
+    rungs = (size for size in (1, *sizes) if least <= size <= most and size % multiple == 0)
+    return sorted({*rungs, round_down(most, multiple)})
+
+
+def worthwhile_cores(soc: Soc, available: int, one_core_cycles: float) -> int:
+    """Each further core adds to the launch, so a small job is done soonest on a few."""
+    launch_cycles = soc.launch.per_core_us * soc.clock_mhz
+    best = math.sqrt(one_core_cycles / launch_cycles) if launch_cycles else available
+    return max(1, min(available, round(best)))
+
+
+def choose_cores(choose: Chooser, available: int, default: int) -> int:
+    """Offers the default, all cores, and a few fractions of each."""
+    options = {available, available * 3 // 4, available // 2, available // 4}
+    options |= {default * 2, default * 3 // 2, default * 2 // 3, default // 2}
+    return choose("cores", default, sorted(each for each in options if 1 <= each <= available))

@@ -1,0 +1,49 @@
+"""A cycle-approximate simulator of Huawei's NPUs: exact values, timing and traces."""
+
+from pathlib import Path as _Path
+
+from npusim.base.errors import ConfigError, InputError, KernelError, NpuSimError
+from npusim.base.findings import Finding
+from npusim.base.tensors import TensorSpec, Workspace
+from npusim.base.version import VERSION as _VERSION
+from npusim.lang.core import Core
+from npusim.lang.kernel import kernel
+from npusim.lang.queues import Queue
+from npusim.lang.tensor import Tensor
+from npusim.ops.definition import operator
+from npusim.ops.job import Chooser, Job
+from npusim.ops.launching import launch
+from npusim.ops.running import run
+from npusim.ops.simulation import Launch, Run
+from npusim.soc import Soc, load_soc
+from npusim.trace import Trace
+
+__version__ = _VERSION
+__all__ = [
+    "Chooser",
+    "ConfigError",
+    "Core",
+    "Finding",
+    "InputError",
+    "Job",
+    "KernelError",
+    "Launch",
+    "NpuSimError",
+    "Queue",
+    "Run",
+    "Soc",
+    "Tensor",
+    "TensorSpec",
+    "Trace",
+    "Workspace",
+    "kernel",
+    "launch",
+    "load_soc",
+    "operator",
+    "run",
+]
+
+# In a checkout, `kernels` and `configs` lie beside this package; installed, they lie inside it.
+_root = _Path(__file__).parent.parent
+if (_root / "configs" / "families").is_dir():
+    __path__.append(str(_root))

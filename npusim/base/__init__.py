@@ -1,0 +1,1 @@
+"""What every layer needs: errors, dtypes, tensor descriptions, limits and safe writes."""

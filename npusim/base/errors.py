@@ -1,0 +1,72 @@
+"""All that the library raises on purpose."""
+
+import difflib
+import sys
+from collections.abc import Iterable
+from enum import Enum
+from types import FrameType
+from typing import Any, TypeVar
+
+from npusim.base.findings import Finding, Kind, Location, locate
+
+_BELOW_KERNELS = ("npusim.base.", "npusim.soc.", "npusim.isa.", "npusim.lang.", "numpy")
+_SHOWN_FINDINGS = 10
+_E = TypeVar("_E", bound=Enum)
+
+
+class NpuSimError(Exception):
+    """The base of npusim's errors."""
+
+
+class InputError(NpuSimError):
+    """A tensor, attribute, tiling, option or file that cannot be used."""
+
+
+class ConfigError(NpuSimError):
+    """A chip that is unknown, or whose description is not valid."""
+
+
+class KernelError(NpuSimError):
+    """Faults in a kernel. `findings` holds them as data."""
+
+    def __init__(self, *findings: Finding) -> None:
+        super().__init__(*findings)
+        self.findings = list(findings)
+
+    def __str__(self) -> str:
+        shown = [str(finding) for finding in self.findings[:_SHOWN_FINDINGS]]
+        if hidden := len(self.findings) - len(shown):
+            shown.append(f"and {hidden} more")
+        return "\n\n".join(shown)
+
+
+def kernel_line(label: str = "") -> Location:
+    """The line of the kernel that is calling into the simulator now."""
+    frame: FrameType = sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(
+        (*_BELOW_KERNELS, "contextlib")
+    ):
+        frame = frame.f_back
+    return locate(frame.f_code.co_filename, frame.f_lineno, label)
+
+
+def fault(kind: Kind, message: str, fix: str = "", **details: Any) -> KernelError:
+    """An error at the kernel's current line."""
+    return KernelError(Finding(kind, message, (kernel_line(),), fix, **details))
+
+
+def suggest(word: object, known: Iterable[str]) -> str:
+    """The end of a message about a name that is not among the known ones."""
+    by_lower = {name.lower(): name for name in known}
+    if close := difflib.get_close_matches(str(word).lower(), by_lower, n=1):
+        return f"did you mean {by_lower[close[0]]}?"
+    return f"choose from {', '.join(by_lower.values())}" if by_lower else "there are none"
+
+
+def member(choices: type[_E], name: object, what: str) -> _E:
+    """The member of a string enum that a kernel names, in any letter case."""
+    for choice in choices:
+        if choice.value.lower() == str(name).lower():
+            return choice
+    hint = suggest(name, [choice.value for choice in choices])
+    raise fault(Kind.OPERAND, f"{name!r} is not a {what}", hint)

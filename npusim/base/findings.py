@@ -1,0 +1,81 @@
+"""Faults in a kernel, as data and as text."""
+
+import linecache
+from enum import StrEnum
+from pathlib import Path
+
+import msgspec
+
+
+class Kind(StrEnum):
+    """What a finding is about. `docs/findings.md` has an example of each."""
+
+    RACE = "race"
+    CACHE_LINE = "cache-line"
+    DEADLOCK = "deadlock"
+    FLAG = "flag"
+    QUEUE = "queue"
+    OVERFLOW = "overflow"
+    ALIGNMENT = "alignment"
+    RANGE = "range"
+    OVERLAP = "overlap"
+    UNDEFINED = "undefined"
+    UNWRITTEN = "unwritten"
+    UNSUPPORTED = "unsupported"
+    OPERAND = "operand"
+    UNKNOWN = "unknown-value"
+    LIMIT = "limit"
+
+
+class Location(msgspec.Struct, frozen=True):
+    """A line of a kernel, and what happened there."""
+
+    file: str
+    line: int
+    source: str
+    label: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+    def excerpt(self) -> str:
+        heading = f"  --> {self}  {self.label}".rstrip()
+        return f"{heading}\n  {self.line:>5} | {self.source}" if self.source else heading
+
+
+class Finding(msgspec.Struct, frozen=True):
+    """One fault, however often it recurs. `elements` holds the first and last index."""
+
+    kind: Kind
+    message: str
+    locations: tuple[Location, ...] = ()
+    fix: str = ""
+    count: int = 1
+    buffer: str | None = None
+    elements: tuple[int, int] | None = None
+    cores: tuple[str, ...] = ()
+    pipes: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        times = f" ({self.count:,} times)" if self.count > 1 else ""
+        lines = [f"{self.kind}: {self.message}{times}"]
+        lines += [at.excerpt() for at in self.locations]
+        lines += [f"  {note}" for note in self.notes]
+        if self.fix:
+            lines.append(f"  fix: {self.fix}")
+        return "\n".join(lines)
+
+
+def short_path(file: str) -> str:
+    """The path from the working directory, if the file is below it."""
+    path, here = Path(file), Path.cwd()
+    return path.relative_to(here).as_posix() if path.is_relative_to(here) else file
+
+
+def locate(file: str, line: int, label: str = "") -> Location:
+    return Location(short_path(file), line, linecache.getline(file, line).strip(), label)
+
+
+def element_range(first: int, last: int) -> str:
+    return f"element {first}" if first == last else f"elements {first} to {last}"

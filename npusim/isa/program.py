@@ -1,0 +1,60 @@
+"""What a launch executed: every core's stream, end to end, as columns of numbers."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from npusim.base.dtypes import Array
+from npusim.base.findings import Location, locate
+from npusim.isa.instruction import Instruction
+from npusim.isa.views import Buffer
+from npusim.soc import CoreKind, Soc
+
+
+class Site(NamedTuple):
+    """A line of a kernel."""
+
+    file: str
+    line: int
+
+    def located(self, label: str = "") -> Location:
+        return locate(self.file, self.line, label)
+
+
+class Block(NamedTuple):
+    """One run of the kernel. Blocks with one `seat` take turns on one physical core."""
+
+    kind: CoreKind
+    number: int
+    seat: int
+    rows: range = range(0)
+
+    def __str__(self) -> str:
+        return (
+            f"core {self.number}"
+            if self.kind is CoreKind.MIX
+            else f"{self.kind} core {self.number}"
+        )
+
+
+@dataclass(frozen=True)
+class Program:
+    """A row is one executed instruction, and each block's rows are in program order.
+
+    `argument` holds an address in global memory, the row of a wait's set, or the index in
+    `meetings` of the sets that a cross-core wait needs. `turns` is an order in which every set
+    comes before its wait: (block, row at which it stopped). `leases` has a line for each use of a
+    queue slot: (index in `buffers`, first row, row of the set that frees it).
+    """
+
+    soc: Soc
+    instructions: list[Instruction]
+    sites: list[Site]
+    buffers: list[Buffer]
+    inputs: list[Buffer]
+    blocks: list[Block]
+    instruction: Array
+    site: Array
+    argument: Array
+    meetings: list[list[int]]
+    turns: list[tuple[int, int]]
+    leases: Array

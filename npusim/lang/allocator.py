@@ -1,0 +1,111 @@
+"""Lays out a core's buffers, and explains what does not fit."""
+
+import math
+from functools import lru_cache
+from typing import NamedTuple
+
+from npusim.base.dtypes import DType, name_of
+from npusim.base.errors import KernelError, fault
+from npusim.base.findings import Kind
+from npusim.isa.bursts import fractal_columns
+from npusim.isa.views import Buffer, Layout, layout_of, round_up
+from npusim.lang.recorder import Recorder
+from npusim.soc import BLOCK_BYTES, Memory
+from npusim.soc.terms import FRACTAL_ROWS
+
+
+@lru_cache(maxsize=1 << 14)
+def padded(shape: tuple[int, ...], dtype: DType, memory: Memory) -> tuple[Layout, int]:
+    """Rows start on a block, and outside UB a matrix takes whole fractals. Also its bytes."""
+    room = list(shape or (1,))
+    if memory is Memory.UB:
+        room[-1] = round_up(room[-1], BLOCK_BYTES // dtype.itemsize)
+    else:
+        room[-1] = round_up(room[-1], fractal_columns(memory, dtype.itemsize))
+        if len(room) > 1:
+            room[-2] = round_up(room[-2], FRACTAL_ROWS)
+    strides = tuple(math.prod(room[axis + 1 :]) * dtype.itemsize for axis in range(len(shape)))
+    return layout_of(shape, strides, dtype), math.prod(room) * dtype.itemsize
+
+
+class _Request(NamedTuple):
+    name: str
+    memory: Memory
+    address: int
+    slots: int
+    slot_bytes: int
+
+    @property
+    def end(self) -> int:
+        return self.address + self.slots * self.slot_bytes
+
+    def __str__(self) -> str:
+        size = f"{self.slots} x {self.slot_bytes:,}" if self.slots > 1 else f"{self.slot_bytes:,}"
+        return f"{self.name:<16} {self.address:>#9x} {size:>16} B"
+
+
+class Allocator:
+    """Puts each buffer after the highest one so far, unless it is placed by hand."""
+
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+        self._requests: list[_Request] = []
+        self._tops = dict.fromkeys(Memory, 0)
+
+    def allocate(
+        self,
+        name: str,
+        memory: Memory,
+        nbytes: int,
+        dtype: DType,
+        slots: int | None = None,
+        at: int | None = None,
+    ) -> list[Buffer]:
+        soc = self._recorder.soc
+        if name_of(dtype) in soc.lacks_dtypes:
+            raise fault(Kind.UNSUPPORTED, f"{soc.name} has no {dtype}", buffer=name)
+        align_bytes = soc.memories[memory].align_bytes
+        if at is not None and (at < 0 or at % align_bytes):
+            message = (
+                f"{name!r} is placed at {at}, but buffers in {memory} start on {align_bytes} B"
+            )
+            raise fault(Kind.ALIGNMENT, message, buffer=name)
+        address = self._tops[memory] if at is None else at
+        request = _Request(name, memory, address, slots or 1, round_up(nbytes, align_bytes))
+        if request.end > self._recorder.capacity_bytes(memory):
+            raise self._overflow(request, dtype)
+        self._requests.append(request)
+        self._tops[memory] = max(self._tops[memory], request.end)
+        return [
+            self._recorder.buffer(
+                name, memory, address + slot * request.slot_bytes, nbytes, slots and slot
+            )
+            for slot in range(request.slots)
+        ]
+
+    def _overflow(self, request: _Request, dtype: DType) -> KernelError:
+        soc, memory = self._recorder.soc, request.memory
+        capacity, spec = self._recorder.capacity_bytes(memory), soc.memories[memory]
+        room = max(0, capacity - request.address) // request.slots
+        room -= room % spec.align_bytes
+        what = "slot" if request.slots > 1 else "size"
+        fix = f"the largest {what} that fits is {room // dtype.itemsize} {dtype} ({room:,} B)"
+        if not room:
+            fix = "shrink the earlier buffers: they leave no room"
+        if request.end <= spec.bytes:
+            fix += (
+                f"; or launch with claim_reserve=True to use the {spec.reserved_bytes:,} B reserve"
+            )
+        table = [str(other) for other in self._requests if other.memory is memory]
+        return fault(
+            Kind.OVERFLOW,
+            f"{request.name!r} does not fit in {memory}: the buffers need {request.end:,} B, "
+            f"{request.end - capacity:,} B more than the {capacity:,} B of {soc.name}",
+            fix,
+            buffer=request.name,
+            notes=(
+                f"{'buffer':<16} {'address':>9} {'size':>18}",
+                *table,
+                f"{request}  <- too large",
+            ),
+        )

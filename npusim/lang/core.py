@@ -1,0 +1,229 @@
+"""The core that a kernel runs on."""
+
+import math
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+from npusim.base.errors import fault, member
+from npusim.base.findings import Kind
+from npusim.isa import control, copies, cube
+from npusim.isa.views import ceil_div
+from npusim.lang.allocator import Allocator, padded
+from npusim.lang.flags import Flags, HardEvent
+from npusim.lang.meetings import SYNC_ALL, Meetings
+from npusim.lang.queues import Queue
+from npusim.lang.scalars import as_scalar
+from npusim.lang.stream import Builder, Stream
+from npusim.lang.tensor import Index, Shape, Tensor, kernel_dtype, kernel_shape
+from npusim.lang.vector_calls import VectorCalls, scalar_for
+from npusim.soc import CoreKind, Memory, Pipe, Soc
+
+SHARE_ALIGN_ELEMENTS = 256
+MAX_POLLS = 100_000
+
+_QUEUE_PIPES = {
+    Memory.L1: (Pipe.MTE2, Pipe.MTE1),
+    Memory.L0A: (Pipe.MTE1, Pipe.M),
+    Memory.L0B: (Pipe.MTE1, Pipe.M),
+    Memory.L0C: (Pipe.M, Pipe.FIX),
+}
+
+
+class Core(VectorCalls):
+    """Block `index` of `count` of its `kind`. Every method may raise KernelError."""
+
+    def __init__(self, stream: Stream, count: int, meetings: Meetings) -> None:
+        super().__init__(stream, Flags(stream))
+        self.soc: Soc = stream.recorder.soc
+        self.kind: CoreKind = stream.block.kind
+        self.index: int = stream.block.number
+        self.count: int = count
+        self.has_vector: bool = self.kind is CoreKind.VECTOR or self.soc.cores.coupled
+        self.has_cube: bool = self.kind is CoreKind.CUBE or self.soc.cores.coupled
+        self._meetings = meetings
+        self._allocator = Allocator(stream.recorder)
+        self._queues: list[Queue] = []
+        self._polled: tuple[int, int] | None = None
+        self._polls = 0
+
+    def tiles(self, total: int, tile: int, *, align: int | None = None) -> Iterator[slice]:
+        """This core's share of `range(total)`, in slices of at most `tile`.
+
+        Shares are contiguous and as equal as they can be while starting at multiples of `align`,
+        by default the largest power of two, up to 256, that divides `tile`.
+        """
+        total, tile = _count("total", total, 0), _count("tile", tile, 1)
+        unit = math.gcd(tile, SHARE_ALIGN_ELEMENTS) if align is None else _count("align", align, 1)
+        each, extra = divmod(ceil_div(total, unit), self.count)
+        first = (self.index * each + min(self.index, extra)) * unit
+        stop = min(total, first + (each + (self.index < extra)) * unit)
+        return (slice(start, min(start + tile, stop)) for start in range(first, stop, tile))
+
+    def buffer(
+        self, name: str, shape: Shape, dtype: object, memory: str = "UB", at: int | None = None
+    ) -> Tensor:
+        """Scratch with no flags, undefined at first. Rows start on 32 B."""
+        place, element = self._memory(memory), kernel_dtype(dtype)
+        layout, nbytes = padded(kernel_shape(shape), element, place)
+        at = None if at is None else _count("at", at, 0)
+        (buffer,) = self._allocator.allocate(str(name), place, nbytes, element, at=at)
+        return Tensor(buffer, buffer.address, layout)
+
+    def queue(
+        self,
+        name: str,
+        shape: Shape,
+        dtype: object,
+        buffers: int = 2,
+        *,
+        memory: str = "UB",
+        pipes: str | None = None,
+    ) -> Queue:
+        """`buffers` slots of a shape, passed between two pipes, as in `pipes="MTE2_MTE3"`.
+
+        Outside UB, the pipes default to those that fill and drain the memory.
+        """
+        place, element, dims = self._memory(memory), kernel_dtype(dtype), kernel_shape(shape)
+        if pipes is not None:
+            src, dst = map(Pipe, member(HardEvent, pipes, "pair of pipes").split("_"))
+        elif place in _QUEUE_PIPES:
+            src, dst = _QUEUE_PIPES[place]
+        else:
+            fix = 'use in_queue or out_queue, or pass pipes="MTE2_MTE3"'
+            raise fault(Kind.QUEUE, "a queue in UB needs its two pipes", fix, buffer=name)
+        nbytes, slots = padded(dims, element, place)[1], _count("buffers", buffers, 1)
+        storage = self._allocator.allocate(str(name), place, nbytes, element, slots)
+        self._queues.append(Queue(self._stream, self._flags, storage, dims, element, (src, dst)))
+        return self._queues[-1]
+
+    def in_queue(self, name: str, shape: Shape, dtype: object, buffers: int = 2) -> Queue:
+        """VECIN: MTE2 fills the slots, and V uses them."""
+        return self.queue(name, shape, dtype, buffers, pipes="MTE2_V")
+
+    def out_queue(self, name: str, shape: Shape, dtype: object, buffers: int = 2) -> Queue:
+        """VECOUT: V fills the slots, and MTE3 stores them."""
+        return self.queue(name, shape, dtype, buffers, pipes="V_MTE3")
+
+    def _memory(self, name: str) -> Memory:
+        memory = member(Memory, name, "memory")
+        if memory is Memory.GM:
+            fix = "pass a Workspace to the launch"
+            raise fault(Kind.OPERAND, "a kernel cannot allocate global memory", fix)
+        if not (self.has_vector if memory is Memory.UB else self.has_cube):
+            fix = 'choose the cores with @kernel(kind="vector"), "cube" or "mix"'
+            raise fault(Kind.UNSUPPORTED, f"a {self.kind} core has no {memory}", fix)
+        return memory
+
+    def copy(
+        self,
+        dst: Tensor,
+        src: Tensor,
+        *,
+        pad: Any = None,
+        atomic: str | None = None,
+        l2: bool = True,
+    ) -> None:
+        """Copies between views of one shape and dtype; their memories choose the pipe.
+
+        In UB the rest of each row's last block gets `pad`, or else undefined bytes. `atomic` is
+        add, max or min. `l2=False` bypasses L2.
+        """
+        scalars = () if pad is None else scalar_for(dst, pad)
+        options = pad is not None, atomic, l2
+        self._stream.issue(copies.copy, self._caller(), (dst, src), options, scalars)
+
+    def mmad(self, c: Tensor, a: Tensor, b: Tensor, *, accumulate: bool = False) -> None:
+        """`c = a @ b`, or `c += a @ b`, from L0A and L0B into L0C."""
+        self._stream.issue(cube.mmad, self._caller(), (c, a, b), (bool(accumulate),))
+
+    def fixpipe(
+        self,
+        dst: Tensor,
+        src: Tensor,
+        *,
+        relu: bool = False,
+        atomic: str | None = None,
+        l2: bool = True,
+    ) -> None:
+        """Stores from L0C, rounding to the dtype of `dst`."""
+        self._stream.issue(copies.fixpipe, self._caller(), (dst, src), (relu, atomic, l2))
+
+    def get(self, tensor: Tensor, index: Index | tuple[Index, ...] = 0) -> Any:
+        """One element of UB or GM, in the tensor's dtype; a placeholder in a timing-only run."""
+        site = self._caller()
+        number, address = self._scalar_access(control.get_value, tensor, index, site)
+        if tensor.memory is Memory.GM:
+            self._polls = self._polls + 1 if self._polled == (site, address) else 0
+            self._polled = site, address
+            if self._polls > MAX_POLLS:
+                message = f"{self._stream.block} polls {tensor.name!r}, which nothing will change"
+                fix = "wait for another core with sync_all or a cross-core flag"
+                raise fault(Kind.DEADLOCK, message, fix, buffer=tensor.name)
+        return self._stream.read(number, site, address)
+
+    def set(self, tensor: Tensor, index: Index | tuple[Index, ...], value: Any) -> None:
+        """Writes one element. In GM it also flushes that element's whole cache line."""
+        site = self._caller()
+        number, address = self._scalar_access(control.set_value, tensor, index, site)
+        self._stream.execute(number, site, address, (as_scalar(value, tensor.dtype),))
+
+    def _scalar_access(
+        self, build: Builder, tensor: Tensor, index: Index | tuple[Index, ...], site: int
+    ) -> tuple[int, int]:
+        element = tensor._element(index) if isinstance(tensor, Tensor) else tensor
+        number, address = self._stream.prepare(build, (element,))
+        self._flags.before_scalar_access(self._stream.recorder.instructions[number], site)
+        return number, address
+
+    def scalar_ops(self, count: int) -> None:
+        """Charges the scalar unit for arithmetic, at a cycle each."""
+        number = self._stream.recorder.number(control.scalar_ops, _count("count", count, 0))
+        self._stream.append(number, self._caller())
+
+    def set_flag(self, event: str, flag_id: int = 0) -> None:
+        """Raises a flag, as in `"MTE2_V"`, once the first pipe's earlier work is complete."""
+        self._flags.set(self._flags.own(event, flag_id), self._caller())
+
+    def wait_flag(self, event: str, flag_id: int = 0) -> None:
+        """Holds the second pipe until the flag is up, and lowers it."""
+        self._flags.wait(self._flags.own(event, flag_id), self._caller())
+
+    def barrier(self, pipe: str = "ALL") -> None:
+        """Holds later work on a pipe, or on all, until its earlier work is complete."""
+        self._flags.barrier(pipe, self._caller())
+
+    def sync_all(self) -> None:
+        """Holds every launched core until all have finished their earlier work."""
+        site = self._caller()
+        self._flags.barrier("ALL", site)
+        self._meetings.set(self._stream, SYNC_ALL, None, Pipe.S, site)
+        self._meetings.wait(self._stream, SYNC_ALL, site)
+
+    def cross_core_set_flag(self, flag_id: int, pipe: str, *, mode: int = 2) -> None:
+        """Reports to other cores once `pipe` has finished its earlier work.
+
+        Mode 0 joins all cores of this kind, 1 the vector cores of one AI Core, and 2 a cube core
+        with its vector cores. Receivers are told once every sender has reported.
+        """
+        flag_id, source = self._meetings.check_id(flag_id), self._flags.pipe(pipe)
+        self._meetings.set(self._stream, flag_id, _count("mode", mode, 0), source, self._caller())
+
+    def cross_core_wait_flag(self, flag_id: int) -> None:
+        """Stops issue until this core has been told on this id. Queued work carries on."""
+        self._meetings.wait(self._stream, self._meetings.check_id(flag_id), self._caller())
+
+    def _finish(self) -> None:
+        for queue in self._queues:
+            queue._finish()
+        self._flags.finish()
+        self._stream.close()
+
+
+def _count(name: str, value: Any, least: int) -> int:
+    try:
+        if operator.index(value) >= least:
+            return operator.index(value)
+    except TypeError:
+        pass
+    raise fault(Kind.OPERAND, f"{name} must be a whole number of at least {least}, not {value!r}")

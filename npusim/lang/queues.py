@@ -1,0 +1,171 @@
+"""Queues: slots that pass from one pipe to another. Every call lowers to flags."""
+
+from collections import deque
+
+from npusim.base.dtypes import DType
+from npusim.base.errors import KernelError, fault
+from npusim.base.findings import Finding, Kind
+from npusim.isa import copies
+from npusim.isa.views import Buffer, Footprint, Layout, block_sets
+from npusim.lang.allocator import padded
+from npusim.lang.flags import Flags
+from npusim.lang.scalars import as_scalar
+from npusim.lang.stream import Stream
+from npusim.lang.tensor import Lease, Shape, Tensor, kernel_shape
+from npusim.soc import Pipe
+
+
+class Queue:
+    """Slots that a producing pipe fills and a consuming pipe uses, taken in turn.
+
+    No call holds up the scalar unit. A slot is undefined after `alloc`.
+    """
+
+    def __init__(
+        self,
+        stream: Stream,
+        flags: Flags,
+        slots: list[Buffer],
+        shape: tuple[int, ...],
+        dtype: DType,
+        pipes: tuple[Pipe, Pipe],
+    ) -> None:
+        self._stream = stream
+        self._flags = flags
+        self._caller = stream.recorder.caller
+        self._slots = slots
+        self._name = slots[0].name
+        self._shape = shape
+        self._dtype = dtype
+        self._pipes = pipes
+        self._blocks = [block_sets(slot, slot.address, Footprint(slot.nbytes))[0] for slot in slots]
+        self._ready = [flags.take(pipes[0], pipes[1], self._name) for _ in slots]
+        self._free = [flags.take(pipes[1], pipes[0], self._name) for _ in slots]
+        self._leases: list[Lease | None] = [None] * len(slots)
+        self._next = 0
+        self._waiting: deque[Tensor] = deque()
+        self._layouts: dict[tuple[int, ...], Layout] = {}
+
+    def alloc(self, shape: Shape | None = None) -> Tensor:
+        """The next free slot, whole or as a shape that fits in it."""
+        return self._alloc(self._shape if shape is None else shape, self._caller())
+
+    def enque(self, tensor: Tensor) -> None:
+        """Hands a slot on, once the producer's work so far is complete."""
+        self._enque(tensor, self._caller())
+
+    def deque(self) -> Tensor:
+        """The oldest slot handed on. The consumer waits for it."""
+        return self._deque(self._caller())
+
+    def free(self, tensor: Tensor) -> None:
+        """Gives a slot back, once the consumer's work so far is complete."""
+        self._release(tensor, self._caller())
+
+    def load(self, src: Tensor, *, pad: object = None, l2: bool = True) -> Tensor:
+        """`alloc`, copy in, `enque` and `deque`."""
+        site = self._caller()
+        if not isinstance(src, Tensor):
+            raise fault(Kind.OPERAND, f"load takes a tensor, not a {type(src).__name__}")
+        slot = self._alloc(src._layout.shape, site)
+        scalars = () if pad is None else (as_scalar(pad, self._dtype),)
+        self._stream.issue(copies.copy, site, (slot, src), (pad is not None, None, l2), scalars)
+        self._enque(slot, site)
+        return self._deque(site)
+
+    def store(
+        self, dst: Tensor, tensor: Tensor, *, atomic: str | None = None, l2: bool = True
+    ) -> None:
+        """`enque`, `deque`, copy out and `free`. From L0C the copy is a `fixpipe`."""
+        site = self._caller()
+        self._enque(tensor, site)
+        tensor = self._deque(site)
+        build = copies.fixpipe if self._pipes[1] is Pipe.FIX else copies.copy
+        self._stream.issue(build, site, (dst, tensor), (False, atomic, l2))
+        self._release(tensor, site)
+
+    def _alloc(self, shape: Shape, site: int) -> Tensor:
+        layout = self._layouts.get(shape) if type(shape) is tuple else None
+        if layout is None:
+            layout = self._layout(kernel_shape(shape))
+        index = self._next
+        while self._leases[index]:
+            index = (index + 1) % len(self._slots)
+            if index == self._next:
+                message = f"all {len(self._slots)} slots of queue {self._name!r} are in use"
+                fix = "free each slot after its last use, or give the queue more buffers"
+                raise self._misuse(f"no free slot: {message}, so alloc would spin for ever", fix)
+        self._next = (index + 1) % len(self._slots)
+        stream, slot = self._stream, self._slots[index]
+        if self._free[index].sets:
+            self._flags.wait(self._free[index], site)
+        if stream.shadow:
+            stream.shadow.forget(slot, self._blocks[index])
+        lease = self._leases[index] = Lease(index, stream.rows)
+        return Tensor(slot, slot.address, layout, lease)
+
+    def _layout(self, shape: tuple[int, ...]) -> Layout:
+        slot = self._slots[0]
+        layout, nbytes = padded(shape, self._dtype, slot.memory)
+        if nbytes > slot.nbytes:
+            raise fault(
+                Kind.OVERFLOW,
+                f"{self._dtype}{list(shape)} takes {nbytes:,} B with its padding, but a slot of "
+                f"queue {self._name!r} holds {slot.nbytes:,} B",
+                "take a smaller tile, or give the queue this shape as its slot",
+                buffer=self._name,
+            )
+        self._layouts[shape] = layout
+        return layout
+
+    def _lease(self, tensor: Tensor) -> Lease:
+        lease: Lease | None = getattr(tensor, "_lease", None)
+        if lease is None or tensor._buffer not in self._slots:
+            raise self._misuse(f"{tensor} is not a slot of queue {self._name!r}")
+        if lease.freed_at is not None:
+            raise self._stream.used_after_free(tensor, lease.freed_at)
+        if self._ready[lease.slot].sets:
+            raise self._misuse(
+                f"this slot of {self._name!r} is still in the queue", "deque it first"
+            )
+        return lease
+
+    def _enque(self, tensor: Tensor, site: int) -> None:
+        self._flags.set(self._ready[self._lease(tensor).slot], site)
+        self._waiting.append(tensor)
+
+    def _deque(self, site: int) -> Tensor:
+        if not self._waiting:
+            message = f"nothing to dequeue: queue {self._name!r} is empty"
+            raise self._misuse(message, "enque a slot first; `load` has dequeued its own already")
+        tensor = self._waiting.popleft()
+        assert tensor._lease
+        self._flags.wait(self._ready[tensor._lease.slot], site)
+        return tensor
+
+    def _release(self, tensor: Tensor, site: int) -> None:
+        lease, stream = self._lease(tensor), self._stream
+        lease.freed_at = site
+        self._leases[lease.slot] = None
+        stream.leases.extend(
+            (stream.recorder.buffers[tensor._buffer], lease.first_row, stream.rows)
+        )
+        self._flags.set(self._free[lease.slot], site)
+
+    def _finish(self) -> None:
+        """Slots that were never freed count as in use to the end."""
+        stream = self._stream
+        for lease in filter(None, self._leases):
+            number = stream.recorder.buffers[self._slots[lease.slot]]
+            if lease.first_row < stream.rows:
+                stream.leases.extend((number, lease.first_row, stream.rows - 1))
+            if sets := self._ready[lease.slot].sets:
+                place = stream.recorder.site(sets[0][1]).located("enqueued here")
+                message = (
+                    f"a slot of queue {self._name!r} is never dequeued, so its flag stays raised"
+                )
+                fix = "deque once for every enque"
+                stream.report(Finding(Kind.QUEUE, message, (place,), fix, buffer=self._name))
+
+    def _misuse(self, message: str, fix: str = "") -> KernelError:
+        return fault(Kind.QUEUE, message, fix, buffer=self._name, pipes=self._pipes)

@@ -1,0 +1,104 @@
+"""What the cores of one launch share: tables of instructions, lines and buffers; findings."""
+
+import sys
+from collections.abc import Callable, Hashable
+from types import CodeType
+
+import msgspec
+
+from npusim.base import limits
+from npusim.base.errors import KernelError, fault
+from npusim.base.findings import Finding, Kind
+from npusim.isa.instruction import Instruction
+from npusim.isa.program import Site
+from npusim.isa.views import Buffer, round_up
+from npusim.soc import BLOCK_BYTES, Memory, Soc
+
+NOTHING = -1  # The number of an instruction on no elements.
+
+
+class Recorder:
+    def __init__(self, soc: Soc, claim_reserve: bool, tracks_undefined: bool) -> None:
+        self.soc = soc
+        self.tracks_undefined = tracks_undefined
+        self.instructions: list[Instruction] = []
+        self.numbers: dict[Hashable, int] = {}
+        self.fused: dict[tuple[int, ...], list[int]] = {}
+        self.buffers: dict[Buffer, int] = {}
+        self.rows_left = limits.INSTRUCTIONS.value
+        self.memory_offsets: dict[Memory, int] = {}
+        self.local_bytes = 0
+        # Small memories first, which keeps their sets of blocks small.
+        for memory in (Memory.UB, Memory.L0A, Memory.L0B, Memory.L0C, Memory.L1):
+            self.memory_offsets[memory] = self.local_bytes
+            self.local_bytes += round_up(soc.memories[memory].bytes, BLOCK_BYTES)
+        self._claim_reserve = claim_reserve
+        self._site_numbers: dict[tuple[int, int], int] = {}
+        self._calls: list[tuple[CodeType, int]] = []
+        self._interned: dict[Hashable, Buffer] = {}
+        self._findings: dict[Hashable, Finding] = {}
+
+    def caller(self) -> int:
+        """The number of the line that called the method which calls this."""
+        frame = sys._getframe(2)
+        # Hashing a code object is slow; `_calls` keeps it alive, so its id will do.
+        key = id(frame.f_code), frame.f_lasti
+        try:
+            return self._site_numbers[key]
+        except KeyError:
+            self._site_numbers[key] = len(self._calls)
+            self._calls.append((frame.f_code, frame.f_lineno))
+            return len(self._calls) - 1
+
+    def site(self, number: int) -> Site:
+        code, line = self._calls[number]
+        return Site(code.co_filename, line)
+
+    @property
+    def sites(self) -> list[Site]:
+        return list(map(self.site, range(len(self._calls))))
+
+    def add(self, instruction: Instruction | None) -> int:
+        if instruction is None:
+            return NOTHING
+        self.instructions.append(instruction)
+        return len(self.instructions) - 1
+
+    def number(self, build: Callable[..., Instruction], *arguments: Hashable) -> int:
+        """The number of an instruction that has no tensor operands."""
+        key = build, arguments
+        if key not in self.numbers:
+            self.numbers[key] = self.add(build(self.soc, *arguments))
+        return self.numbers[key]
+
+    def capacity_bytes(self, memory: Memory) -> int:
+        spec = self.soc.memories[memory]
+        return spec.bytes if self._claim_reserve else spec.usable_bytes
+
+    def buffer(
+        self, name: str, memory: Memory, address: int, nbytes: int, slot: int | None = None
+    ) -> Buffer:
+        """Cores that lay out their memory alike share buffers, and so share instructions."""
+        key = name, memory, address, nbytes, self.memory_offsets.get(memory, 0), slot
+        if key not in self._interned:
+            self._interned[key] = Buffer(*key)
+            self.buffers[self._interned[key]] = len(self.buffers)
+        return self._interned[key]
+
+    def report(self, finding: Finding) -> None:
+        """Notes a fault that does not stop the run. The same one again only counts."""
+        key = finding.kind, finding.buffer, finding.pipes, tuple(map(str, finding.locations))
+        if first := self._findings.get(key):
+            finding = msgspec.structs.replace(first, count=first.count + finding.count)
+        self._findings[key] = finding
+
+    @property
+    def findings(self) -> list[Finding]:
+        return list(self._findings.values())
+
+    def too_long(self) -> KernelError:
+        return fault(
+            Kind.LIMIT,
+            "the kernel has issued too many instructions, and may never end",
+            f"check the loop around this line, or use larger tiles; {limits.INSTRUCTIONS.advice}",
+        )

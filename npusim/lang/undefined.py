@@ -1,0 +1,166 @@
+"""Follows undefined bytes through a core, and reports those that reach an output."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from npusim.base.dtypes import Array, bits_of
+from npusim.base.findings import Finding, Kind, element_range
+from npusim.isa.instruction import Instruction, Mode
+from npusim.isa.views import Buffer, View
+from npusim.lang.global_memory import GlobalTensor, Origin, Output, Spill
+from npusim.lang.recorder import Recorder
+from npusim.soc import BLOCK_BYTES, Memory
+
+ADVICE = "write those bytes first, copy with pad=, or leave those elements out"
+
+
+class Shadow:
+    """Mostly whole blocks are defined or not, and two sets of blocks say all there is to say.
+
+    Blocks outside `_suspect` are defined. Those inside are wholly undefined, unless they are also
+    in `_detailed`: then `_bytes` tells, bit for bit.
+    """
+
+    def __init__(self, nbytes: int, core: str) -> None:
+        self._core = core
+        self._bytes = np.empty(nbytes, np.uint8)
+        self._suspect = (1 << nbytes // BLOCK_BYTES) - 1
+        self._detailed = 0
+        self._origins: dict[Buffer, Origin] = {}
+
+    def forget(self, buffer: Buffer, blocks: int) -> None:
+        self._suspect |= blocks
+        self._detailed &= ~blocks
+        self._origins.pop(buffer, None)
+
+    def follow(
+        self,
+        instruction: Instruction,
+        site: int,
+        tensor: GlobalTensor | None,
+        offset: int,
+        values: Sequence[Array],
+    ) -> None:
+        """Call it before the instruction computes, with the arrays that it will compute on."""
+        filled = instruction.filled_blocks
+        inspected = instruction.read_blocks | instruction.written_blocks ^ filled
+        clean = not self._suspect & inspected and not instruction.leaves_undefined
+        if clean and tensor and tensor.may_be_undefined:
+            assert instruction.gm
+            position = int(instruction.gm.mode is Mode.READ)
+            outside = self._of(instruction.operands[position], tensor, offset)
+            if instruction.gm.mode is Mode.WRITE:
+                outside.fill(0)
+            else:
+                clean = not outside.any()
+        if clean:
+            self._suspect &= ~filled
+            self._detailed &= ~filled
+        else:
+            self._follow_exactly(instruction, site, tensor, offset, values)
+
+    def origin_of(
+        self, instruction: Instruction, site: int, tensor: GlobalTensor | None, offset: int
+    ) -> Origin | None:
+        """Why the one element that a scalar read takes is undefined, if it is."""
+        if not (tensor.may_be_undefined if tensor else self._suspect & instruction.read_blocks):
+            return None
+        self._detail(instruction.read_blocks)
+        (element,) = instruction.operands
+        undefined = self._of(element, tensor, offset).any()
+        return self._origin(element, site, tensor) if undefined else None
+
+    def _follow_exactly(
+        self,
+        instruction: Instruction,
+        site: int,
+        tensor: GlobalTensor | None,
+        offset: int,
+        values: Sequence[Array],
+    ) -> None:
+        self._detail(instruction.read_blocks | instruction.written_blocks)
+        operands = instruction.operands
+        shadows = [self._of(view, tensor, offset) for view in operands]
+        last_source = 2 if instruction.transfer else len(operands)
+        causes = (at for at in range(1, last_source) if shadows[at].any())
+        cause = operands[next(causes, 0)]
+        instruction.spread(shadows, values)
+        dst = operands[0]
+        if shadows[0].any():
+            origin = self._origin(cause, site, tensor)
+        elif instruction.leaves_undefined:
+            origin = Origin(site, f"this copy leaves the rest of a block of {dst.name!r} undefined")
+        else:
+            self._suspect &= ~instruction.filled_blocks
+            return
+        if tensor and instruction.gm and dst.memory is Memory.GM:
+            tensor.spills.append(Spill(site, self._core, offset, instruction.gm.footprint, origin))
+        else:
+            self._suspect |= instruction.written_blocks
+            self._origins[dst._buffer] = origin
+
+    def _origin(self, view: View, site: int, tensor: GlobalTensor | None) -> Origin:
+        if view.memory is Memory.GM and tensor and tensor.spills:
+            return tensor.spills[-1].origin
+        fresh = Origin(site, f"this reads bytes of {view.name!r} that nothing wrote")
+        return self._origins.get(view._buffer, fresh)
+
+    def _detail(self, blocks: int) -> None:
+        missing = blocks & ~self._detailed
+        self._detailed |= missing
+        for byte, chosen in ((0xFF, missing & self._suspect), (0, missing & ~self._suspect)):
+            if chosen:
+                first = (chosen & -chosen).bit_length() - 1
+                count = chosen.bit_length() - first
+                packed = np.frombuffer(
+                    (chosen >> first).to_bytes(count // 8 + 1, "little"), np.uint8
+                )
+                mask = np.unpackbits(packed, count=count, bitorder="little").view(np.bool_)
+                self._bytes.reshape(-1, BLOCK_BYTES)[first : first + count][mask] = byte
+
+    def _of(self, view: View, tensor: GlobalTensor | None, offset: int) -> Array:
+        buffer, layout = view._buffer, view._layout
+        if tensor and buffer is tensor.buffer:
+            memory = tensor.shadow()
+        else:
+            memory, offset = self._bytes, buffer.memory_offset + view._address
+        return np.ndarray(layout.shape, bits_of(layout.dtype), memory, offset, layout.strides)
+
+
+def undefined_results(tensor: GlobalTensor, recorder: Recorder) -> Iterator[Finding]:
+    """What is still undefined in a result when the launch ends."""
+    is_scratch = tensor.starts_undefined and not isinstance(tensor.given, Output)
+    if is_scratch or not (tensor.known and tensor.may_be_undefined and tensor.shadow().any()):
+        return
+    left, name, itemsize = tensor.shadow(), tensor.buffer.name, tensor.spec.dtype.itemsize
+    for spill in reversed(tensor.spills):
+        burst_bytes, loops = spill.footprint
+        shape, strides = zip(*loops, (burst_bytes, 1), strict=True)
+        stored: Array = np.ndarray(shape, np.uint8, left, spill.offset, strides)
+        if len(places := np.argwhere(stored)):
+            first, last = (int(spill.offset + at @ strides) // itemsize for at in places[[0, -1]])
+            stored.fill(0)
+            yield Finding(
+                Kind.UNDEFINED,
+                f"undefined bytes reach {name!r}, {element_range(first, last)}",
+                (
+                    recorder.site(spill.site).located(f"{spill.core} stores them"),
+                    recorder.site(spill.origin.site).located(spill.origin.story),
+                ),
+                ADVICE,
+                buffer=name,
+                elements=(first, last),
+                cores=(spill.core,),
+            )
+    unwritten = left.view(bits_of(tensor.spec.dtype)) != 0
+    if count := np.count_nonzero(unwritten):
+        first, last = int(unwritten.argmax()), len(unwritten) - 1 - int(unwritten[::-1].argmax())
+        yield Finding(
+            Kind.UNWRITTEN,
+            f"nothing wrote {count:,} of the {len(unwritten):,} elements of the output {name!r}, "
+            f"within {element_range(first, last)}",
+            fix="check the last tile and the last core: the cores' shares must cover the output",
+            buffer=name,
+            elements=(first, last),
+        )

@@ -1,0 +1,1 @@
+"""Launching kernels, and defining, finding and running operators."""

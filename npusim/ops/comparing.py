@@ -1,0 +1,37 @@
+"""Compares an operator's outputs with its reference."""
+
+import numpy as np
+
+from npusim.base.dtypes import Array, DType, bits_of, float_info, is_float
+
+_CHUNK_ELEMENTS = 1 << 20
+
+
+def default_tolerance(dtype: DType) -> tuple[float, float]:
+    """(rtol, atol): a few units in the last place for floats, and otherwise exact."""
+    if not is_float(dtype):
+        return 0.0, 0.0
+    slack = max(2 * float(float_info(dtype).eps), 1e-5)
+    return slack, slack
+
+
+def mismatch(name: str, got: Array, expected: Array, rtol: float, atol: float) -> str | None:
+    """How an output differs from the reference. With no tolerance, the bits must be equal."""
+    if got.shape != expected.shape:
+        return f"{name} has the shape {got.shape}, but the reference has {expected.shape}"
+    with np.errstate(all="ignore"):
+        ours, theirs = got.ravel(), expected.astype(got.dtype).ravel()
+        wrong = ours.view(bits_of(got.dtype)) != theirs.view(bits_of(got.dtype))
+        for start in range(0, ours.size if rtol or atol else 0, _CHUNK_ELEMENTS):
+            part = slice(start, start + _CHUNK_ELEMENTS)
+            if wrong[part].any():
+                wide = ours[part].astype(np.float64), theirs[part].astype(np.float64)
+                wrong[part] = ~np.isclose(*wide, rtol, atol, equal_nan=True)
+    if not wrong.any():
+        return None
+    first = int(wrong.argmax())
+    index = ", ".join(map(str, np.unravel_index(first, got.shape or (1,))))
+    return (
+        f"{np.count_nonzero(wrong):,} of {wrong.size:,} elements of {name} differ from the "
+        f"reference; {name}[{index}] is {ours[first]}, not {theirs[first]}"
+    )

@@ -1,0 +1,127 @@
+"""Turns what a caller passes into a valid job, or says why it is not one."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from npusim.base.dtypes import Array, as_dtype, name_of
+from npusim.base.errors import InputError, suggest
+from npusim.base.tensors import TensorSpec, as_tensor, spec_of
+from npusim.ops.attributes import resolve_attributes
+from npusim.ops.definition import EVERY_CHIP, Operator, Signature, output_names
+from npusim.ops.job import Chooser, Job
+from npusim.soc import Soc
+
+Inputs = Mapping[str, Any] | Sequence[Any]
+
+
+def make_job(
+    op: Operator,
+    inputs: Inputs,
+    attrs: Mapping[str, object] | None,
+    soc: Soc,
+    unregistered: bool = False,
+    layout: str | None = None,
+) -> Job:
+    definition = op._definition
+    given = [as_tensor(value, name) for name, value in _by_name(op, inputs).items()]
+    specs = [TensorSpec(spec.shape, spec.dtype) for spec in map(spec_of, given)]
+    if not isinstance(attrs or {}, Mapping):
+        raise InputError(f"attrs must be a mapping by name, not a {type(attrs).__name__}")
+    values = resolve_attributes(op.name, op._attributes, attrs or {})
+    _check_format(op, layout)
+    _check_dtypes(op, soc, specs, (), unregistered)
+    job = Job(soc, specs, values, [_frozen(each) for each in given])
+    try:
+        outputs = list(definition.infer(job))
+    except InputError as error:
+        raise InputError(f"{op.name}: {error}") from None
+    count = len(output_names(definition.outputs, len(outputs)))
+    if len(outputs) != count or not all(isinstance(each, TensorSpec) for each in outputs):
+        raise InputError(
+            f"infer of {op.name} must return a list of {count} TensorSpec, not {outputs}"
+        )
+    _check_dtypes(op, soc, specs, outputs, unregistered)
+    return replace(job, outputs=outputs)
+
+
+def _frozen(tensor: Array | TensorSpec) -> Array | None:
+    """In native byte order, and safe from the operator's host code."""
+    if isinstance(tensor, TensorSpec):
+        return None
+    array = tensor.astype(as_dtype(tensor.dtype), copy=False).view()
+    array.flags.writeable = False
+    return array
+
+
+def check_input_names(op: Operator, names: Iterable[str]) -> None:
+    for name in names:
+        if name not in op._definition.inputs:
+            hint = suggest(name, op._definition.inputs)
+            raise InputError(f"{op.name} has no input {name!r}; {hint}")
+
+
+def _by_name(op: Operator, inputs: Inputs) -> dict[str, Any]:
+    names = op._definition.inputs
+    takes = f"{op.name} takes the inputs {', '.join(names)}"
+    if isinstance(inputs, Mapping):
+        check_input_names(op, inputs)
+        if missing := [name for name in names if name not in inputs]:
+            raise InputError(f"{takes}; {', '.join(missing)} must be given too")
+        return {name: inputs[name] for name in names}
+    if not isinstance(inputs, list | tuple):
+        raise InputError(f"{takes}, in a list or a mapping, not a {type(inputs).__name__}")
+    if len(inputs) != len(names):
+        raise InputError(f"{takes}, but got {len(inputs)}")
+    return dict(zip(names, inputs, strict=True))
+
+
+def _check_format(op: Operator, layout: str | None) -> None:
+    formats = op._definition.formats
+    if layout is not None and str(layout).upper() not in (*map(str.upper, formats), "DEFAULT"):
+        raise InputError(f"{op.name} has no format {layout!r}; {suggest(layout, formats)}")
+
+
+def registered_signatures(op: Operator, soc: Soc) -> list[Signature]:
+    """What an operator's registration allows on a chip, less the dtypes that the chip lacks."""
+    signatures = op._signatures.get(soc.family, op._signatures.get(EVERY_CHIP, []))
+    return [each for each in signatures if not {*each.inputs, *each.outputs} & {*soc.lacks_dtypes}]
+
+
+def _check_dtypes(
+    op: Operator,
+    soc: Soc,
+    inputs: Sequence[TensorSpec],
+    outputs: Sequence[TensorSpec],
+    unregistered: bool,
+) -> None:
+    asked = Signature(*(tuple(name_of(spec.dtype) for spec in side) for side in (inputs, outputs)))
+    for name in (*asked.inputs, *asked.outputs):
+        if name in soc.lacks_dtypes:
+            raise InputError(f"{op.name} cannot run in {name} on {soc.name}, which has no {name}")
+    if unregistered:
+        return
+    signatures = registered_signatures(op, soc)
+    escape = "to try it all the same, pass --unregistered (unregistered=True in Python)"
+    if not signatures:
+        families = ", ".join(op._signatures)
+        raise InputError(f"{op.name} is registered on {families} only, not on {soc.name}; {escape}")
+    for each in signatures:
+        wanted = each.outputs * len(outputs) if len(each.outputs) == 1 else each.outputs
+        if each.inputs == asked.inputs and (not outputs or wanted in ((), asked.outputs)):
+            return
+    listed = "; ".join(f"({each})" for each in signatures)
+    raise InputError(f"{op.name} on {soc.name} takes {listed}; but not ({asked})")
+
+
+def choose_tiling(op: Operator, job: Job, given: Mapping[str, object] | None) -> Chooser:
+    """Completes a tiling. The result holds every value, and the options of every parameter."""
+    if not isinstance(given or {}, Mapping):
+        raise InputError(f"tiling must be a mapping by name, not a {type(given).__name__}")
+    choose = Chooser(given or {})
+    op._definition.tiling(job, choose)
+    for name in given or {}:
+        if name not in choose._chosen:
+            hint = suggest(name, choose._chosen)
+            raise InputError(f"{op.name} has no tiling parameter {name!r} here; {hint}")
+    return choose

@@ -1,0 +1,93 @@
+"""Finds an operator: among the built-in kernels by name, or in a user's file."""
+
+import hashlib
+import importlib
+import linecache
+import os
+import pkgutil
+import sys
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import TypeAlias
+
+from npusim.base.errors import InputError, suggest
+from npusim.ops.definition import Operator
+
+OpLike: TypeAlias = str | os.PathLike[str] | Operator
+KERNELS_PACKAGE = "npusim.kernels"
+USER_MODULE_PREFIX = f"{KERNELS_PACKAGE}._user_"
+
+
+def _defined_in(module: ModuleType) -> list[Operator]:
+    found = [each for each in vars(module).values() if isinstance(each, Operator)]
+    own = [each for each in found if each._declaration.__module__ == module.__name__]
+    return own or found
+
+
+@cache
+def builtin_operators() -> dict[str, Operator]:
+    package = importlib.import_module(KERNELS_PACKAGE)
+    names = [f"{KERNELS_PACKAGE}.{each.name}" for each in pkgutil.iter_modules(package.__path__)]
+    found = [each for name in names for each in _defined_in(importlib.import_module(name))]
+    return {each.name: each for each in sorted(found, key=lambda each: each.name.lower())}
+
+
+def find_operator(op: OpLike) -> Operator:
+    """A built-in's name in any case, `my_op.py`, or `my_op.py:Name` if the file has several."""
+    if isinstance(op, Operator):
+        return op
+    if not isinstance(op, str | os.PathLike):
+        raise InputError(f"{op!r} is not an operator; to run a bare kernel, use npusim.launch")
+    text = os.fspath(op).strip()
+    stem, suffix, name = text.rpartition(".py")
+    if not suffix or name[:1] not in ("", ":"):
+        return _named(text, builtin_operators().values(), "see `npusim ops`")
+    found = _defined_in(_import(Path(os.path.expanduser(stem + suffix))))  # noqa: PTH111
+    if name:
+        return _named(name[1:], found, f"in {stem}{suffix}")
+    if not found:
+        raise InputError(f"{text} defines no operator; decorate a class with @npusim.operator")
+    if len(found) > 1:
+        names = ", ".join(each.name for each in found)
+        raise InputError(f"{text} defines {names}; name one, as in {text}:{found[0].name}")
+    return found[0]
+
+
+def _named(name: str, operators: Iterable[Operator], where: str) -> Operator:
+    known = {each.name: each for each in operators}
+    for each in known.values():
+        if each.name.lower() == name.lower().replace("_", ""):
+            return each
+    if name in known:
+        return known[name]
+    raise InputError(f"unknown operator {name!r}; {suggest(name, known)} ({where})")
+
+
+def _import(path: Path) -> ModuleType:
+    try:
+        return _run_file(path.resolve(), path.read_bytes())
+    except OSError as error:
+        raise InputError(f"cannot read {error.filename or path}: {error.strerror}") from None
+
+
+@cache
+def _run_file(path: Path, source: bytes) -> ModuleType:
+    """Runs each version of a file once, with its folder on the path, as Python runs a script."""
+    digest = hashlib.sha256(os.fsencode(path) + source).hexdigest()[:16]
+    module = ModuleType(USER_MODULE_PREFIX + digest)
+    module.__file__ = str(path)
+    module.__package__ = KERNELS_PACKAGE  # So that a copy of a built-in finds its neighbours.
+    try:
+        code = compile(source, str(path), "exec", dont_inherit=True)
+    except (SyntaxError, ValueError) as error:
+        raise InputError(f"{path} is not valid Python: {error}") from None
+    linecache.checkcache(str(path))
+    sys.modules[module.__name__] = module
+    sys.path.insert(0, str(path.parent))
+    try:
+        exec(code, vars(module))
+    finally:
+        sys.path.remove(str(path.parent))
+    return module

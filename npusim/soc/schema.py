@@ -1,0 +1,188 @@
+"""What a chip file holds. `docs/chips.md` explains each key."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, field
+
+from npusim.soc.terms import Memory, Pipe, RoundMode
+
+Count = Annotated[int, Meta(ge=1, le=2**50)]
+Bytes = Annotated[int, Meta(ge=0, le=2**50)]
+Cycles = Annotated[int, Meta(ge=0, le=10**7)]
+Rate = Annotated[float, Meta(ge=1e-4, le=1e6)]
+Cost = Annotated[float, Meta(ge=0, le=1e6)]
+
+
+class Section(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    pass
+
+
+class Cores(Section, frozen=True):
+    vector: Count
+    cube: Count
+    coupled: bool
+
+
+class LaunchCost(Section, frozen=True):
+    fixed_us: Cost
+    per_core_us: Cost
+
+
+class Scalar(Section, frozen=True):
+    issue_cycles: Cycles
+    flag_issue_cycles: Cycles
+    queue_depth: Count
+    ub_access_cycles: Cycles
+    gm_access_cycles: Cycles
+    cache_line_bytes: Literal[32, 64, 128, 256, 512]
+
+
+class Sync(Section, frozen=True):
+    flag_ids: Annotated[int, Meta(ge=1, le=256)]
+    flag_cycles: Cycles
+    vector_pairs: tuple[tuple[Pipe, Pipe], ...]
+    cube_pairs: tuple[tuple[Pipe, Pipe], ...]
+    cross_core_ids: Count
+    cross_core_depth: Count
+    cross_core_cycles: Cycles
+
+
+class LocalMemory(Section, frozen=True):
+    bytes: Count
+    align_bytes: Annotated[int, Meta(ge=32, le=4096, multiple_of=32)]
+    reserved_bytes: Bytes = 0
+
+    @property
+    def usable_bytes(self) -> int:
+        return self.bytes - self.reserved_bytes
+
+
+class GlobalMemory(Section, frozen=True):
+    bytes: Count
+    tb_per_s: Rate
+    latency_cycles: Cycles
+    copy_overhead_bytes: Bytes
+    atomic_dtypes: tuple[str, ...]
+
+
+class L2(Section, frozen=True):
+    bytes: Count
+    usable_share: Annotated[float, Meta(gt=0, le=1)]
+    tb_per_s: Rate
+    write_back_weight: Cost
+
+
+class Bursts(Section, frozen=True):
+    align_bytes: Count
+    misaligned_extra_bytes: Bytes
+    short_bytes: Bytes
+    short_pitch_bytes: Bytes
+    short_factor: Rate
+    same_address_cycles: Cost
+    same_address_cycles_per_core: Cost
+
+
+class Path(Section, frozen=True):
+    pipe: Pipe
+    bytes_per_cycle: Rate
+    min_cycles: Cycles
+    latency_cycles: Cycles
+    burst_cycles: Cost = 0
+    transposes: bool = False
+    element_cycles: Cost | None = None
+
+
+class VectorOp(Section, frozen=True):
+    dtypes: tuple[str, ...]
+    startup_cycles: Cycles
+    repeat_cycles: Cost
+    dtype_repeat_cycles: dict[str, Cost] = field(default_factory=dict)
+
+
+class Banks(Section, frozen=True):
+    groups: Count
+    per_group: Count
+    stride_bytes: Count
+    reads_per_group: Count
+    conflict_cycles: Cost
+    read_write_cycles: Cost
+
+
+class Registers(Section, frozen=True):
+    issue_width: Count
+    ports: Count
+
+
+class Vector(Section, frozen=True):
+    ops: dict[str, VectorOp]
+    casts: dict[str, dict[str, tuple[RoundMode, ...]]]
+    banks: Banks | None = None
+    registers: Registers | None = None
+
+
+class CubeType(Section, frozen=True):
+    accumulator: str
+    k_per_cycle: Rate
+
+
+class Cube(Section, frozen=True):
+    startup_cycles: Cycles
+    latency_cycles: Cycles
+    ordered_fractals: Bytes
+    dtypes: dict[str, CubeType]
+    store_casts: dict[str, tuple[str, ...]]
+
+
+class Origin(Section, frozen=True):
+    """Where a figure comes from."""
+
+    basis: Literal["vendor", "measured", "fitted", "assumed", "user"]
+    source: str
+
+
+class Soc(Section, frozen=True):
+    """A chip. `origins` is keyed like `--set`: `memories.UB.bytes`."""
+
+    name: str
+    family: str
+    clock_mhz: Rate
+    cores: Cores
+    launch: LaunchCost
+    scalar: Scalar
+    sync: Sync
+    memories: dict[Memory, LocalMemory]
+    gm: GlobalMemory
+    bursts: Bursts
+    paths: dict[str, Path]
+    vector: Vector
+    cube: Cube
+    l2: L2 | None = None
+    aliases: tuple[str, ...] = ()
+    caveat: str = ""
+    lacks_dtypes: tuple[str, ...] = ()
+    origins: dict[str, Origin] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        return f"<Soc {self.name}>"
+
+    def capacity_bytes(self, memory: str = "UB") -> int:
+        """What a kernel may allocate in a local memory, the reserve left out."""
+        return self.memories[Memory(memory)].usable_bytes
+
+    def supports(self, instruction: str, dtype: object) -> bool:
+        """Whether a vector instruction, or `mmad`, takes this dtype."""
+        name = str(dtype)
+        if name in self.lacks_dtypes:
+            return False
+        if instruction == "mmad":
+            return name in self.cube.dtypes
+        return instruction in self.vector.ops and name in self.vector.ops[instruction].dtypes
+
+    def cast_modes(self, src: object, dst: object) -> tuple[RoundMode, ...]:
+        """The rounding modes of a cast; none if the chip lacks it."""
+        if str(src) in self.lacks_dtypes or str(dst) in self.lacks_dtypes:
+            return ()
+        return self.vector.casts.get(str(src), {}).get(str(dst), ())
+
+    def bytes_per_cycle(self, tb_per_s: float) -> float:
+        return tb_per_s * 1e6 / self.clock_mhz

@@ -1,0 +1,5 @@
+"""The SimPy model, which replays a program's streams. `docs/timing-model.md` describes it."""
+
+from npusim.timing.machine import replay
+
+__all__ = ["replay"]

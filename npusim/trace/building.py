@@ -1,0 +1,128 @@
+"""Makes a trace from a program and its times."""
+
+import linecache
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from npusim.base.dtypes import Array
+from npusim.base.findings import Finding, short_path
+from npusim.base.version import VERSION
+from npusim.isa.instruction import Instruction
+from npusim.isa.program import Program
+from npusim.isa.views import Buffer
+from npusim.soc import Soc
+from npusim.trace import header
+from npusim.trace.columns import Columns
+from npusim.trace.trace import Trace
+
+
+class Times(NamedTuple):
+    """What the timing model adds: `spans` has each block's first and last cycle."""
+
+    launch_cycles: int
+    spans: list[tuple[int, int]]
+    issue: Array
+    start: Array
+    release: Array
+    end: Array
+    waited_for: Array
+    held_by: Array
+    hit_bytes: Array
+
+
+class Caption(NamedTuple):
+    """What was run."""
+
+    name: str
+    tensors: Mapping[str, object]
+    attrs: Mapping[str, object]
+    tiling: Mapping[str, object]
+    cache: str
+
+
+def build_trace(
+    program: Program, times: Times, caption: Caption, findings: Sequence[Finding]
+) -> Trace:
+    numbers = {buffer: number for number, buffer in enumerate(program.buffers)}
+    paths = {file: short_path(file) for file in {site.file for site in program.sites}}
+    cores = [
+        header.Core(block.kind, block.number, block.seat, block.rows.start, block.rows.stop, *span)
+        for block, span in zip(program.blocks, times.spans, strict=True)
+    ]
+    tables = header.Header(
+        format=header.FORMAT_VERSION,
+        npusim=VERSION,
+        name=caption.name,
+        tensors={name: str(spec) for name, spec in caption.tensors.items()},
+        attrs=_plain(caption.attrs),
+        tiling=_plain(caption.tiling),
+        cache=caption.cache,
+        chip=_chip(program.soc),
+        cycles=max((core.end_cycle for core in cores), default=0),
+        launch_cycles=times.launch_cycles,
+        cores=cores,
+        buffers=[header.Buffer(b.name, b.memory, b.address, b.nbytes, b.slot) for b in numbers],
+        operations=[_operation(each, numbers) for each in program.instructions],
+        sites=[header.Site(paths[site.file], site.line) for site in program.sites],
+        sources={paths[file]: "".join(linecache.getlines(file)) for file in sorted(paths)},
+        findings=list(findings),
+    )
+    has_address = np.array([each.gm is not None for each in program.instructions], np.bool_)
+    core = np.arange(len(cores), dtype=np.int32).repeat([len(b.rows) for b in program.blocks])
+    address = program.argument * has_address[program.instruction]
+    columns = Columns(core, program.instruction, program.site, address, *times[2:])
+    return Trace(tables, columns, program.leases)
+
+
+def _plain(values: Mapping[str, object]) -> dict[str, Any]:
+    """As JSON will give them back. What JSON cannot hold is kept as short text."""
+
+    def simple(value: object) -> object:
+        value = value.item() if isinstance(value, np.generic) else value
+        if isinstance(value, list | tuple):
+            return list(map(simple, value))
+        fits = isinstance(value, int) or (isinstance(value, float) and np.isfinite(value))
+        return value if fits or value is None else str(value)[:200]
+
+    plain: dict[str, Any] = msgspec.to_builtins({name: simple(v) for name, v in values.items()})
+    return plain
+
+
+def _chip(soc: Soc) -> header.Chip:
+    return header.Chip(
+        name=soc.name,
+        caveat=soc.caveat,
+        clock_mhz=soc.clock_mhz,
+        vector_cores=soc.cores.vector,
+        cube_cores=soc.cores.cube,
+        coupled=soc.cores.coupled,
+        capacity_bytes={name: memory.bytes for name, memory in soc.memories.items()},
+        gm_bytes_per_cycle=soc.bytes_per_cycle(soc.gm.tb_per_s),
+        l2_bytes_per_cycle=soc.bytes_per_cycle(soc.l2.tb_per_s) if soc.l2 else None,
+        path_bytes_per_cycle={name: path.bytes_per_cycle for name, path in soc.paths.items()},
+        burst_align_bytes=soc.bursts.align_bytes,
+        launch_cycles_per_core=soc.launch.per_core_us * soc.clock_mhz,
+    )
+
+
+def _operation(each: Instruction, buffers: Mapping[Buffer, int]) -> header.Operation:
+    return header.Operation(
+        each.name,
+        each.pipe,
+        each.role,
+        each.detail,
+        each.count,
+        each.issue_cycles,
+        each.cycles,
+        each.startup_cycles,
+        each.conflict_cycles,
+        each.flops,
+        header.Transfer(*each.transfer) if each.transfer else None,
+        tuple(
+            header.Access(use.mode, buffers[use.buffer], use.address, *use.footprint)
+            for use in each.accesses
+        ),
+    )

@@ -1,0 +1,124 @@
+"""The tables that a trace's columns refer to. They are stored as JSON; see `docs/traces.md`."""
+
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+from npusim.base.findings import Finding
+from npusim.isa.instruction import Mode, Role
+from npusim.soc import CoreKind, Memory, Pipe
+
+FORMAT_VERSION = 1
+
+Whole = Annotated[int, Meta(ge=0, lt=2**62)]
+Positive = Annotated[float, Meta(gt=0)]
+
+
+class Chip(Struct, frozen=True):
+    """As much of the chip as it takes to read a trace on its own."""
+
+    name: str
+    caveat: str
+    clock_mhz: Positive
+    vector_cores: Whole
+    cube_cores: Whole
+    coupled: bool
+    capacity_bytes: dict[Memory, Whole]
+    gm_bytes_per_cycle: Positive
+    l2_bytes_per_cycle: Positive | None
+    path_bytes_per_cycle: dict[str, Positive]
+    burst_align_bytes: Whole
+    launch_cycles_per_core: float
+
+
+class Core(Struct, frozen=True):
+    """One block, which owns the rows from `first_row` up to `stop_row`.
+
+    Blocks with one `seat` ran one after another on one physical core.
+    """
+
+    kind: CoreKind
+    number: Whole
+    seat: Whole
+    first_row: Whole
+    stop_row: Whole
+    start_cycle: Whole
+    end_cycle: Whole
+
+
+class Buffer(Struct, frozen=True):
+    """A tensor in GM, a buffer, or one slot of a queue. Cores with the same layout share it."""
+
+    name: str
+    memory: Memory
+    address: Whole
+    nbytes: Whole
+    slot: Whole | None
+
+
+class Access(Struct, frozen=True, array_like=True):
+    """A burst, repeated along (count, stride) loops. In GM, each row has the address."""
+
+    mode: Mode
+    buffer: Whole
+    address: Whole
+    burst_bytes: Whole
+    loops: tuple[tuple[Whole, Whole], ...]
+
+
+class Transfer(Struct, frozen=True, array_like=True):
+    """`charged_bytes` is `nbytes` plus the price of short or misaligned bursts."""
+
+    path: str
+    nbytes: Whole
+    charged_bytes: Whole
+    bursts: Whole
+    misaligned: bool
+    uses_l2: bool
+
+
+class Operation(Struct, frozen=True):
+    """A distinct instruction, which stands for `count` of the machine's.
+
+    Alone on the chip it holds its pipe for `cycles`, of which `startup_cycles` and
+    `conflict_cycles` (bank conflicts) do no work. `flops` counts the cube's.
+    """
+
+    name: str
+    pipe: Pipe
+    role: Role
+    detail: str
+    count: Whole
+    issue_cycles: Whole
+    cycles: Whole
+    startup_cycles: Whole
+    conflict_cycles: Whole
+    flops: Whole
+    transfer: Transfer | None
+    accesses: tuple[Access, ...]
+
+
+class Site(Struct, frozen=True, array_like=True):
+    file: str
+    line: Whole
+
+
+class Header(Struct, frozen=True):
+    """`name` is the operator's or the kernel's. `sources` has the text of each site's file."""
+
+    format: int
+    npusim: str
+    name: str
+    tensors: dict[str, str]
+    attrs: dict[str, Any]
+    tiling: dict[str, Any]
+    cache: str
+    chip: Chip
+    cycles: Whole
+    launch_cycles: Whole
+    cores: list[Core]
+    buffers: list[Buffer]
+    operations: list[Operation]
+    sites: list[Site]
+    sources: dict[str, str]
+    findings: list[Finding]

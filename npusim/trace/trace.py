@@ -1,0 +1,66 @@
+"""The record of one run."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from npusim.base.dtypes import Array
+from npusim.base.findings import Finding
+from npusim.isa.instruction import PIPES, Role
+from npusim.trace import storage
+from npusim.trace.columns import Columns
+from npusim.trace.header import Header, Operation
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Trace:
+    """`leases` has a line for each use of a queue slot: buffer, first row, and last row."""
+
+    header: Header
+    columns: Columns
+    leases: Array
+
+    def __len__(self) -> int:
+        return len(self.columns.operation)
+
+    def __repr__(self) -> str:
+        return f"<Trace of {self.header.name} on {self.header.chip.name}, {self.cycles} cycles>"
+
+    @property
+    def cycles(self) -> int:
+        return self.header.cycles
+
+    @property
+    def time_us(self) -> float:
+        return self.header.cycles / self.header.chip.clock_mhz
+
+    @property
+    def findings(self) -> list[Finding]:
+        return self.header.findings
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Raises InputError, and leaves an older file whole, if it cannot be written."""
+        storage.write(path, self.header, self.columns, self.leases)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Trace":
+        """Raises InputError if the file is missing, damaged, too large or of a newer format."""
+        return cls(*storage.read(path))
+
+    def _per_row(self, value: Callable[[Operation], Any], dtype: type = np.int64) -> Array:
+        """A property of each row's operation."""
+        table: Array = np.array([value(each) for each in self.header.operations], dtype)
+        return table.take(self.columns.operation)
+
+    @cached_property
+    def _lane(self) -> Array:
+        """Each row's pipe, as its index in PIPES."""
+        return self._per_row(lambda each: PIPES.index(each.pipe), np.int8)
+
+    @cached_property
+    def _is_work(self) -> Array:
+        return self._per_row(lambda each: each.role is Role.WORK, np.bool_)

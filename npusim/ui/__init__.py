@@ -1,0 +1,1 @@
+"""Views of results and traces in a terminal."""
