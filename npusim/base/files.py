@@ -34,3 +34,12 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror or error}") from None
+
+
+def check_writable(path: str | os.PathLike[str]) -> None:
+    """For a file that will be written only after long work."""
+    given = Path(path).expanduser()
+    if given.is_dir():
+        raise InputError(f"cannot write {path}: it is a folder")
+    if not given.parent.is_dir():
+        raise InputError(f"cannot write {path}: there is no folder {given.parent}")

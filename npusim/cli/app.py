@@ -1,0 +1,90 @@
+"""Gathers the commands, and turns errors into messages and exit statuses."""
+
+import importlib
+import sys
+import traceback
+from typing import Annotated
+
+import typer
+
+from npusim.base.errors import KernelError, NpuSimError
+from npusim.base.findings import locate
+from npusim.base.version import VERSION
+from npusim.ops.registry import USER_MODULE_PREFIX
+from npusim.ui.terminal import console, plain
+
+# Each command is the function of that name in its module.
+COMMANDS = {
+    "run": "run",
+    "ops": "listing",
+    "socs": "listing",
+    "explore": "explore",
+    "show": "traces",
+    "view": "traces",
+    "diff": "traces",
+    "export": "traces",
+    "validate": "validate",
+}
+FAULT, BAD_INPUT = 1, 2
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"npusim {VERSION}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Simulate kernels on Huawei's NPUs: exact values, timing and traces."""
+
+
+def _build(arguments: list[str]) -> typer.Typer:
+    """Only the command that is asked for is imported."""
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(_root)
+    for name in COMMANDS.keys() & arguments[:1] or COMMANDS:
+        app.command(name)(getattr(importlib.import_module(f"npusim.cli.{COMMANDS[name]}"), name))
+    return app
+
+
+def _complain(message: object, status: int) -> None:
+    console(stderr=True).print(plain("error: ", "bold red") + plain(message), soft_wrap=True)
+    sys.exit(status)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Exits with 0, with 1 for a wrong result or a kernel's fault, or with 2 for bad input."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    try:
+        _build(arguments)(arguments, prog_name="npusim")
+    except KernelError as error:
+        _complain(error, FAULT)
+    except NpuSimError as error:
+        _complain(error, BAD_INPUT)
+    except MemoryError:
+        _complain("out of memory; try smaller tensors, larger tiles or --timing-only", BAD_INPUT)
+    except Exception as error:
+        place = _line_of_user(error)
+        if place is None:
+            raise
+        _complain(f"{type(error).__name__}: {error}\n{place}", FAULT)
+
+
+def _line_of_user(error: Exception) -> str | None:
+    """The last line of a user's operator file that an exception passed through."""
+    places = [
+        locate(frame.f_code.co_filename, line)
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if frame.f_globals.get("__name__", "").startswith(USER_MODULE_PREFIX)
+    ]
+    return places[-1].excerpt() if places else None

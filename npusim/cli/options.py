@@ -1,0 +1,102 @@
+"""Options that several commands share, and how their text is read."""
+
+import json
+import math
+import tomllib
+from collections.abc import Iterable
+from typing import Annotated, Any
+
+import msgspec
+import typer
+
+from npusim.base.errors import InputError
+from npusim.ops.attributes import parse_value
+from npusim.soc import Soc, load_soc
+
+DEFAULT_SOC = "910b"
+
+
+def _repeated(*flags: str, metavar: str, text: str) -> Any:
+    return typer.Option(*flags, metavar=metavar, help=text, show_default=False)
+
+
+OpArgument = Annotated[
+    str, typer.Argument(metavar="OP", help="An operator's name, or the path of my_op.py.")
+]
+InputsOption = Annotated[
+    list[str] | None,
+    _repeated(
+        "-i",
+        "--input",
+        metavar="NAME=SOURCE",
+        text="An input: 4096x4096:float16 (random), x.npy, all.npz or x.bin:1024x512:bfloat16. "
+        "With none, the operator's example is used.",
+    ),
+]
+AttrsOption = Annotated[
+    list[str] | None,
+    _repeated("-a", "--attr", metavar="NAME=VALUE", text="An attribute; a list is 2,4."),
+]
+SocOption = Annotated[
+    list[str] | None,
+    _repeated(
+        "--soc",
+        metavar="CHIP,...",
+        text=f"Chips, by name or TOML path. Default: {DEFAULT_SOC}, or else one that the "
+        "operator is registered on.",
+    ),
+]
+SetOption = Annotated[
+    list[str] | None,
+    _repeated("--set", metavar="KEY=VALUE", text="Override a chip's figure: cores.vector=24."),
+]
+CacheOption = Annotated[
+    str, typer.Option(metavar="cold|warm", help="Whether the inputs start in L2.")
+]
+UnregisteredOption = Annotated[
+    bool, typer.Option("--unregistered", help="Allow a chip or dtype outside the registration.")
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON alone.")]
+
+
+def pairs(flag: str, texts: Iterable[str] | None) -> dict[str, str]:
+    """Repeated NAME=VALUE options, by name."""
+    found: dict[str, str] = {}
+    for text in texts or ():
+        name, equals, value = (part.strip() for part in text.partition("="))
+        if not (name and equals):
+            raise InputError(f"{flag} takes NAME=VALUE, not {text!r}")
+        if name in found:
+            raise InputError(f"{flag} {name} is given twice")
+        found[name] = value
+    return found
+
+
+def figure_value(text: str) -> object:
+    """The value of a `--set`: as in TOML, where a bare word is a string too."""
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except (ValueError, RecursionError):
+        return parse_value(text)
+
+
+def soc_names(texts: Iterable[str] | None) -> list[str]:
+    return [name.strip() for text in texts or () for name in text.split(",") if name.strip()]
+
+
+def load_socs(names: Iterable[str], settings: Iterable[str] | None) -> list[Soc]:
+    overrides = {key: figure_value(text) for key, text in pairs("--set", settings).items()}
+    return [load_soc(name, overrides) for name in names]
+
+
+def print_json(value: object) -> None:
+    """Strict JSON, in which an infinite number is a string."""
+
+    def finite(each: Any) -> Any:
+        if isinstance(each, dict):
+            return {key: finite(inner) for key, inner in each.items()}
+        if isinstance(each, list | tuple):
+            return list(map(finite, each))
+        return str(each) if isinstance(each, float) and not math.isfinite(each) else each
+
+    print(json.dumps(finite(msgspec.to_builtins(value, enc_hook=str)), indent=2))

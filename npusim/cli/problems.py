@@ -1,0 +1,45 @@
+"""From a command's options to an operator's inputs, attributes and chips."""
+
+from collections.abc import Iterable, Mapping
+
+from npusim.base.dtypes import Array
+from npusim.base.tensors import TensorSpec, spec_of
+from npusim.cli.inputs import read_input
+from npusim.cli.options import DEFAULT_SOC, load_socs, pairs, soc_names
+from npusim.ops.definition import Operator
+from npusim.ops.problems import check_input_names, registered_signatures
+from npusim.ops.samples import complete_inputs
+from npusim.soc import Soc, load_soc
+
+STEERING_ELEMENTS = 8192
+
+
+def read_problem(
+    op: Operator, inputs: Iterable[str] | None, attrs: Iterable[str] | None
+) -> tuple[dict[str, Array | TensorSpec], dict[str, object]]:
+    sources = pairs("-i", inputs)
+    check_input_names(op, sources)
+    given = {name: read_input(name, source) for name, source in sources.items()}
+    return complete_inputs(op, given, pairs("-a", attrs))
+
+
+def without_values(inputs: Mapping[str, Array | TensorSpec]) -> dict[str, Array | TensorSpec]:
+    """For timing alone. Small inputs beside the largest keep their values, as they may steer."""
+    largest = max(inputs, key=lambda name: inputs[name].size)
+    return {
+        name: spec_of(each) if name == largest or each.size > STEERING_ELEMENTS else each
+        for name, each in inputs.items()
+    }
+
+
+def chosen_socs(
+    op: Operator, names: Iterable[str] | None, settings: Iterable[str] | None
+) -> list[Soc]:
+    return load_socs(soc_names(names) or [_default_soc(op)], settings)
+
+
+def _default_soc(op: Operator) -> str:
+    """Every family's name is a chip's name too."""
+    if registered_signatures(op, load_soc(DEFAULT_SOC)):
+        return DEFAULT_SOC
+    return next(iter(op._signatures))

@@ -1,0 +1,151 @@
+"""`npusim run`."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from npusim.base.errors import InputError, KernelError
+from npusim.base.files import check_writable
+from npusim.cli import options
+from npusim.cli.inputs import check_output_file, save_outputs
+from npusim.cli.problems import chosen_socs, read_problem, without_values
+from npusim.ops.definition import Operator, output_names
+from npusim.ops.job import Job
+from npusim.ops.problems import make_job
+from npusim.ops.registry import find_operator
+from npusim.ops.running import has_values, run_job
+from npusim.ops.samples import with_random_values
+from npusim.trace.summary import summarise
+from npusim.ui.results import Result, results_report
+from npusim.ui.terminal import console, plain, progress_bar
+
+
+def run(
+    op: options.OpArgument,
+    inputs: options.InputsOption = None,
+    attrs: options.AttrsOption = None,
+    tiling: Annotated[
+        list[str] | None,
+        typer.Option("-t", "--tiling", metavar="NAME=VALUE", help="A tiling parameter."),
+    ] = None,
+    soc: options.SocOption = None,
+    settings: options.SetOption = None,
+    timing_only: Annotated[
+        bool, typer.Option("--timing-only", help="Compute no values; the cycles are the same.")
+    ] = False,
+    cache: options.CacheOption = "cold",
+    check: Annotated[
+        str,
+        typer.Option(metavar="error|warn|off", help="Stop at a fault, list it, or skip checks."),
+    ] = "error",
+    unregistered: options.UnregisteredOption = False,
+    layout: Annotated[
+        str | None, typer.Option("--format", metavar="FORMAT", help="The inputs' format label.")
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, help="Seeds the random inputs.")] = 0,
+    trace: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Save the trace; one file for each chip.")
+    ] = None,
+    save: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Save the outputs as .npz, .npy or .bin.")
+    ] = None,
+    as_json: options.JsonOption = False,
+) -> None:
+    """Run an operator, compare it with its reference, and report its timing."""
+    operator = find_operator(op)
+    given, attributes = read_problem(operator, inputs, attrs)
+    given = without_values(given) if timing_only else given
+    chips, pinned = chosen_socs(operator, soc, settings), options.pairs("-t", tiling)
+    jobs = [make_job(operator, given, attributes, chip, unregistered, layout) for chip in chips]
+    _check_files(trace, save, timing_only, len(jobs[0].outputs))
+    if not timing_only:
+        arrays = with_random_values(operator, jobs[0], seed).arrays
+        jobs = [replace(job, arrays=arrays) for job in jobs]
+    results: list[Result] = []
+    records: list[dict[str, Any]] = []
+    for position, job in enumerate(jobs):
+        try:
+            result = _simulate(operator, job, pinned, cache, check)
+        except KernelError as error:
+            if not as_json:
+                raise
+            stopped = {"cycles": None, "time_us": None, "verdict": "fault"}
+            records.append(
+                {"op": operator.name, "soc": job.soc.name, **stopped, "findings": error.findings}
+            )
+            continue
+        results.append(result)
+        records.append(_record(result))
+        if trace:
+            result.run.trace.save(_for_chip(trace, jobs, position))
+        if save:
+            names = output_names(operator._definition.outputs, len(job.outputs))
+            outputs = dict(zip(names, result.run.outputs, strict=True))
+            save_outputs(_for_chip(save, jobs, position), outputs)
+    if as_json:
+        options.print_json(records)
+    else:
+        console().print(results_report(results))
+        for path in filter(None, (trace, save)):
+            written = ", ".join(str(_for_chip(path, jobs, at)) for at in range(len(jobs)))
+            console().print(plain(f"Saved {written}", "dim"), soft_wrap=True)
+    if any(record["verdict"] in ("wrong", "fault") for record in records):
+        raise typer.Exit(1)
+
+
+def _check_files(trace: Path | None, save: Path | None, timing_only: bool, outputs: int) -> None:
+    """Before the run, so that a slip here does not waste it."""
+    for path in filter(None, (trace, save)):
+        check_writable(path)
+    if save:
+        if timing_only:
+            raise InputError("--save needs values, which --timing-only does not compute")
+        if trace and trace.resolve() == save.resolve():
+            raise InputError(f"--trace and --save both name {save}; give each its own file")
+        check_output_file(save, outputs)
+
+
+def _simulate(op: Operator, job: Job, tiling: dict[str, str], cache: str, check: str) -> Result:
+    with progress_bar(f"{op.name} on {job.soc.name}") as progress:
+        done = run_job(op, job, tiling, cache, check, progress)
+        progress("comparing", None)
+        compared = has_values(job)
+        return Result(
+            done, compared, op._definition.compare(job, done.outputs) if compared else None
+        )
+
+
+def _for_chip(path: Path, jobs: list[Job], position: int) -> Path:
+    """With several chips, `out.npz` becomes `out-Ascend910B1.npz` and so on."""
+    if len(jobs) == 1:
+        return path
+    names = [re.sub(r"[^\w.-]", "_", job.soc.name) for job in jobs]
+    number = f"-{position + 1}" if names.count(names[position]) > 1 else ""
+    return path.with_stem(f"{path.stem}-{names[position]}{number}")
+
+
+def _record(result: Result) -> dict[str, Any]:
+    trace = result.run.trace
+    header, summary = trace.header, summarise(trace)
+    return {
+        "op": header.name,
+        "soc": header.chip.name,
+        "cycles": trace.cycles,
+        "time_us": trace.time_us,
+        "verdict": result.verdict,
+        "mismatch": result.mismatch,
+        "caveat": header.chip.caveat or None,
+        "tensors": header.tensors,
+        "attrs": header.attrs,
+        "tiling": header.tiling,
+        "bottleneck": summary.bottleneck,
+        "busy_share": {
+            f"{kind}.{pipe}": share for (kind, pipe), share in summary.busy_share.items()
+        },
+        "path_bytes": summary.path_bytes,
+        "peak_bytes": summary.peak_bytes,
+        "findings": header.findings,
+    }

@@ -1,0 +1,70 @@
+"""What `npusim run` prints: a report for one chip, or a table for several."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from rich import box
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from npusim.ops.simulation import Run
+from npusim.trace.summary import summarise
+from npusim.ui.report import run_report
+from npusim.ui.terminal import plain
+
+_STYLES = {"correct": "bold green", "not compared": "dim", "wrong": "bold red", "fault": "bold red"}
+
+
+class Result(NamedTuple):
+    run: Run
+    compared: bool
+    mismatch: str | None
+
+    @property
+    def verdict(self) -> str:
+        if self.mismatch:
+            return "wrong"
+        if self.run.findings:
+            return "fault"
+        return "correct" if self.compared else "not compared"
+
+
+def _verdict(result: Result) -> Text:
+    values = "outputs match the reference" if result.compared else "timing only"
+    words = {
+        "wrong": f"WRONG: {result.mismatch}",
+        "fault": f"FAULT: see the findings ({values})",
+        "correct": f"correct: {values}",
+        "not compared": "timing only: no values computed",
+    }
+    return plain(words[result.verdict], _STYLES[result.verdict])
+
+
+def results_report(results: Sequence[Result]) -> RenderableType:
+    if len(results) == 1:
+        return run_report(results[0].run.trace, _verdict(results[0]))
+    first = results[0].run.trace.header
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    for name in ("chip", "verdict", "cycles", "us", "bottleneck", "tiling"):
+        numeric = name in ("cycles", "us")
+        table.add_column(name, justify="right" if numeric else "left", no_wrap=name != "tiling")
+    notes: dict[str, None] = {}
+    for result in results:
+        run, chip = result.run, result.run.trace.header.chip
+        table.add_row(
+            plain(chip.name),
+            Text(
+                result.verdict if result.compared or run.findings else "-", _STYLES[result.verdict]
+            ),
+            f"{run.cycles:,}",
+            f"{run.time_us:,.2f}",
+            plain(summarise(run.trace).bottleneck),
+            plain(" ".join(f"{name}={value}" for name, value in run.tiling.items())),
+        )
+        problems = filter(None, (result.mismatch, *map(str, run.findings)))
+        notes |= dict.fromkeys([*(f"{chip.name}: {problem}" for problem in problems), chip.caveat])
+    tensors = [f"{name} {spec}" for name, spec in first.tensors.items()]
+    shown = ", ".join(tensors[:6]) + ", ..." * (len(tensors) > 6)
+    title = plain(first.name, "bold") + plain(f"  {shown}", "not bold")
+    return Group(title, Text(), table, *(plain(f"\n{note}") for note in notes if note))
