@@ -1,17 +1,15 @@
 """From a command's options to an operator's inputs, attributes and chips."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from npusim.base.dtypes import Array
-from npusim.base.tensors import TensorSpec, spec_of
+from npusim.base.tensors import TensorSpec
 from npusim.cli.inputs import read_input
 from npusim.cli.options import DEFAULT_SOC, load_socs, pairs, soc_names
 from npusim.ops.definition import Operator
 from npusim.ops.problems import check_input_names, registered_signatures
 from npusim.ops.samples import complete_inputs
 from npusim.soc import Soc, load_soc
-
-STEERING_ELEMENTS = 8192
 
 
 def read_problem(
@@ -21,15 +19,6 @@ def read_problem(
     check_input_names(op, sources)
     given = {name: read_input(name, source) for name, source in sources.items()}
     return complete_inputs(op, given, pairs("-a", attrs))
-
-
-def without_values(inputs: Mapping[str, Array | TensorSpec]) -> dict[str, Array | TensorSpec]:
-    """For timing alone. Small inputs beside the largest keep their values, as they may steer."""
-    largest = max(inputs, key=lambda name: inputs[name].size)
-    return {
-        name: spec_of(each) if name == largest or each.size > STEERING_ELEMENTS else each
-        for name, each in inputs.items()
-    }
 
 
 def chosen_socs(

@@ -11,13 +11,13 @@ from npusim.base.errors import InputError, KernelError
 from npusim.base.files import check_writable
 from npusim.cli import options
 from npusim.cli.inputs import check_output_file, save_outputs
-from npusim.cli.problems import chosen_socs, read_problem, without_values
+from npusim.cli.problems import chosen_socs, read_problem
 from npusim.ops.definition import Operator, output_names
 from npusim.ops.job import Job
 from npusim.ops.problems import make_job
 from npusim.ops.registry import find_operator
 from npusim.ops.running import has_values, run_job
-from npusim.ops.samples import with_random_values
+from npusim.ops.samples import with_random_values, without_values
 from npusim.trace.summary import summarise
 from npusim.ui.results import Result, results_report
 from npusim.ui.terminal import console, plain, progress_bar

@@ -11,7 +11,7 @@ from greenlet import greenlet
 
 from npusim.base.dtypes import Array
 from npusim.base.errors import InputError, KernelError
-from npusim.base.findings import Finding
+from npusim.base.findings import Finding, Kind
 from npusim.base.tensors import TensorSpec
 from npusim.isa.instruction import Role
 from npusim.isa.program import Block, Program
@@ -26,6 +26,8 @@ from npusim.lang.tensor import Tensor
 from npusim.lang.undefined import undefined_results
 from npusim.soc import CoreKind, Memory, Soc
 from npusim.soc.terms import TENSOR_ALIGN_BYTES
+
+REHEARSED_ROWS = 4
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,13 @@ def _place(
     return tensors
 
 
+def _views(tensors: Mapping[Buffer, GlobalTensor]) -> list[Tensor]:
+    return [
+        Tensor(buffer, buffer.address, dense(tensor.spec.shape, tensor.spec.dtype))
+        for buffer, tensor in tensors.items()
+    ]
+
+
 def execute(
     kernel: Kernel,
     given: Sequence[Array | TensorSpec],
@@ -76,10 +85,7 @@ def execute(
     """Tensors are named by `names`, as far as those go, and then as the kernel names them."""
     names = [*names, *kernel._tensor_names(len(given), params)[len(names) :]]
     tensors = _place(recorder, names, given)
-    views = [
-        Tensor(buffer, buffer.address, dense(tensor.spec.shape, tensor.spec.dtype))
-        for buffer, tensor in tensors.items()
-    ]
+    views = _views(tensors)
     blocks = _blocks(recorder.soc, kernel.kind, cores)
     counts = Counter(block.kind for block in blocks)
     meetings = Meetings(recorder, blocks)
@@ -108,6 +114,30 @@ def execute(
             recorder.report(finding)
     program = _link(recorder, [streams[block] for block in blocks], meetings, turns, tensors)
     return Execution(program, list(tensors.values()), recorder.findings)
+
+
+def rehearse(
+    kernel: Kernel,
+    given: Sequence[Array | TensorSpec],
+    params: Mapping[str, object],
+    recorder: Recorder,
+    cores: int,
+) -> None:
+    """Starts one block of each kind, for long enough to lay out its buffers in `recorder`."""
+    tensors = _place(recorder, kernel._tensor_names(len(given), params), given)
+    blocks = _blocks(recorder.soc, kernel.kind, cores)
+    for kind, count in Counter(block.kind for block in blocks).items():
+        stream = Stream(recorder, next(each for each in blocks if each.kind is kind), tensors)
+        core = Core(stream, count, Meetings(recorder, blocks))
+        task = greenlet(partial(kernel.function, core, *_views(tensors), **params))
+        recorder.rows_left = REHEARSED_ROWS
+        try:
+            with np.errstate(all="ignore"):
+                task.switch()
+        except KernelError as error:
+            if error.findings[0].kind is not Kind.LIMIT:
+                raise
+        task.throw()  # It may be waiting for another block.
 
 
 def no_execution(soc: Soc) -> Execution:

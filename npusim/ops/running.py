@@ -14,7 +14,15 @@ from npusim.ops.definition import Operator, output_names
 from npusim.ops.job import Job
 from npusim.ops.problems import Inputs, choose_tiling, make_job
 from npusim.ops.registry import OpLike, find_operator
-from npusim.ops.simulation import Progress, Run, check_and_time, check_modes, execute_launch, quiet
+from npusim.ops.simulation import (
+    Launch,
+    Progress,
+    Run,
+    check_and_time,
+    check_modes,
+    execute_launch,
+    quiet,
+)
 from npusim.soc import SocLike, load_soc
 from npusim.trace.building import Caption
 
@@ -55,6 +63,14 @@ def execute_job(
     op: Operator, job: Job, tiling: Mapping[str, Any], check: str, progress: Progress = quiet
 ) -> Execution:
     """The first stage of a run, for a whole tiling."""
+    plan, tensors = plan_job(op, job, tiling)
+    return execute_launch(plan, tensors, job.soc, check, _names(op, job), progress)
+
+
+def plan_job(
+    op: Operator, job: Job, tiling: Mapping[str, Any]
+) -> tuple[Launch, list[Array | TensorSpec]]:
+    """The launch for a whole tiling, and the tensors that its kernel takes."""
     plan = op._definition.launch(job, tiling)
     tensors: list[Array | TensorSpec] = [
         spec if array is None else array for spec, array in zip(job.inputs, job.arrays, strict=True)
@@ -62,7 +78,7 @@ def execute_job(
     result = Output if has_values(job) else TensorSpec
     tensors += [result(spec.shape, spec.dtype) for spec in job.outputs]
     tensors += [as_tensor(extra, "a launch's extra") for extra in plan.extras]
-    return execute_launch(plan, tensors, job.soc, check, _names(op, job), progress)
+    return plan, tensors
 
 
 def run_job(

@@ -14,6 +14,8 @@ from npusim.ops.job import Job
 from npusim.ops.problems import check_input_names
 from npusim.ops.running import has_values
 
+STEERING_ELEMENTS = 8192
+
 
 def complete_inputs(
     op: Operator, given: Mapping[str, Array | TensorSpec], attrs: Mapping[str, object]
@@ -28,6 +30,15 @@ def complete_inputs(
         attrs = {**definition.example_attrs, **attrs}
     implied = definition.implied_inputs({name: spec_of(each) for name, each in given.items()})
     return {**implied, **given}, dict(attrs)
+
+
+def without_values(inputs: Mapping[str, Array | TensorSpec]) -> dict[str, Array | TensorSpec]:
+    """For timing alone. Small inputs beside the largest keep their values, as they may steer."""
+    largest = max(inputs, key=lambda name: inputs[name].size)
+    return {
+        name: spec_of(each) if name == largest or each.size > STEERING_ELEMENTS else each
+        for name, each in inputs.items()
+    }
 
 
 def with_random_values(op: Operator, job: Job, seed: int) -> Job:

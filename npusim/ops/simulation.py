@@ -80,7 +80,7 @@ def check_modes(cache: str, check: str) -> None:
             raise InputError(f"{name} cannot be {value!r}; {suggest(value, choices)}")
 
 
-def _block_count(plan: Launch, soc: Soc) -> int:
+def block_count(plan: Launch, soc: Soc) -> int:
     if plan.cores is None:
         return physical_cores(soc, plan.kernel.kind)
     try:
@@ -108,7 +108,7 @@ def execute_launch(
     if all(type(each) is not TensorSpec for each in tensors):
         limits.check_value_bytes(sum(each.nbytes for each in tensors))
     recorder = Recorder(soc, plan.claim_reserve, tracks_undefined=has_values and check != "off")
-    cores = _block_count(plan, soc)
+    cores = block_count(plan, soc)
     return execute(
         plan.kernel,
         tensors,
