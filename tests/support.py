@@ -1,6 +1,7 @@
 """What many tests share."""
 
 import numpy as np
+import pytest
 from hypothesis import strategies as st
 
 import npusim
@@ -39,3 +40,50 @@ def draw_tiling(data, op, inputs, attrs, soc):
         if name is None:
             return tiling
         tiling[name] = data.draw(st.sampled_from(options[name]), label=name)
+
+
+def on_one_core(body, tensors=(), soc="910b", kind="vector", **options):
+    """Launches a function of the core and the tensors."""
+    options.setdefault("cores", 1)
+    return npusim.launch(npusim.kernel(kind=kind)(body), list(tensors), soc=soc, **options)
+
+
+def fault_of(body, tensors=(), **options):
+    """The one finding of a faulty kernel."""
+    with pytest.raises(npusim.KernelError) as caught:
+        on_one_core(body, tensors, **options)
+    (finding,) = caught.value.findings
+    assert all(str(place) in str(caught.value) for place in finding.locations)
+    return finding
+
+
+def lines_of(finding):
+    return [place.source.partition("  #")[0] for place in finding.locations]
+
+
+def in_ub(body, result, *inputs, soc="910b", **options):
+    """Loads the inputs, calls `body(core, result, *inputs)` on their UB copies, and stores."""
+
+    def staged(core, out, *sources):
+        local = [core.buffer(f"in{at}", t.shape, t.dtype) for at, t in enumerate(sources)]
+        dst = core.buffer("result", out.shape, out.dtype)
+        for buffer, source in zip(local, sources, strict=True):
+            core.copy(buffer, source)
+        core.barrier("ALL")
+        body(core, dst, *local)
+        core.barrier("ALL")
+        core.copy(out, dst)
+
+    out = np.zeros(result.shape, result.dtype)
+    on_one_core(staged, [out, *inputs], soc, **options)
+    return out
+
+
+def cli(capsys, *arguments):
+    """Runs the command in this process: its exit status, output and errors."""
+    from npusim.cli import main
+
+    with pytest.raises(SystemExit) as caught:
+        main([str(each) for each in arguments])
+    captured = capsys.readouterr()
+    return caught.value.code or 0, captured.out, captured.err

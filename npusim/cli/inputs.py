@@ -21,7 +21,7 @@ _RAW_FILE = re.compile(r"(?P<path>.+):(?P<spec>[^:]*:[^:]*)", re.S)
 
 
 def read_input(name: str, source: str) -> Array | TensorSpec:
-    """`SHAPE:DTYPE`, `DTYPE(VALUE)`, `x.npy[:DTYPE]`, `a.npz[:KEY[:DTYPE]]`, `x.bin:SHAPE:DTYPE`."""
+    """SHAPE:DTYPE, DTYPE(VALUE), x.npy[:DTYPE], a.npz[:KEY[:DTYPE]] or x.bin:SHAPE:DTYPE."""
     try:
         if match := _NUMPY_FILE.fullmatch(source):
             path, rest = Path(match["path"]).expanduser(), match["rest"] or ""

@@ -54,4 +54,4 @@ def socs(
     if as_json:
         options.print_json({key: figure._asdict() for key, figure in figures.items()})
     else:
-        console().print(listings.soc_page(chip, figures))
+        console().print(listings.soc_page(chip, figures), soft_wrap=True)

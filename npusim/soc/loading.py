@@ -12,7 +12,7 @@ import msgspec
 
 from npusim.base.errors import ConfigError, suggest
 from npusim.soc.consistency import check_consistency
-from npusim.soc.figures import Figure, flatten, nest, overlay, parse_origin
+from npusim.soc.figures import Figure, check_complete, flatten, nest, overlay, parse_origin
 from npusim.soc.schema import Origin, Soc
 
 FORMAT_VERSION = 1
@@ -136,22 +136,8 @@ _load_shipped = cache(_load)
 
 
 def _build(figures: Mapping[str, Figure]) -> Soc:
-    try:
-        soc = msgspec.convert(nest(figures), Soc, strict=False)
-    except msgspec.ValidationError as error:
-        raise ConfigError(_explain(error, figures)) from None
+    check_complete(figures)
+    soc = msgspec.convert(nest(figures), Soc, strict=False)
     check_consistency(soc)
     origins = {key: figure.origin for key, figure in figures.items()}
     return msgspec.structs.replace(soc, origins=origins)
-
-
-def _explain(error: msgspec.ValidationError, figures: Mapping[str, Figure]) -> str:
-    """msgspec hides the names of table entries, so look for the user's key that fits."""
-    problem, _, where = str(error).partition(" - at `$.")
-    pattern = Path(where.rstrip("`").replace("[...]", ".*").partition("[")[0] or "-")
-    for key, figure in reversed(list(figures.items())):
-        if figure.origin.basis == "user" and Path(key).match(str(pattern)):
-            return f"{key} = {figure.value!r}: {problem}"
-    if where:
-        return f"{pattern}: {problem}"
-    return f'{problem}; to start from a known chip, add a line such as extends = "910b"'

@@ -88,6 +88,7 @@ class Path(Section, frozen=True):
     min_cycles: Cycles
     latency_cycles: Cycles
     burst_cycles: Cost = 0
+    burst_gap_cycles: Cost = 0
     transposes: bool = False
     element_cycles: Cost | None = None
 

@@ -1,5 +1,6 @@
 """Tables of operators and chips."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 
 from rich import box
@@ -100,17 +101,17 @@ def soc_table(socs: Sequence[Soc]) -> RenderableType:
     return Group(_table(headings, rows), plain("\n" + "\n".join(notes), "dim"))
 
 
-def soc_page(soc: Soc, figures: Mapping[str, Figure]) -> RenderableType:
-    def origin(figure: Figure) -> Text:
-        basis, source = figure.origin.basis, figure.origin.source
-        return plain(f"{basis}: {source}" if source else basis, _BASIS_STYLES.get(basis, ""))
-
-    rows = (
-        (key, _words(figure.value), origin(figure))
-        for key, figure in figures.items()
-        if key not in _NOT_FIGURES
-    )
-    table = _table(("key", "value", "origin"), rows)
-    table.columns[0].no_wrap = False
-    title = plain(soc.name, "bold") + plain(f"  family {soc.family}  {soc.caveat}\n", "not bold")
-    return Group(title, table)
+def soc_page(soc: Soc, figures: Mapping[str, Figure]) -> Text:
+    """Each line is TOML, ready to be pasted into a chip file."""
+    page = plain(f"# {soc.name}, of the family {soc.family}", "bold")
+    if soc.caveat:
+        page += plain(f"\n# {soc.caveat}", "yellow")
+    section = ""
+    for key, (value, origin) in figures.items():
+        if key not in _NOT_FIGURES:
+            page.append("\n" if key.startswith(f"{section}.") else "\n\n")
+            section = key.partition(".")[0]
+            label = f"{origin.basis}: {origin.source}".removesuffix(": ")
+            page.append(plain(f"{key} = {json.dumps(value)}".ljust(42), "not bold"))
+            page.append(plain(f"  # {label}", f"not bold {_BASIS_STYLES.get(origin.basis, 'dim')}"))
+    return page
