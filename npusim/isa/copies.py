@@ -183,7 +183,7 @@ def _price(
         charged_bytes = round(outside_bursts * (burst_bytes * factor + extra_bytes))
     cycles = max(
         form.instructions * path.min_cycles,
-        charged_bytes / path.bytes_per_cycle,
+        charged_bytes / path.bytes_per_cycle + bursts * path.burst_gap_cycles,
         bursts * path.burst_cycles * factor,
         form.elements * (path.element_cycles or 0),
     )

@@ -102,7 +102,7 @@ class SharedMemory:
             burst_cycles = soc.bursts.same_address_cycles * crowd
             burst_cycles += soc.bursts.same_address_cycles_per_core * min(readers, self._seats)
             release = max(release, now + transfer.bursts * burst_cycles)
-        latency_cycles = copy.latency_cycles if cached_share == 1 else soc.gm.latency_cycles
+        latency_cycles = max(copy.latency_cycles, soc.gm.latency_cycles * (cached_share < 1))
         return math.ceil(release), latency_cycles, round(transfer.nbytes * cached_share)
 
     def _gm_cycles(self, nbytes: float) -> float:

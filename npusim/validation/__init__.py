@@ -1,0 +1,1 @@
+"""Replays timings from real chips, and scores the model against them."""

@@ -1,0 +1,103 @@
+"""Simulates what was measured."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from dataclasses import dataclass
+from multiprocessing import get_context
+
+import numpy as np
+
+from npusim.base.dtypes import name_of
+from npusim.base.errors import NpuSimError
+from npusim.isa.program import Program
+from npusim.ops.problems import choose_tiling, make_job
+from npusim.ops.registry import find_operator
+from npusim.ops.running import execute_job
+from npusim.ops.simulation import execute_launch
+from npusim.soc import Memory, Soc
+from npusim.soc.terms import FRACTAL_ROWS
+from npusim.timing import replay
+from npusim.validation.measurements import Measurement, Suite
+from npusim.validation.studies import study_launch
+
+TYPICAL_TILE_ELEMENTS = 8192
+
+
+@dataclass(frozen=True)
+class Replayed:
+    measurement: Measurement
+    simulated_us: float
+    roofline_us: float | None
+
+    @property
+    def error(self) -> float:
+        """A fraction of the measured time; negative if the simulation is the faster."""
+        return self.simulated_us / self.measurement.measured_us - 1
+
+
+@dataclass(frozen=True)
+class Skipped:
+    id: str
+    op: str
+    reason: str
+
+
+def program_of(row: Measurement, soc: Soc) -> Program:
+    """Unchecked, since the copy studies race on purpose. Operators take their default tiling."""
+    if row.suite is Suite.STUDIES:
+        return execute_launch(study_launch(row.op, row.attrs), row.inputs, soc, "off").program
+    op = find_operator(row.op)
+    job = make_job(op, row.inputs, row.attrs, soc, unregistered=True)
+    return execute_job(op, job, choose_tiling(op, job, None)._chosen, "off").program
+
+
+def time_us(program: Program, cache: str) -> float:
+    spans = replay(program, warm=cache == "warm").spans
+    return max(end for _, end in spans) / program.soc.clock_mhz
+
+
+def _roofline_us(row: Measurement, program: Program) -> float:
+    """Launch, and then every tensor moved once or the cubes at their peak."""
+    soc = program.soc
+    nbytes = sum(buffer.nbytes for buffer in program.buffers if buffer.memory is Memory.GM)
+    cycles = nbytes / soc.bytes_per_cycle(soc.gm.tb_per_s)
+    if cube := soc.cube.dtypes.get(name_of(row.inputs[0].dtype)):
+        flops = np.array([each.flops for each in program.instructions])[program.instruction].sum()
+        cycles = max(cycles, flops / (2 * FRACTAL_ROWS**2 * cube.k_per_cycle * soc.cores.cube))
+    return soc.launch.fixed_us + cycles / soc.clock_mhz
+
+
+def replay_one(row: Measurement, soc: Soc) -> Replayed | Skipped:
+    try:
+        program = program_of(row, soc)
+    except NpuSimError as error:
+        return Skipped(row.id, row.op, str(error).partition("\n")[0])
+    roofline_us = row.roofline_us
+    if roofline_us is None and row.suite is not Suite.STUDIES:
+        roofline_us = _roofline_us(row, program)
+    return Replayed(row, time_us(program, row.cache), roofline_us)
+
+
+def effort(row: Measurement) -> float:
+    """About how many tiles the simulation will walk."""
+    tile = np.prod(row.attrs.get("tile", TYPICAL_TILE_ELEMENTS))
+    tiles = float(sum(spec.size for spec in row.inputs) / tile)
+    return tiles * (math.sqrt(tiles) / 16 if row.op == "MatMul" else 1)
+
+
+def replay_all(
+    rows: Sequence[Measurement], socs: Mapping[str, Soc], workers: int
+) -> Iterator[Replayed | Skipped]:
+    """Outcomes as they come. The longest rows start first, so that the workers finish together."""
+    rows = sorted(rows, key=effort, reverse=True)
+    if min(workers, len(rows)) <= 1:
+        yield from (replay_one(row, socs[row.soc]) for row in rows)
+        return
+    # A progress bar has a thread, which makes a fork unsafe.
+    pool = ProcessPoolExecutor(min(workers, len(rows)), get_context("spawn"))
+    try:
+        for done in as_completed([pool.submit(replay_one, row, socs[row.soc]) for row in rows]):
+            yield done.result()
+    finally:
+        pool.shutdown(cancel_futures=True)
