@@ -38,7 +38,8 @@ class Measurement:
     @property
     def problem(self) -> str:
         attrs = (f"{name}={value}".replace(" ", "") for name, value in self.attrs.items())
-        return " ".join([*map(str, self.inputs), *attrs])
+        shapes, dtypes = zip(*(str(spec).split(":") for spec in self.inputs), strict=True)
+        return " ".join([*shapes, *dict.fromkeys(dtypes), *attrs])
 
 
 def _table(name: str) -> list[dict[str, str]]:

@@ -31,6 +31,10 @@ class Replayed:
     roofline_us: float | None
 
     @property
+    def id(self) -> str:
+        return self.measurement.id
+
+    @property
     def error(self) -> float:
         """A fraction of the measured time; negative if the simulation is the faster."""
         return self.simulated_us / self.measurement.measured_us - 1

@@ -1,0 +1,146 @@
+"""Fits chips' figures to the published timings. Usage: python -m benchmarks.fit [STAGE ...]
+
+A stage starts from the figures in configs/ and prints better ones, for you to copy there. It sees
+only rows that are marked as fitted. docs/timing-model.md describes the method.
+"""
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+import npusim
+from npusim.soc.loading import figures_of
+from npusim.validation.measurements import Measurement, Suite, published
+from npusim.validation.replaying import effort, program_of, time_us
+
+ROUNDS = 3
+PROBE = 0.05  # The step of a finite difference, as a log ratio.
+DAMPING = 0.5  # Keeps a figure near its start if the rows say little about it.
+TYPICAL_ERROR = 0.03  # Errors count by their square below this, and by their size above it.
+MAX_EFFORT = 40_000  # Longer rows are too slow to simulate dozens of times.
+
+
+class Stage(NamedTuple):
+    """Figures that `chips` share, which are kept in `file`."""
+
+    file: str
+    chips: tuple[str, ...]
+    uses: Callable[[Measurement], bool]
+    keys: tuple[str, ...]
+
+
+def is_study(row: Measurement) -> bool:
+    return row.suite is Suite.STUDIES
+
+
+def is_stock(row: Measurement) -> bool:
+    return row.suite is Suite.OPERATORS
+
+
+def is_short(row: Measurement) -> bool:
+    return is_stock(row) and row.measured_us < 20
+
+
+def is_matmul(row: Measurement) -> bool:
+    return is_stock(row) and row.op == "MatMul"
+
+
+MEMORY = (
+    "gm.tb_per_s",
+    "gm.latency_cycles",
+    "gm.copy_overhead_bytes",
+    "l2.tb_per_s",
+    "l2.usable_share",
+    "l2.write_back_weight",
+    "bursts.misaligned_extra_bytes",
+    "paths.GM_L1.bytes_per_cycle",
+    "paths.GM_L1.burst_cycles",
+)
+LAUNCH = ("launch.fixed_us", "launch.per_core_us")
+ALL_910B = ("Ascend910B1", "Ascend910B2", "Ascend910B4")
+STAGES = {
+    "910b-memory": Stage(
+        "families/ascend910b.toml",
+        ("Ascend910B1",),
+        is_study,
+        (*MEMORY, "bursts.short_factor", "bursts.same_address_cycles_per_core"),
+    ),
+    "950-memory": Stage(
+        "families/ascend950.toml",
+        ("Ascend950PR_9589",),
+        is_study,
+        (*MEMORY, "bursts.same_address_cycles"),
+    ),
+    "910b-launch": Stage("families/ascend910b.toml", ALL_910B, is_short, LAUNCH),
+    "910b-gap": Stage(
+        "families/ascend910b.toml", ALL_910B, is_matmul, ("paths.GM_L1.burst_gap_cycles",)
+    ),
+    "910b2": Stage("Ascend910B2.toml", ("Ascend910B2",), is_stock, ("gm.tb_per_s",)),
+    "910b4": Stage("Ascend910B4.toml", ("Ascend910B4",), is_stock, ("gm.tb_per_s",)),
+    "950-launch": Stage("families/ascend950.toml", ("Ascend950PR_957b",), is_short, LAUNCH[:1]),
+    "957b": Stage("Ascend950PR_957b.toml", ("Ascend950PR_957b",), is_stock, ("gm.tb_per_s",)),
+    "950dt": Stage(
+        "Ascend950DT_9581.toml", ("Ascend950DT_9581",), is_stock, ("gm.tb_per_s", LAUNCH[0])
+    ),
+}
+
+
+def errors(rows: Sequence[Measurement], figures: dict[str, float]) -> np.ndarray:
+    socs = {name: npusim.load_soc(name, figures) for name in {row.soc for row in rows}}
+    times = [time_us(program_of(row, socs[row.soc]), row.cache) for row in rows]
+    return np.array(times) / [row.measured_us for row in rows] - 1
+
+
+def loss(error: np.ndarray) -> float:
+    return float(np.hypot(error, TYPICAL_ERROR).mean())
+
+
+def moved(figures: dict[str, float], log_ratios: np.ndarray) -> dict[str, float]:
+    """To three digits, and whole where the figure is."""
+    values = {
+        key: type(value)(float(f"{value * ratio:.3g}"))
+        for (key, value), ratio in zip(figures.items(), np.exp(log_ratios), strict=True)
+    }
+    return {
+        key: min(value, 1.0) if key.endswith("share") else value for key, value in values.items()
+    }
+
+
+def best_step(error: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+    """Minimises the loss of the linearised errors, by reweighted least squares."""
+    step = np.zeros(slopes.shape[1])
+    for _ in range(50):
+        weighted = slopes.T / np.hypot(error + slopes @ step, TYPICAL_ERROR)
+        step = np.linalg.solve(weighted @ slopes + DAMPING * np.eye(len(step)), -weighted @ error)
+    return step
+
+
+def fit(name: str, stage: Stage) -> None:
+    rows = [row for row in published() if row.fitted and row.soc in stage.chips and stage.uses(row)]
+    rows = [row for row in rows if effort(row) <= MAX_EFFORT]
+    known = figures_of(npusim.load_soc(stage.chips[0]))
+    start = figures = {key: known[key].value for key in stage.keys}
+    before = error = errors(rows, figures)
+    for _ in range(ROUNDS):
+        probes = [errors(rows, moved(figures, each)) for each in PROBE * np.eye(len(figures))]
+        trial = moved(figures, best_step(error, (np.array(probes) - error).T / PROBE))
+        trial_error = errors(rows, trial)
+        if loss(trial_error) >= loss(error):
+            break
+        figures, error = trial, trial_error
+    print(f"{name}: configs/{stage.file}, {len(rows)} rows")
+    for label, each in (("before", abs(before)), ("after", abs(error))):
+        print(
+            f"  {label}: median {np.median(each):.1%}, mean {each.mean():.1%}, worst {each.max():.1%}"
+        )
+    for key, value in figures.items():
+        print(f"  {key} = {value}  # was {start[key]}", flush=True)
+
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - STAGES.keys():
+        sys.exit(f"unknown stage {', '.join(unknown)}; choose from {', '.join(STAGES)}")
+    for stage_name in sys.argv[1:] or STAGES:
+        fit(stage_name, STAGES[stage_name])
