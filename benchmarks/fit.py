@@ -19,7 +19,7 @@ ROUNDS = 3
 PROBE = 0.05  # The step of a finite difference, as a log ratio.
 DAMPING = 0.5  # Keeps a figure near its start if the rows say little about it.
 TYPICAL_ERROR = 0.03  # Errors count by their square below this, and by their size above it.
-MAX_EFFORT = 40_000  # Longer rows are too slow to simulate dozens of times.
+MAX_EFFORT = 60_000  # Longer rows are too slow to simulate dozens of times.
 
 
 class Stage(NamedTuple):
@@ -132,9 +132,7 @@ def fit(name: str, stage: Stage) -> None:
         figures, error = trial, trial_error
     print(f"{name}: configs/{stage.file}, {len(rows)} rows")
     for label, each in (("before", abs(before)), ("after", abs(error))):
-        print(
-            f"  {label}: median {np.median(each):.1%}, mean {each.mean():.1%}, worst {each.max():.1%}"
-        )
+        print(f"  {label}: median error {np.median(each):.1%}, worst {each.max():.1%}")
     for key, value in figures.items():
         print(f"  {key} = {value}  # was {start[key]}", flush=True)
 

@@ -108,14 +108,22 @@ def vector_instruction(
     )
 
 
+def _conflicted_cycles(step: Instruction) -> int:
+    return step.cycles - step.startup_cycles if step.conflict_cycles else 0
+
+
 def fuse(registers: Registers, chain: Sequence[Instruction]) -> list[Instruction]:
     """A chain as one function: one start-up, one load per input and one store per result.
 
     The function's time is shared out among its calls, so that each keeps its line in the trace.
+    A call whose sources all come from UB still meets its bank conflicts, which others may hide.
     """
     loads: dict[object, int] = {}
     stores: dict[object, int] = {}
+    from_ub = []
     for step in chain:
+        if all((use.address, use.footprint) not in stores for use in step.accesses[1:]):
+            from_ub.append(step)
         for use in reversed(step.accesses):
             place = use.address, use.footprint
             registers_moved = math.ceil(
@@ -131,6 +139,8 @@ def fuse(registers: Registers, chain: Sequence[Instruction]) -> list[Instruction
         _port_cycles(registers, sum(loads.values()), sum(stores.values())),
     )
     startup_cycles = max(step.startup_cycles // step.count for step in chain)
+    clashing = max(from_ub, key=_conflicted_cycles)
+    unhidden_cycles = max(0, _conflicted_cycles(clashing) - math.ceil(body_cycles))
     fused: list[Instruction] = []
     slots_so_far, cycles_so_far = 0.0, 0
     for step in chain:
@@ -138,14 +148,17 @@ def fuse(registers: Registers, chain: Sequence[Instruction]) -> list[Instruction
         cycles = math.ceil(body_cycles * slots_so_far / (slot_cycles or 1) - 1e-9) - cycles_so_far
         cycles_so_far += cycles
         startup = 0 if fused else startup_cycles
+        conflict_cycles = 0
+        if step is clashing:
+            conflict_cycles, unhidden_cycles = unhidden_cycles, 0
         fused.append(
             replace(
                 step,
                 detail=f"{step.detail} fused",
                 issue_cycles=0 if fused else step.issue_cycles // step.count,
-                cycles=startup + cycles,
+                cycles=startup + cycles + conflict_cycles,
                 startup_cycles=startup,
-                conflict_cycles=0,
+                conflict_cycles=conflict_cycles,
             )
         )
     return fused
