@@ -79,6 +79,7 @@ class Core(VectorCalls):
         *,
         memory: str = "UB",
         pipes: str | None = None,
+        at: int | None = None,
     ) -> Queue:
         """`buffers` slots of a shape, passed between two pipes, as in `pipes="MTE2_MTE3"`.
 
@@ -93,7 +94,8 @@ class Core(VectorCalls):
             fix = 'use in_queue or out_queue, or pass pipes="MTE2_MTE3"'
             raise fault(Kind.QUEUE, "a queue in UB needs its two pipes", fix, buffer=name)
         nbytes, slots = padded(dims, element, place)[1], _count("buffers", buffers, 1)
-        storage = self._allocator.allocate(str(name), place, nbytes, element, slots)
+        at = None if at is None else _count("at", at, 0)
+        storage = self._allocator.allocate(str(name), place, nbytes, element, slots, at)
         self._queues.append(Queue(self._stream, self._flags, storage, dims, element, (src, dst)))
         return self._queues[-1]
 
