@@ -102,6 +102,7 @@ def _chip(soc: Soc) -> header.Chip:
         capacity_bytes={name: memory.bytes for name, memory in soc.memories.items()},
         gm_bytes_per_cycle=soc.bytes_per_cycle(soc.gm.tb_per_s),
         l2_bytes_per_cycle=soc.bytes_per_cycle(soc.l2.tb_per_s) if soc.l2 else None,
+        l2_bytes=soc.l2.bytes if soc.l2 else 0,
         path_bytes_per_cycle={name: path.bytes_per_cycle for name, path in soc.paths.items()},
         burst_align_bytes=soc.bursts.align_bytes,
         launch_cycles_per_core=soc.launch.per_core_us * soc.clock_mhz,

@@ -26,6 +26,7 @@ class Chip(Struct, frozen=True):
     capacity_bytes: dict[Memory, Whole]
     gm_bytes_per_cycle: Positive
     l2_bytes_per_cycle: Positive | None
+    l2_bytes: Whole
     path_bytes_per_cycle: dict[str, Positive]
     burst_align_bytes: Whole
     launch_cycles_per_core: float

@@ -1,19 +1,15 @@
 """The record of one run."""
 
 import os
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
-
-import numpy as np
 
 from npusim.base.dtypes import Array
 from npusim.base.findings import Finding
-from npusim.isa.instruction import PIPES, Role
 from npusim.trace import storage
 from npusim.trace.columns import Columns
-from npusim.trace.header import Header, Operation
+from npusim.trace.header import Header
+from npusim.trace.study import Study
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,16 +47,6 @@ class Trace:
         """Raises InputError if the file is missing, damaged, too large or of a newer format."""
         return cls(*storage.read(path))
 
-    def _per_row(self, value: Callable[[Operation], Any], dtype: type = np.int64) -> Array:
-        """A property of each row's operation."""
-        table: Array = np.array([value(each) for each in self.header.operations], dtype)
-        return table.take(self.columns.operation)
-
     @cached_property
-    def _lane(self) -> Array:
-        """Each row's pipe, as its index in PIPES."""
-        return self._per_row(lambda each: PIPES.index(each.pipe), np.int8)
-
-    @cached_property
-    def _is_work(self) -> Array:
-        return self._per_row(lambda each: each.role is Role.WORK, np.bool_)
+    def _study(self) -> Study:
+        return Study(self.header, self.columns, self.leases)

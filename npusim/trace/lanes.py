@@ -1,0 +1,185 @@
+"""What each pipe of each physical core was doing at every cycle."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from npusim.base.dtypes import Array
+from npusim.isa.instruction import PIPES, S_LANE, Role
+from npusim.trace.index import Cause, Index, total_by
+
+BUSY = (
+    Cause.COMPUTE,
+    Cause.START_UP,
+    Cause.CONFLICT,
+    Cause.TRANSFER,
+    Cause.OVERHEAD,
+    Cause.CONTENTION,
+    Cause.LATENCY,
+)
+IDLE = tuple(cause for cause in Cause if cause not in BUSY)
+
+
+class Spans:
+    """Intervals on many cores, apart on each, over which an amount accrues: by default, time.
+
+    The cores' times lie end to end on one axis, so a window of any length costs one search.
+    """
+
+    def __init__(
+        self, index: Index, seat: Array, start: Array, stop: Array, amount: Array | None = None
+    ) -> None:
+        self._period = index.header.cycles + 1.0
+        kept = np.flatnonzero(stop > start)
+        kept = kept[np.argsort(seat[kept], kind="stable")]
+        length = stop[kept] - start[kept]
+        amount = length if amount is None else amount[kept]
+        # A first, empty interval gives every search something to find.
+        self._start = np.r_[-1.0, seat[kept] * self._period + start[kept]]
+        self._length = np.r_[1.0, length]
+        self._amount = np.r_[0.0, amount]
+        self._before = self._amount.cumsum() - self._amount
+
+    def until(self, seat: Array, cycle: Array) -> Array:
+        """The amount before these points of the axis."""
+        point = seat * self._period + np.clip(cycle, 0, self._period - 1)
+        at = np.searchsorted(self._start, point, "right") - 1
+        passed = np.minimum(point - self._start[at], self._length[at])
+        accrued: Array = self._before[at] + passed * (self._amount[at] / self._length[at])
+        return accrued
+
+    def between(self, seats: Sequence[int], edges: Array) -> Array:
+        """By core and by interval between the edges."""
+        return np.diff(self.until(np.array(seats, np.int64)[:, None], edges))
+
+
+class Lane:
+    """One pipe of all cores. A copy first waits its turn at shared memory, and then transfers."""
+
+    def __init__(self, index: Index, number: int) -> None:
+        self._index, self._number = index, number
+        self._rows = index.lane_rows[number]
+        self.work_rows = self._rows[index.is_work[self._rows]]
+
+    @cached_property
+    def work(self) -> Spans:
+        """On S, issuing is work too."""
+        index, columns, rows = self._index, self._index.columns, self.work_rows
+        if self._number != S_LANE:
+            return Spans(index, index.seat[rows], self.begins(rows), columns.release[rows])
+        issuing = index.per_row(lambda each: each.issue_cycles)
+        start = np.r_[0, index.scalar_done[:-1]][: len(issuing)]
+        for core in index.header.cores:
+            start[core.first_row : core.stop_row][:1] = core.start_cycle
+        issuing[rows] += index.cycles[columns.operation[rows]]
+        return Spans(index, index.seat, start, start + issuing)
+
+    def begins(self, rows: Array) -> Array:
+        """When these rows of work are past their contention."""
+        columns = self._index.columns
+        cycle: Array = columns.release[rows] - self._index.cycles[columns.operation[rows]]
+        return cycle
+
+    @cached_property
+    def contention(self) -> Spans:
+        index, rows = self._index, self.work_rows
+        return Spans(index, index.seat[rows], index.columns.start[rows], self.begins(rows))
+
+    @cached_property
+    def latency(self) -> Spans:
+        """Where later work does not hide it."""
+        columns, rows = self._index.columns, self.work_rows
+        seat, stop = self._index.seat[rows], columns.end[rows]
+        hidden = np.minimum(stop[:-1], columns.start[rows[1:]])
+        stop[:-1] = np.where(seat[1:] == seat[:-1], hidden, stop[:-1])
+        return Spans(self._index, seat, columns.release[rows], stop)
+
+    @cached_property
+    def _done(self) -> Array:
+        """For each row, when the pipe's earlier work is complete, or else the launch."""
+        index, rows = self._index, self._rows
+        last = np.maximum.accumulate(np.where(index.is_work[rows], np.arange(len(rows)), -1))
+        last = np.r_[-1, last][:-1]
+        found = (last >= 0) & (index.seat[rows[last]] == index.seat[rows])
+        return np.where(found, index.columns.end[rows[last]], index.header.launch_cycles)
+
+    def _stalls(self, *roles: Role) -> tuple[Array, Array, Array]:
+        index, columns = self._index, self._index.columns
+        chosen = index.table(lambda each: each.role in roles, np.bool_)
+        chosen = chosen[columns.operation[self._rows]]
+        rows = self._rows[chosen]
+        start = np.maximum(columns.start[rows], self._done[chosen])
+        return index.seat[rows], start, columns.release[rows]
+
+    @cached_property
+    def flag(self) -> Spans:
+        return Spans(self._index, *self._stalls(Role.WAIT))
+
+    @cached_property
+    def barrier(self) -> Spans:
+        """The end of a block is a barrier too, if another block is to follow it."""
+        index = self._index
+        stalls = self._stalls(Role.BARRIER, Role.DRAIN, Role.CROSS_WAIT)
+        if self._number != S_LANE:
+            return Spans(index, *stalls)
+        ends = [
+            (seat, index.scalar_done[core.stop_row - 1], core.end_cycle)
+            for core, seat in zip(index.header.cores, index.block_seat.tolist(), strict=True)
+            if core.first_row < core.stop_row and core.end_cycle < index.seats[seat].end_cycle
+        ]
+        table = np.hstack([np.array(stalls), np.array(ends, np.int64).reshape(-1, 3).T])
+        return Spans(index, *table[:, np.argsort(table[1], kind="stable")])
+
+    def busy(self, seats: Sequence[int], edges: Array) -> Array:
+        """A copy's latency counts, as it does in the vendor's profiler."""
+        work, *rest = (s.between(seats, edges) for s in (self.work, self.contention, self.latency))
+        total: Array = work + sum(rest)
+        return total
+
+    def account(self, scalar: "Lane") -> dict[Cause, Array]:
+        """Every cycle of the run, by cause and physical core."""
+        index, header, columns = self._index, self._index.header, self._index.columns
+        seats, whole = range(len(index.seats)), np.array([0, header.cycles])
+
+        def total(spans: Spans) -> Array:
+            return spans.between(seats, whole)[:, 0].round().astype(np.int64)
+
+        seat = index.seat[self.work_rows]
+        held = index.held_cycles(self.work_rows)
+        cycles = {cause: total_by(seat, part, len(seats)) for cause, part in held.items()}
+        cycles[Cause.LATENCY] = total(self.latency)
+        cycles[Cause.FLAG], cycles[Cause.BARRIER] = total(self.flag), total(self.barrier)
+        last = np.full(len(seats), header.launch_cycles)
+        if self._number == S_LANE:
+            cycles[Cause.COMPUTE] = total(self.work)
+            np.maximum.at(last, index.seat, index.scalar_done)
+        else:
+            # A pipe with nothing issued to it waits for whatever the scalar unit waits for.
+            rows, before = self._rows, index.previous[self._rows]
+            free = np.maximum(self._done, np.where(before < 0, 0, columns.release[before]))
+            starved = columns.start[rows] > free
+            seat, start, stop = (
+                index.seat[rows[starved]],
+                free[starved],
+                columns.start[rows[starved]],
+            )
+            for cause, spans in ((Cause.FLAG, scalar.flag), (Cause.BARRIER, scalar.barrier)):
+                stalled = spans.until(seat, stop) - spans.until(seat, start)
+                cycles[cause] += total_by(seat, stalled.round(), len(seats))
+            reached = np.where(index.is_work[rows], columns.end[rows], columns.release[rows])
+            np.maximum.at(last, index.seat[rows], reached)
+        cycles[Cause.LAUNCH] = np.full(len(seats), header.launch_cycles)
+        cycles[Cause.FINISHED] = header.cycles - last
+        cycles[Cause.ISSUE] = header.cycles - np.sum(list(cycles.values()), axis=0)
+        return {cause: cycles[cause] for cause in Cause}
+
+
+def used_lanes(index: Index) -> list[list[int]]:
+    """For each physical core, S and the pipes that work on any core of its kind."""
+    used = {kind: {S_LANE} for kind in index.kinds}
+    keys = index.seat[index.is_work] * len(PIPES) + index.lane[index.is_work]
+    for key in np.flatnonzero(np.bincount(keys)).tolist():
+        seat, lane = divmod(key, len(PIPES))
+        used[index.seats[seat].kind].add(lane)
+    return [sorted(used[seat.kind]) for seat in index.seats]

@@ -1,0 +1,73 @@
+"""The analyses of one trace, each made when it is first needed."""
+
+from functools import cached_property
+
+import numpy as np
+
+from npusim.base.dtypes import Array
+from npusim.isa.instruction import PIPES, S_LANE
+from npusim.soc import Memory
+from npusim.trace import limits
+from npusim.trace.critical import Path, critical_path
+from npusim.trace.index import Cause, Index
+from npusim.trace.lanes import Lane, used_lanes
+
+
+class Study(Index):
+    @cached_property
+    def lanes(self) -> list[Lane]:
+        return [Lane(self, number) for number in range(len(PIPES))]
+
+    @cached_property
+    def used_lanes(self) -> list[list[int]]:
+        return used_lanes(self)
+
+    @cached_property
+    def busy_cycles(self) -> Array:
+        """By physical core and lane."""
+        seats, whole = range(len(self.seats)), np.array([0, self.header.cycles])
+        return np.hstack([lane.busy(seats, whole) for lane in self.lanes]).round().astype(np.int64)
+
+    @cached_property
+    def accounts(self) -> list[dict[Cause, Array]]:
+        """Every cycle of the run, by lane, cause and physical core."""
+        return [lane.account(self.lanes[S_LANE]) for lane in self.lanes]
+
+    @cached_property
+    def path(self) -> Path:
+        return critical_path(self)
+
+    @cached_property
+    def path_cycles(self) -> dict[Cause, Array]:
+        return self.path.cycles(self)
+
+    @cached_property
+    def limits(self) -> dict[str, int]:
+        return limits.limits(self)
+
+    @cached_property
+    def bottleneck(self) -> str:
+        return limits.bottleneck(self, self.path, self.limits)
+
+    @property
+    def last_seat(self) -> int:
+        """The physical core that finishes last."""
+        return max(range(len(self.seats)), key=lambda at: self.seats[at].end_cycle, default=0)
+
+    @cached_property
+    def path_bytes(self) -> dict[str, int]:
+        """What each path between two memories carried."""
+        operations, carried = self.header.operations, dict[str, int]()
+        uses = np.bincount(self.columns.operation, minlength=len(operations))
+        for operation, count in zip(operations, uses.tolist(), strict=True):
+            if count and (transfer := operation.transfer):
+                carried[transfer.path] = carried.get(transfer.path, 0) + count * transfer.nbytes
+        return carried
+
+    @cached_property
+    def peak_bytes(self) -> dict[Memory, int]:
+        """The highest address taken in each of a core's memories."""
+        tops = dict.fromkeys(Memory, 0)
+        for buffer in self.header.buffers:
+            tops[buffer.memory] = max(tops[buffer.memory], buffer.address + buffer.nbytes)
+        return {memory: top for memory, top in tops.items() if top and memory is not Memory.GM}

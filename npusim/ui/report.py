@@ -1,0 +1,129 @@
+"""The one-screen report of a run."""
+
+from collections.abc import Iterator, Mapping
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from npusim.base.text import byte_size, counted
+from npusim.soc import CoreKind
+from npusim.trace import Trace
+from npusim.trace.study import Study
+from npusim.trace.summary import summarise
+from npusim.ui import timeline
+from npusim.ui.drawing import Page, Window, axis, field, heading, name, percent, prose
+from npusim.ui.terminal import plain
+
+MOST_TENSORS = 6
+
+
+def run_report(trace: Trace, verdict: Text | None = None) -> RenderableType:
+    return Page(lambda width: _report(trace, verdict, width))
+
+
+def title(study: Study) -> Text:
+    header = study.header
+    time_us = header.cycles / header.chip.clock_mhz
+    return prose(
+        Text(f"{name(header.name)} on {name(header.chip.name)}", "bold"),
+        "  ",
+        Text(f"{header.cycles:,} cycles, {time_us:,.2f} us", "bold cyan"),
+        f"  {_cores(study)}",
+    )
+
+
+def _cores(study: Study) -> str:
+    parts = [counted(len(study.seats_of(kind)), f"{kind} core") for kind in study.kinds]
+    blocks = len(study.header.cores)
+    return ", ".join(parts + [counted(blocks, "block")] * (blocks > len(study.seats)))
+
+
+def caveat(study: Study) -> Iterator[Text]:
+    if study.header.chip.caveat:
+        yield prose(Text(name(study.header.chip.caveat), "yellow"))
+
+
+def settings(values: Mapping[str, object]) -> str:
+    return " ".join(name(f"{key}={value}") for key, value in values.items())
+
+
+def bandwidth(study: Study, bytes_per_cycle: float) -> str:
+    gb_per_s = bytes_per_cycle * study.header.chip.clock_mhz / 1000
+    return f"{gb_per_s:,.0f} GB/s" if gb_per_s >= 100 else f"{gb_per_s:.3g} GB/s"
+
+
+def path_name(path: str) -> str:
+    return name(path).replace("_", "→")
+
+
+def bottleneck(study: Study) -> Text:
+    limit, cycles = next(iter(study.limits.items()), ("", 0))
+    share = percent(cycles, study.header.cycles)
+    note = f"; the {limit} limit is {cycles:,} cycles ({share})" if cycles else ""
+    return field("Bottleneck", Text(study.bottleneck, "bold red"), note)
+
+
+def problem(study: Study) -> Iterator[Text]:
+    header = study.header
+    tensors = [name(f"{key} {spec}") for key, spec in header.tensors.items()]
+    if len(tensors) > MOST_TENSORS:
+        tensors[MOST_TENSORS - 1 :] = [f"and {len(tensors) - MOST_TENSORS + 1} more"]
+    if tensors:
+        yield field("Tensors", ", ".join(tensors))
+    if header.tiling:
+        yield field("Tiling", settings(header.tiling))
+
+
+def memory_use(study: Study) -> Iterator[Text]:
+    header = study.header
+    for at, (path, nbytes) in enumerate(study.path_bytes.items()):
+        rate = bandwidth(study, nbytes / max(header.cycles, 1))
+        yield field("" if at else "Moved", f"{path_name(path):<7}{byte_size(nbytes):>11}{rate:>13}")
+    capacity = header.chip.capacity_bytes
+    peaks = [
+        f"{memory} {byte_size(nbytes)} ({percent(nbytes, capacity[memory])})"
+        for memory, nbytes in study.peak_bytes.items()
+    ]
+    if peaks:
+        yield field("Buffers", ", ".join(peaks))
+
+
+def findings(study: Study) -> Iterator[Text]:
+    for finding in study.header.findings:
+        first, *rest = plain(finding).plain.expandtabs().split("\n")
+        yield Text()
+        yield prose(Text(first, "bold red"))
+        yield from (prose(line, indent=2) for line in rest)
+
+
+def _report(trace: Trace, verdict: Text | None, width: int) -> Iterator[Text]:
+    study, summary = trace._study, summarise(trace)
+    yield title(study)
+    if verdict:
+        yield prose(verdict)
+    yield from caveat(study)
+    yield Text()
+    yield from problem(study)
+    yield bottleneck(study)
+    for at, kind in enumerate(study.kinds):
+        shares = [f"{p} {percent(s, 1)}" for (k, p), s in summary.busy_share.items() if k is kind]
+        prefix = f"{kind}: " * (len(study.kinds) > 1)
+        yield field("" if at else "Busy", prefix + (", ".join(shares) or "nothing"))
+    yield from memory_use(study)
+    if study.seats:
+        window, cells = Window(0, trace.cycles), width - timeline.MARGIN - timeline.SHARE_WIDTH
+        yield Text()
+        yield heading("Timeline", "of the core that finishes last")
+        yield from timeline.compact_lanes(study, last_seats(study), window, width)
+        yield from axis(window, timeline.MARGIN, cells)
+        yield timeline.LEGEND
+    yield from findings(study)
+
+
+def last_seats(study: Study) -> list[int]:
+    """The last core to finish, of each kind."""
+
+    def last(kind: CoreKind) -> int:
+        return max(study.seats_of(kind), key=lambda at: study.seats[at].end_cycle)
+
+    return list(map(last, study.kinds))
