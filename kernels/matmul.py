@@ -11,7 +11,7 @@ import npusim
 from npusim import Chooser, Core, InputError, Job, Launch, Tensor, TensorSpec
 
 from .matmul_tiling import FRACTAL, Product, choose_tiles
-from .tiling import BLOCK_BYTES, ceil_div
+from .tiling import BLOCK_BYTES, ceil_div, slices
 
 ZEROS_TILE = 4096
 
@@ -97,10 +97,6 @@ def accumulators(core: Core, m: int, n: int, dtype: str, buffers: int) -> npusim
     tile_bytes = ceil_div(m, FRACTAL) * ceil_div(n, FRACTAL) * FRACTAL**2 * accumulator.itemsize
     slots = 2 if buffers > 1 and 2 * tile_bytes <= core.soc.capacity_bytes("L0C") else 1
     return core.queue("sums", (m, n), accumulator, slots, memory="L0C")
-
-
-def slices(total: int, size: int) -> list[slice]:
-    return [slice(start, start + size) for start in range(0, total, size)]
 
 
 def tiles_in_bands(

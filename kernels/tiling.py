@@ -21,6 +21,11 @@ def round_down(a: int, multiple: int) -> int:
     return max(a // multiple, 1) * multiple
 
 
+def slices(total: int, size: int) -> list[slice]:
+    """Pieces of `range(total)`. Indexing cuts the last one short."""
+    return [slice(start, start + size) for start in range(0, total, size)]
+
+
 def ladder(least: int, most: int, multiple: int = 1) -> list[int]:
     """Sizes from `least` to `most`, two to each doubling, and `most` itself."""
     sizes = [base << power for power in range(most.bit_length()) for base in (2, 3)]
