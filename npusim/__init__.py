@@ -15,6 +15,7 @@ from npusim.ops.job import Chooser, Job
 from npusim.ops.launching import launch
 from npusim.ops.running import run
 from npusim.ops.simulation import Launch, Run
+from npusim.search.exploring import explore
 from npusim.soc import Soc, load_soc
 from npusim.trace import Trace
 
@@ -36,6 +37,7 @@ __all__ = [
     "TensorSpec",
     "Trace",
     "Workspace",
+    "explore",
     "kernel",
     "launch",
     "load_soc",

@@ -24,10 +24,10 @@ def read_problem(
 def chosen_socs(
     op: Operator, names: Iterable[str] | None, settings: Iterable[str] | None
 ) -> list[Soc]:
-    return load_socs(soc_names(names) or [_default_soc(op)], settings)
+    return load_socs(soc_names(names) or [default_soc(op)], settings)
 
 
-def _default_soc(op: Operator) -> str:
+def default_soc(op: Operator) -> str:
     """Every family's name is a chip's name too."""
     if registered_signatures(op, load_soc(DEFAULT_SOC)):
         return DEFAULT_SOC

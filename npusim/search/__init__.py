@@ -1,0 +1,1 @@
+"""The search for an operator's best tiling. `docs/exploring.md` describes it."""

@@ -1,0 +1,102 @@
+"""Searches as JSON and as CSV."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+
+from npusim.base.errors import NpuSimError
+from npusim.ops.running import has_values
+from npusim.search.analysis import RESOURCES, influences, trade_off
+from npusim.search.records import Exploration, Outcome, Trial, setting_text
+from npusim.soc import Soc
+from npusim.timing.accuracy import PUBLISHED_ERROR
+
+
+class Point(NamedTuple):
+    """One problem of a sweep, and what was found. `command` repeats the winner."""
+
+    op: str
+    soc: Soc
+    overrides: dict[str, str]
+    inputs: dict[str, str]
+    attrs: dict[str, Any]
+    found: Exploration | NpuSimError
+    command: str | None
+
+
+def _trial(found: Exploration, trial: Trial) -> dict[str, Any]:
+    return {**msgspec.structs.asdict(trial), "gain": found.gain(trial), "tie": found.is_tie(trial)}
+
+
+def as_record(point: Point) -> dict[str, Any]:
+    found = point.found
+    problem = {
+        "op": point.op,
+        "soc": point.soc.name,
+        "caveat": point.soc.caveat or None,
+        "overrides": point.overrides,
+        "inputs": point.inputs,
+        "attrs": point.attrs,
+    }
+    if isinstance(found, NpuSimError):
+        return {**problem, "error": str(found), "best": None}
+    return {
+        **problem,
+        "error": None,
+        "best": _trial(found, found.best),
+        "default": found.default and _trial(found, found.default),
+        "verdict": "correct" if has_values(found._job) else "not compared",
+        "command": point.command,
+        "published_error": PUBLISHED_ERROR,
+        "legal": found.legal,
+        "ruled_out": found.ruled_out,
+        "resumed": found._resumed,
+        "influence": {each.parameter: each.slowdown for each in influences(found.trials)},
+        "trade_offs": {
+            resource: list(map(found.trials.index, trade_off(found.trials, resource)))
+            for resource in RESOURCES
+        },
+        "trials": [_trial(found, trial) for trial in found.trials],
+        **{
+            name: [{"tiling": each.tiling, "reason": each.reason} for each in failures]
+            for name, failures in (("failures", found.failures), ("rejected", found.rejected))
+        },
+    }
+
+
+def _rows(point: Point) -> Iterator[dict[str, object]]:
+    found = point.found
+    problem: dict[str, object] = {"op": point.op, "soc": point.soc.name}
+    for name in ("overrides", "inputs", "attrs"):
+        problem[name] = " ".join(f"{key}={value}" for key, value in getattr(point, name).items())
+    problem["caveat"] = point.soc.caveat
+    if isinstance(found, NpuSimError):
+        yield {**problem, "failure": str(found)}
+        return
+    outcomes: list[Outcome] = [*found.trials, *found.rejected, *found.failures]
+    for rank, outcome in enumerate(outcomes, 1):
+        tiling = {
+            f"tiling.{name}": setting_text(value) if isinstance(value, bool) else value
+            for name, value in outcome.tiling.items()
+        }
+        if isinstance(outcome, Trial):
+            figures = _trial(found, outcome)
+            figures |= {"buffer_bytes": outcome.total_buffer_bytes, "rank": rank}
+            yield {**problem, **figures, **tiling, "tie": setting_text(figures["tie"])}
+        else:
+            yield {**problem, **tiling, "failure": outcome.reason}
+
+
+_COLUMNS = (
+    *("op", "soc", "overrides", "inputs", "attrs", "rank", "cycles", "time_us", "gain", "tie"),
+    *("cores", "buffer_bytes", "bottleneck", "limit_cycles", "failure", "caveat"),
+)
+
+
+def as_table(points: Sequence[Point]) -> list[Sequence[object]]:
+    """A heading, then a row for each tiling that was tried."""
+    rows = [row for point in points for row in _rows(point)]
+    names = dict.fromkeys(name for row in rows for name in row if name.startswith("tiling."))
+    heading = [*_COLUMNS, *names]
+    return [heading, *([row.get(name) for name in heading] for row in rows)]

@@ -1,0 +1,167 @@
+"""Lists an operator's tilings, and rules out those that cannot fit."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from npusim.base import limits
+from npusim.base.errors import InputError, KernelError, suggest
+from npusim.base.findings import Finding, Kind
+from npusim.lang.execute import rehearse
+from npusim.lang.recorder import Recorder
+from npusim.ops.definition import Operator
+from npusim.ops.job import Chooser, Job, Value
+from npusim.ops.running import plan_job
+from npusim.ops.simulation import block_count
+from npusim.search.records import Tiling, key_of, setting_text
+from npusim.soc import Memory
+
+_NUMBER = re.compile(r"\b\d+(,\d{3})*\b")
+_FULL_MEMORY = re.compile(r"does not fit in \w+")
+
+
+@dataclass(frozen=True)
+class Space:
+    """The legal tilings, the one nearest to the default first, and the buffer bytes of each."""
+
+    tilings: list[Tiling]
+    buffer_bytes: list[int]
+    ruled_out: dict[str, int]
+    default: Tiling | None
+
+
+class _Branch(Chooser):
+    """One way through an operator's `tiling`: the options that `picks` number, then defaults."""
+
+    def __init__(self, picks: Sequence[int], listed: Mapping[str, Sequence[object]]) -> None:
+        self._values: dict[str, object] = {}
+        super().__init__(self._values)
+        self._picks, self._listed = picks, listed
+        self.widths: list[int] = []
+        self.error: Exception | None = None
+
+    def __call__(self, name: str, default: Value, options: Iterable[Value] = ()) -> Value:
+        offered: tuple[Any, ...] = tuple(dict.fromkeys((default, *options)))
+        if name not in self._values:
+            values: Sequence[object] = offered
+            if name in self._listed:
+                usual = setting_text(default)
+                values = sorted(self._listed[name], key=lambda each: str(each).lower() != usual)
+            depth = len(self.widths)
+            self._values[name] = values[self._picks[depth] if depth < len(self._picks) else 0]
+            self.widths.append(len(values))
+        return super().__call__(name, default, offered)
+
+
+def _branches(op: Operator, job: Job, listed: Mapping[str, Sequence[object]]) -> Iterator[_Branch]:
+    """Depth first, as an odometer counts."""
+    picks: list[int] = []
+    for _ in range(limits.TILINGS.value):
+        branch = _Branch(picks, listed)
+        try:
+            op._definition.tiling(job, branch)
+        except Exception as error:
+            branch.error = error.with_traceback(None)
+        yield branch
+        picks = picks + [0] * (len(branch.widths) - len(picks))
+        while picks and picks[-1] + 1 >= branch.widths[len(picks) - 1]:
+            picks.pop()
+        if not picks:
+            return
+        picks[-1] += 1
+    raise InputError(
+        f"{op.name} has too many tilings here ({limits.TILINGS.advice}); pin some parameters"
+    )
+
+
+def _as_lists(tiling: Mapping[str, Any] | None) -> dict[str, list[object]]:
+    if not isinstance(tiling or {}, Mapping):
+        raise InputError(f"tiling must be a mapping by name, not a {type(tiling).__name__}")
+    listed = {
+        name: list(value) if np.iterable(value) and not isinstance(value, str) else [value]
+        for name, value in (tiling or {}).items()
+    }
+    for name, values in listed.items():
+        if not values:
+            raise InputError(f"tiling {name} lists no values")
+    return listed
+
+
+def _check_listed(op: Operator, names: Iterable[str], branches: Sequence[_Branch]) -> None:
+    """A name or a value that no branch takes is a slip, not a tiling to rule out."""
+    for name in names:
+        asking = [each for each in branches if name in each._values]
+        if not asking and not all(each.error for each in branches):
+            known = dict.fromkeys(other for each in branches for other in each._values)
+            raise InputError(
+                f"{op.name} has no tiling parameter {name!r} here; {suggest(name, known)}"
+            )
+        taken = {repr(each._values[name]) for each in asking if name in each._chosen}
+        for each in asking:
+            if each.error and repr(each._values[name]) not in taken:
+                raise each.error
+
+
+def _buffer_bytes(op: Operator, job: Job, tiling: Tiling) -> int:
+    """Raises InputError if the tiling cannot fit. Other faults are left for its trial to report."""
+    try:
+        plan, tensors = plan_job(op, job, tiling)
+        recorder = Recorder(job.soc, plan.claim_reserve, tracks_undefined=False)
+        rehearse(plan.kernel, tensors, plan.params, recorder, block_count(plan, job.soc))
+    except InputError:
+        raise
+    except Exception as error:
+        if isinstance(error, KernelError) and (reason := _shortage(error.findings[0])):
+            raise InputError(reason) from None
+        return 0
+    return sum(each.nbytes for each in recorder.buffers if each.memory is not Memory.GM)
+
+
+def _shortage(finding: Finding) -> str | None:
+    if finding.kind is Kind.OVERFLOW and (match := _FULL_MEMORY.search(finding.message)):
+        return match[0]
+    if finding.kind is Kind.QUEUE and "event ids" in finding.message:
+        return "has more queue slots than the chip has flags"
+    return None
+
+
+def _grouped(reasons: Iterable[str]) -> dict[str, int]:
+    """Reasons that differ only in their numbers count as one, with N for each number."""
+    groups: dict[str, list[str]] = {}
+    for reason in reasons:
+        groups.setdefault(_NUMBER.sub("N", reason), []).append(reason)
+    counts = {each[0] if len({*each}) == 1 else form: len(each) for form, each in groups.items()}
+    return dict(Counter(counts).most_common())
+
+
+def _tiling_of(branch: _Branch) -> Tiling:
+    return {
+        name: value.item() if isinstance(value, np.generic) else value
+        for name, value in branch._chosen.items()
+    }
+
+
+def list_space(op: Operator, job: Job, tiling: Mapping[str, Any] | None = None) -> Space:
+    """`tiling` gives a value, or several, in place of a parameter's own options."""
+    listed = _as_lists(tiling)
+    if not any(spec.size for spec in job.outputs):  # Nothing is launched, so nothing is tiled.
+        return Space([{}], [0], {}, {})
+    branches = list(_branches(op, job, listed))
+    _check_listed(op, listed, branches)
+    tilings, sizes, reasons = [], [], []
+    for branch in {key_of(each._chosen): each for each in branches}.values():
+        try:
+            if isinstance(branch.error, InputError):
+                raise branch.error
+            if not branch.error and (absent := sorted(listed.keys() - branch._chosen.keys())):
+                raise InputError(f"has no parameter {absent[0]}")
+            sizes.append(0 if branch.error else _buffer_bytes(op, job, branch._chosen))
+            tilings.append(_tiling_of(branch))
+        except InputError as error:
+            reasons.append(str(error))
+    default = next(_branches(op, job, {}))
+    return Space(tilings, sizes, _grouped(reasons), None if default.error else _tiling_of(default))
