@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from npusim.base.errors import KernelError, NpuSimError
+from npusim.base.errors import KernelError, NpuSimError, suggest
 from npusim.base.findings import locate
 from npusim.base.version import VERSION
 from npusim.ops.registry import USER_MODULE_PREFIX
@@ -77,7 +77,10 @@ def main(arguments: list[str] | None = None) -> None:
         place = _line_of_user(error)
         if place is None:
             raise
-        _complain(f"{type(error).__name__}: {error}\n{place}", FAULT)
+        hint = ""
+        if isinstance(error, AttributeError) and error.name:
+            hint = "; " + suggest(error.name, [name for name in dir(error.obj) if name[0] != "_"])
+        _complain(f"{type(error).__name__}: {error}{hint}\n{place}", FAULT)
 
 
 def _line_of_user(error: Exception) -> str | None:

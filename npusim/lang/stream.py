@@ -58,7 +58,7 @@ class Stream:
         recorder.rows_left -= 1
         if recorder.rows_left < 0:
             raise recorder.too_long()
-        self.cells.extend((number, site, argument))
+        self.cells.fromlist([number, site, argument])  # Quicker than extend.
         self.rows += 1
         return self.rows - 1
 

@@ -62,7 +62,7 @@ class _Machine:
     def _timed(self, row: int) -> simpy.Event:
         """The event of a row getting its times."""
         if row not in self._on_timed:
-            self._on_timed[row] = self._env.event()
+            self._on_timed[row] = simpy.Event(self._env)
         return self._on_timed[row]
 
     def _core(self, blocks: Sequence[Block], cycle: int) -> Process:
@@ -128,33 +128,38 @@ class _Machine:
         instructions, numbers, env = self._program.instructions, self._numbers, self._env
         issue, start, release, end = self._issue, self._start, self._release, self._end
         waited_for, on_timed, hits = self._waited_for, self._on_timed, self._hits.data
+        arguments, serve = self._arguments, self._memory.serve
         work, wait, barrier = Role.WORK, Role.WAIT, Role.BARRIER
         clock = done = 0
         last_work = NO_ROW
         for row in rows:
             if issue[row] == UNTIMED:
-                yield self._on_issue.setdefault(row, env.event())
-            if issue[row] > clock:
-                clock = issue[row]
+                yield self._on_issue.setdefault(row, simpy.Event(env))
+            if (issued := issue[row]) > clock:
+                clock = issued
             start[row] = clock
             instruction = instructions[numbers[row]]
             role = instruction.role
             if role is work:
                 if instruction.gm:
-                    yield env.timeout(max(0, clock - env.now))
-                    clock, latency_cycles, hits[row] = self._memory.serve(row, instruction, clock)
+                    yield simpy.Timeout(env, clock - env.now)
+                    clock, latency_cycles, hits[row] = serve(row, instruction, clock)
                 else:
                     clock, latency_cycles = clock + instruction.cycles, instruction.latency_cycles
-                end[row] = done = max(done, clock + latency_cycles)
-                last_work = row
+                # This loop is hot, and a comparison is quicker than max().
+                if clock + latency_cycles > done:
+                    done = clock + latency_cycles
+                end[row], last_work = done, row
             elif role is wait:
-                waited_for[row] = other = self._arguments[row]
+                waited_for[row] = other = arguments[row]
                 if end[other] == UNTIMED:
                     yield self._timed(other)
-                end[row] = clock = max(clock, end[other])
+                if end[other] > clock:
+                    clock = end[other]
+                end[row] = clock
             else:
                 waited_for[row] = last_work
-                end[row] = max(clock, done) + instruction.latency_cycles
+                end[row] = (clock if clock > done else done) + instruction.latency_cycles
                 if role is barrier:
                     clock = end[row]
             release[row] = clock
