@@ -1,6 +1,7 @@
 """Finds chips by name or path, and follows `extends`."""
 
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from functools import cache
@@ -85,13 +86,17 @@ def _read(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise ConfigError(f"{path} is over {MAX_FILE_BYTES:,} bytes, too large for a chip file")
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
+        return tomllib.loads(text)
     except OSError as error:
         raise ConfigError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeError:
         raise ConfigError(f"{path} is not UTF-8 text; save it as UTF-8, as TOML requires") from None
     except (ValueError, RecursionError) as error:
-        raise ConfigError(f"{path} is not valid TOML: {error}") from None
+        # Quoting the line in ASCII shows up a no-break space or a curly quote.
+        at = re.search(r"at line (\d+)", str(error))
+        line = ": " + ascii(text.split("\n")[int(at[1]) - 1][:100]) if at else ""
+        raise ConfigError(f"{path} is not valid TOML: {error}{line}") from None
 
 
 def _lineage(path: Path) -> list[tuple[Path, dict[str, Any]]]:
@@ -111,7 +116,7 @@ def _lineage(path: Path) -> list[tuple[Path, dict[str, Any]]]:
 
 def _apply(figures: dict[str, Figure], table: dict[str, Any], path: Path) -> None:
     version = table.pop("format", FORMAT_VERSION)
-    if version != FORMAT_VERSION:
+    if str(version) != str(FORMAT_VERSION):
         raise ConfigError(f"format is {version!r}, but this npusim reads {FORMAT_VERSION}")
     if "inherited_origin" in table:
         origin = parse_origin(table.pop("inherited_origin"))

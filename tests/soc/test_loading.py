@@ -123,6 +123,7 @@ def test_overrides_leave_the_shipped_chip_alone():
         ("cores.vector = 1_000_000", "NPUSIM_MAX_CHIP_CORES"),
         ("clock_mhz = nan", "clock_mhz = nan"),
         ("clock_mhz = 1,850", "not valid TOML"),
+        ("clock_mhz =\xa05", "'clock_mhz =\\xa05'"),
         ("cores = 4", "cores is a table"),
         ("vector.ops.add.dtypes = ['flaot16']", "did you mean float16"),
         ("clock_mhz = { value = 5, origin = 'rumour' }", "origin 'rumour'"),
