@@ -107,6 +107,15 @@ class Core(VectorCalls):
         """VECOUT: V fills the slots, and MTE3 stores them."""
         return self.queue(name, shape, dtype, buffers, pipes="V_MTE3")
 
+    def reset(self) -> None:
+        """Waits for all pipes, and gives up every buffer and queue, for a kernel's next phase."""
+        for queue in self._queues:
+            queue._finish()
+        self._flags.release_queues(self._caller())
+        self._queues, self._allocator = [], Allocator(self._stream.recorder)
+        if self._stream.shadow:
+            self._stream.shadow.forget_all()
+
     def _memory(self, name: str) -> Memory:
         memory = member(Memory, name, "memory")
         if memory is Memory.GM:

@@ -189,6 +189,15 @@ class Flags:
             self.stall_for(pipe, site)
             del self._unfinished[pipe]
 
+    def release_queues(self, site: int) -> None:
+        """Lowers the queues' flags and frees their ids, and then drains every pipe."""
+        for key, flag in list(self._flags.items()):
+            if flag.queue is not None:
+                if flag.sets:
+                    self.wait(flag, site)
+                del self._flags[key]
+        self.barrier("ALL", site)
+
     def finish(self) -> None:
         """Queues drain. The kernel's own flags must be down already."""
         for flag in self._flags.values():

@@ -25,7 +25,10 @@ class Shadow:
     def __init__(self, nbytes: int, core: str) -> None:
         self._core = core
         self._bytes = np.empty(nbytes, np.uint8)
-        self._suspect = (1 << nbytes // BLOCK_BYTES) - 1
+        self.forget_all()
+
+    def forget_all(self) -> None:
+        self._suspect = (1 << self._bytes.size // BLOCK_BYTES) - 1
         self._detailed = 0
         self._origins: dict[Buffer, Origin] = {}
 

@@ -133,3 +133,25 @@ def test_a_kernels_own_exception_passes_through():
 
     with pytest.raises(ZeroDivisionError):
         on_one_core(body, cores=3)
+
+
+def test_reset_hands_all_memory_and_flag_ids_to_the_next_phase():
+    def body(core, x, y):
+        for half in (slice(0, 7000), slice(7000, None)):
+            # Four slots take all of this chip's ids, and nearly all of its UB.
+            slots = core.queue("slots", 7000, x.dtype, 4, pipes="MTE2_MTE3")
+            slots.store(y[half], slots.load(x[half]))
+            core.reset()
+
+    x, y = np.arange(14_000, dtype=np.float32), np.zeros(14_000, np.float32)
+    on_one_core(body, [x, y], "kirin")
+    np.testing.assert_array_equal(y, x)
+
+
+def test_buffers_are_undefined_again_after_reset():
+    def body(core, y):
+        core.duplicate(core.buffer("before", 8, y.dtype), 1)
+        core.reset()
+        core.copy(y, core.buffer("after", 8, y.dtype))
+
+    assert "undefined bytes reach 'y'" in fault_of(body, [np.zeros(8, np.float32)]).message
