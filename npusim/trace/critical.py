@@ -16,6 +16,7 @@ from npusim.trace.index import Cause, Index
 ISSUE, RELEASE, END = range(3)
 EVENTS = 3
 _LAUNCH = -1
+_LONGEST_CHAIN = 1000
 
 
 class Path(NamedTuple):
@@ -43,10 +44,10 @@ class Path(NamedTuple):
         }
 
 
-def critical_path(index: Index) -> Path:
+def critical_path(index: Index, links: Array) -> Path:
     columns, events = index.columns, array("q")
     if len(columns.end):
-        causes = _causes(index).reshape(-1).data
+        causes = links.copy().data
         event = int(columns.end.argmax()) * EVENTS + END
         while event != _LAUNCH:
             events.append(event)
@@ -58,8 +59,8 @@ def critical_path(index: Index) -> Path:
     return Path(row, stage, times[:-1], times[1:])
 
 
-def _causes(index: Index) -> Array:
-    """For each event, the event that it came after."""
+def event_links(index: Index) -> Array:
+    """For each event, numbered `row * EVENTS + event`, the event that it came after."""
     columns = index.columns
     own = np.arange(len(columns.end)) * EVENTS
     causes = np.empty((len(own), EVENTS), np.int64)
@@ -82,4 +83,23 @@ def _causes(index: Index) -> Array:
     link(RELEASE, ~index.is_work & (columns.release > columns.start), waited_for, END)
     link(END, ~index.is_work & (columns.end[waited_for] > columns.release), waited_for, END)
     link(END, (columns.end[work] == columns.end) & (columns.end > columns.release), work, END)
-    return causes
+    return causes.reshape(-1)
+
+
+def blocker(index: Index, links: Array, row: int) -> tuple[str, int]:
+    """What a row waited for, and the work behind that, or NO_ROW."""
+    columns, reason = index.columns, ""
+    event = row * EVENTS + (RELEASE if index.is_work[row] else END)
+    for _ in range(_LONGEST_CHAIN):
+        other, stage = divmod(event, EVENTS)
+        operation = index.operation(other)
+        if stage == ISSUE:
+            is_held = columns.held_by[other] != NO_ROW
+            reason = reason or (f"room in the {operation.pipe} queue" if is_held else "")
+        elif index.is_work[other] and other != row:
+            return reason or f"pipe {operation.pipe}", other
+        elif not index.is_work[other] and columns.release[other] > columns.start[other]:
+            reason = reason or f"{operation.name} {operation.detail}"
+        if (event := int(links[event])) == _LAUNCH:
+            break
+    return reason or "the scalar unit to issue it", NO_ROW

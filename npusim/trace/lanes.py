@@ -2,23 +2,13 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from npusim.base.dtypes import Array
 from npusim.isa.instruction import PIPES, S_LANE, Role
 from npusim.trace.index import Cause, Index, total_by
-
-BUSY = (
-    Cause.COMPUTE,
-    Cause.START_UP,
-    Cause.CONFLICT,
-    Cause.TRANSFER,
-    Cause.OVERHEAD,
-    Cause.CONTENTION,
-    Cause.LATENCY,
-)
-IDLE = tuple(cause for cause in Cause if cause not in BUSY)
 
 
 class Spans:
@@ -61,6 +51,17 @@ class Lane:
         self._index, self._number = index, number
         self._rows = index.lane_rows[number]
         self.work_rows = self._rows[index.is_work[self._rows]]
+
+    @cached_property
+    def _lasting(self) -> tuple[Array, Array]:
+        index, columns, rows = self._index, self._index.columns, self._rows
+        rows = rows[index.is_work[rows] | (columns.release[rows] > columns.start[rows])]
+        return rows, np.searchsorted(index.seat[rows], np.arange(len(index.seats) + 1))
+
+    def rows_of(self, seat: int) -> Array:
+        """One core's work, and those of its waits that take time, in order."""
+        rows, bounds = self._lasting
+        return rows[bounds[seat] : bounds[seat + 1]]
 
     @cached_property
     def work(self) -> Spans:
@@ -173,6 +174,30 @@ class Lane:
         cycles[Cause.FINISHED] = header.cycles - last
         cycles[Cause.ISSUE] = header.cycles - np.sum(list(cycles.values()), axis=0)
         return {cause: cycles[cause] for cause in Cause}
+
+
+class Traffic(NamedTuple):
+    """Bytes against time: on each path, and the loads that hit L2. `seats` use each path."""
+
+    paths: dict[str, list[Spans]]
+    hits: list[Spans]
+    seats: dict[str, set[int]]
+
+
+def traffic(index: Index, lanes: Sequence[Lane]) -> Traffic:
+    columns, names = index.columns, list(index.header.chip.path_bytes_per_cycle)
+    table = index.table(lambda each: names.index(each.transfer.path) if each.transfer else -1)
+    found = Traffic({}, [], {})
+    for lane in lanes:
+        path = table[columns.operation[lane.work_rows]]
+        for number in np.unique(path[path >= 0]).tolist():
+            rows = lane.work_rows[path == number]
+            times = index.seat[rows], lane.begins(rows), columns.release[rows]
+            spans = Spans(index, *times, index.nbytes[columns.operation[rows]])
+            found.paths.setdefault(names[number], []).append(spans)
+            found.seats.setdefault(names[number], set()).update(np.unique(times[0]).tolist())
+            found.hits.append(Spans(index, *times, columns.hit_bytes[rows]))
+    return found
 
 
 def used_lanes(index: Index) -> list[list[int]]:

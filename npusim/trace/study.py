@@ -8,9 +8,10 @@ from npusim.base.dtypes import Array
 from npusim.isa.instruction import PIPES, S_LANE
 from npusim.soc import Memory
 from npusim.trace import limits
-from npusim.trace.critical import Path, critical_path
+from npusim.trace.critical import ISSUE, Path, critical_path, event_links
 from npusim.trace.index import Cause, Index
-from npusim.trace.lanes import Lane, used_lanes
+from npusim.trace.lanes import Lane, Traffic, traffic, used_lanes
+from npusim.trace.occupancy import Occupancy
 
 
 class Study(Index):
@@ -34,8 +35,27 @@ class Study(Index):
         return [lane.account(self.lanes[S_LANE]) for lane in self.lanes]
 
     @cached_property
+    def occupancy(self) -> Occupancy:
+        return Occupancy(self)
+
+    @cached_property
+    def links(self) -> Array:
+        return event_links(self)
+
+    @cached_property
     def path(self) -> Path:
-        return critical_path(self)
+        return critical_path(self, self.links)
+
+    @cached_property
+    def on_path(self) -> Array:
+        """For each row, whether it holds its pipe or is awaited on the critical path."""
+        path, marks = self.path, np.zeros(len(self.lane), np.bool_)
+        marks[path.row[path.event != ISSUE]] = True
+        return marks
+
+    @cached_property
+    def by_start(self) -> Array:
+        return np.argsort(self.columns.start, kind="stable")
 
     @cached_property
     def path_cycles(self) -> dict[Cause, Array]:
@@ -53,6 +73,15 @@ class Study(Index):
     def last_seat(self) -> int:
         """The physical core that finishes last."""
         return max(range(len(self.seats)), key=lambda at: self.seats[at].end_cycle, default=0)
+
+    @cached_property
+    def last_seats(self) -> list[int]:
+        """The last core to finish, of each kind."""
+        return [max(self.seats_of(k), key=lambda at: self.seats[at].end_cycle) for k in self.kinds]
+
+    @cached_property
+    def traffic(self) -> Traffic:
+        return traffic(self, self.lanes)
 
     @cached_property
     def path_bytes(self) -> dict[str, int]:

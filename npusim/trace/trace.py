@@ -3,11 +3,14 @@
 import os
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 from npusim.base.dtypes import Array
 from npusim.base.findings import Finding
 from npusim.trace import storage
+from npusim.trace.analysis import Analysis, analyse
 from npusim.trace.columns import Columns
+from npusim.trace.exports import export
 from npusim.trace.header import Header
 from npusim.trace.study import Study
 
@@ -37,6 +40,17 @@ class Trace:
     @property
     def findings(self) -> list[Finding]:
         return self.header.findings
+
+    def analyse(self) -> Analysis:
+        """Where the time went, and what to change."""
+        return analyse(self._study)
+
+    def export(self, path: str | os.PathLike[str], to: str) -> list[Path]:
+        """Writes a `chrome` file, or a folder of `msprof` or `csv` files, and lists what it wrote.
+
+        Raises InputError for another format, or if it cannot write.
+        """
+        return export(self._study, path, to)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Raises InputError, and leaves an older file whole, if it cannot be written."""

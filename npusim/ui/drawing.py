@@ -16,6 +16,7 @@ from npusim.soc import Pipe
 from npusim.ui.terminal import plain
 
 LEAST_WIDTH = 40
+SELECTED = "black on bright_white"
 LEVELS = " ▁▂▃▄▅▆▇█"
 PIPE_STYLES = {
     Pipe.S: "white",
@@ -26,7 +27,7 @@ PIPE_STYLES = {
     Pipe.V: "green",
     Pipe.MTE3: "yellow",
 }
-_ASCII = str.maketrans("▁▂▃▄▅▆▇█▓▒░·─┬▏…→▲▶", "__--==##%%:.-+|~>^>")
+_ASCII = str.maketrans("▁▂▃▄▅▆▇█▓▒░·─┬▏…→▶", "__--==##%%:.-+|~>>")
 
 
 class Prose(Text):
@@ -119,17 +120,13 @@ def sparkline(shares: Array) -> str:
     return "".join(LEVELS[level] for level in levels(shares).tolist())
 
 
-def bar(share: float, width: int) -> str:
-    return ("█" * round(min(max(share, 0), 1) * width)).ljust(width, "·")
-
-
 def painted(cells: Iterable[tuple[str, str]]) -> Text:
     """Characters, each with its style."""
     runs = groupby(cells, key=lambda cell: cell[1])
     return Text.assemble(*(("".join(glyph for glyph, _ in run), style) for style, run in runs))
 
 
-def axis(window: Window, margin: int, cells: int) -> list[Text]:
+def axis(window: Window, margin: int, cells: int, unit: str = "cycle") -> list[Text]:
     """A rule with ticks at round cycles, and their labels."""
     least = max(1, window.cycles * (len(f"{window.stop:,}") + 4) / cells)
     power = 10 ** math.floor(math.log10(least))
@@ -140,11 +137,13 @@ def axis(window: Window, margin: int, cells: int) -> list[Text]:
         rule[at] = "┬"
         if at + len(label) <= cells:
             labels = labels.ljust(at) + label
-    lines = " " * margin + "".join(rule), "cycle".ljust(margin) + labels
+    lines = " " * margin + "".join(rule), unit.ljust(margin) + labels
     return [Text(line, "dim") for line in lines]
 
 
-def grid(header: Sequence[str], rows: Iterable[Sequence[str]], align: str) -> list[Text]:
+def grid(
+    header: Sequence[str], rows: Iterable[Sequence[str]], align: str, gap: int = 2
+) -> list[Text]:
     """Columns, each aligned as its `<` or `>` says. Far quicker than a Rich table."""
     table = [header, *rows]
     widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
@@ -153,6 +152,6 @@ def grid(header: Sequence[str], rows: Iterable[Sequence[str]], align: str) -> li
         room = " " * (width - cell_len(cell))
         return cell + room if side == "<" else room + cell
 
-    lines = [Text("  ".join(map(padded, row, widths, align))) for row in table]
+    lines = [Text((" " * gap).join(map(padded, row, widths, align))) for row in table]
     lines[0].stylize("dim")
     return lines

@@ -6,12 +6,12 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from npusim.base.text import byte_size, counted
-from npusim.soc import CoreKind
 from npusim.trace import Trace
 from npusim.trace.study import Study
 from npusim.trace.summary import summarise
 from npusim.ui import timeline
-from npusim.ui.drawing import Page, Window, axis, field, heading, name, percent, prose
+from npusim.ui.drawing import Page, field, name, percent, prose
+from npusim.ui.scope import Scope
 from npusim.ui.terminal import plain
 
 MOST_TENSORS = 6
@@ -110,20 +110,5 @@ def _report(trace: Trace, verdict: Text | None, width: int) -> Iterator[Text]:
         prefix = f"{kind}: " * (len(study.kinds) > 1)
         yield field("" if at else "Busy", prefix + (", ".join(shares) or "nothing"))
     yield from memory_use(study)
-    if study.seats:
-        window, cells = Window(0, trace.cycles), width - timeline.MARGIN - timeline.SHARE_WIDTH
-        yield Text()
-        yield heading("Timeline", "of the core that finishes last")
-        yield from timeline.compact_lanes(study, last_seats(study), window, width)
-        yield from axis(window, timeline.MARGIN, cells)
-        yield timeline.LEGEND
+    yield from timeline.overview(study, Scope.whole(study), width)
     yield from findings(study)
-
-
-def last_seats(study: Study) -> list[int]:
-    """The last core to finish, of each kind."""
-
-    def last(kind: CoreKind) -> int:
-        return max(study.seats_of(kind), key=lambda at: study.seats[at].end_cycle)
-
-    return list(map(last, study.kinds))

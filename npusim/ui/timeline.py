@@ -1,45 +1,219 @@
 """Pipes against time: a lane for each, and a heat map of all cores."""
 
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from typing import TypeAlias
 
 import numpy as np
 from rich.text import Text
 
 from npusim.base.dtypes import Array
-from npusim.isa.instruction import PIPES
+from npusim.isa.instruction import PIPES, Role
+from npusim.soc import Memory
+from npusim.trace.analysis import balance
+from npusim.trace.columns import NO_ROW
+from npusim.trace.index import Cause
 from npusim.trace.study import Study
-from npusim.ui.drawing import LEVELS, PIPE_STYLES, Window, levels, painted, percent
+from npusim.ui.drawing import (
+    LEVELS,
+    PIPE_STYLES,
+    SELECTED,
+    Window,
+    axis,
+    grid,
+    heading,
+    levels,
+    name,
+    painted,
+    percent,
+    prose,
+)
+from npusim.ui.scope import Scope
 
-MARGIN, SHARE_WIDTH = 9, 5
+Cells: TypeAlias = list[tuple[str, str]]
+
+MARGIN, SHARE_WIDTH = 10, 5
+LEGEND = "▁▄█ working  ▒ contention  ░ latency  · flag  x barrier  ~ launch  % busy"
 _WAITS = ("▒", "red"), ("░", ""), ("·", "dim"), ("x", "dim red"), ("~", "dim")
-LEGEND = Text("▁▄█ working  ▒ contention  ░ latency  · flag  x barrier  ~ launch", "dim")
+_HEAT = " ░▒▓█"
+_LEAST_PANEL_WIDTH = 26
+_ACCOUNTS = {
+    "work": (Cause.COMPUTE, Cause.START_UP, Cause.CONFLICT, Cause.TRANSFER, Cause.OVERHEAD),
+    "contention": (Cause.CONTENTION,),
+    "latency": (Cause.LATENCY,),
+    "flag": (Cause.FLAG,),
+    "barrier": (Cause.BARRIER,),
+    "issue": (Cause.ISSUE,),
+    "launch": (Cause.LAUNCH,),
+    "finished": (Cause.FINISHED,),
+}
 
 
-def lane_cells(study: Study, seat: int, number: int, edges: Array) -> list[tuple[str, str]]:
+def lane_width(width: int) -> int:
+    return width - MARGIN - SHARE_WIDTH
+
+
+def _launching(study: Study, edges: Array) -> Array:
+    return np.diff(np.minimum(edges, study.header.launch_cycles))
+
+
+def _shades(study: Study, seat: int, number: int, edges: Array) -> Cells:
     """The height of a cell is its share of work. With little work, it shows the wait."""
     lane, style = study.lanes[number], PIPE_STYLES[PIPES[number]]
     spans = lane.work, lane.contention, lane.latency, lane.flag, lane.barrier
-    launch = np.diff(np.minimum(edges, study.header.launch_cycles))
-    work, *rest = np.array([*(s.between([seat], edges)[0] for s in spans), launch]) / np.diff(edges)
-    waits = np.array(rest)
-    longest, height = waits.argmax(axis=0), levels(work)
+    cycles = [*(each.between([seat], edges)[0] for each in spans), _launching(study, edges)]
+    shares = (np.array(cycles) / np.diff(edges)).round(6)
+    height, kind, wait = levels(shares[0]), shares[1:].argmax(axis=0), shares[1:].max(axis=0)
     # Contention and latency are busy time, so they may hide work. Idle time may not.
-    shown = np.where(longest < 2, waits.max(axis=0) > work, (height == 0) & (waits.max(axis=0) > 0))
+    shows_wait = np.where(kind < 2, wait > shares[0], (height == 0) & (wait > 0))
     return [
-        (_WAITS[wait][0], _WAITS[wait][1] or style) if waiting else (LEVELS[level], style)
-        for level, wait, waiting in zip(height.tolist(), longest.tolist(), shown, strict=True)
+        (_WAITS[which][0], _WAITS[which][1] or style) if waits else (LEVELS[level], style)
+        for level, which, waits in zip(height.tolist(), kind.tolist(), shows_wait, strict=True)
     ]
 
 
-def compact_lanes(study: Study, seats: Sequence[int], window: Window, width: int) -> Iterator[Text]:
+def row_at(study: Study, seat: int, number: int, cycle: float) -> int:
+    """The last row of a pipe to start by a cycle, else its first, else NO_ROW."""
+    rows = study.lanes[number].rows_of(seat)
+    at = bisect_right(rows.data, cycle, key=study.columns.start.item)
+    return int(rows[max(at - 1, 0)]) if len(rows) else NO_ROW
+
+
+def _label(study: Study, row: int) -> str:
+    operation = study.operation(row)
+    if operation.role is not Role.WORK:
+        return operation.detail.split(" ")[0]
+    buffers = [study.header.buffers[use.buffer] for use in operation.accesses]
+    outside = [each for each in buffers if each.memory is Memory.GM]
+    return " ".join([operation.name, *(each.name for each in (outside or buffers)[:1])])
+
+
+def _write_names(study: Study, seat: int, number: int, window: Window, cells: Cells) -> None:
+    """Into each instruction that is wide enough."""
+    edges, count = window.edges(len(cells)), len(cells)
+    for row in {row_at(study, seat, number, cycle) for cycle in edges[::2].tolist()} - {NO_ROW}:
+        is_work, release = study.is_work[row], study.columns.release[row]
+        start = release - study.operation(row).cycles if is_work else study.columns.start[row]
+        first, stop = max(0, window.cell(start, count) + 1), min(count, window.cell(release, count))
+        if not is_work:  # The latency of earlier work may cover the start of a wait.
+            first += sum(glyph == "░" for glyph, _ in cells[first : max(stop, 0)])
+        label = name(_label(study, row)).encode("ascii", "replace").decode()
+        fitting = [each for each in (label, label.split(" ")[0]) if len(each) < stop - first]
+        if fitting:
+            style = f"reverse {PIPE_STYLES[PIPES[number]]}" if is_work else "dim"
+            text = ("▏" if is_work else cells[first][0]) + fitting[0]
+            cells[first : first + len(text)] = [(glyph, style) for glyph in text]
+
+
+def _mark(study: Study, row: int, window: Window, cells: Cells) -> None:
+    times = study.columns.start[row], study.columns.end[row]
+    first, last = (window.cell(cycle, len(cells)) for cycle in times)
+    for at in range(max(first, 0), min(max(last, first + 1), len(cells))):
+        cells[at] = cells[at][0], SELECTED
+    if 0 <= first < len(cells):
+        cells[first] = "▶", SELECTED
+
+
+def lanes(study: Study, scope: Scope, width: int, names: bool = False) -> Iterator[Text]:
     """Each lane ends with its busy share of the window."""
-    edges = window.edges(width - MARGIN - SHARE_WIDTH)
-    for seat in seats:
+    window, row = scope.window, scope.row
+    edges = window.edges(lane_width(width))
+    for seat in scope.chosen(study):
         for at, number in enumerate(study.used_lanes[seat]):
+            cells = _shades(study, seat, number, edges)
+            if names:
+                _write_names(study, seat, number, window, cells)
+            if row != NO_ROW and (study.seat[row], study.lane[row]) == (seat, number):
+                _mark(study, row, window, cells)
             busy = study.lanes[number].busy([seat], edges[[0, -1]]).sum()
-            yield Text.assemble(
-                (f"{'' if at else str(study.seats[seat]):<4}", "bold"),
-                f"{PIPES[number]:<5}",
-                painted(lane_cells(study, seat, number, edges)),
-                percent(busy, window.cycles).rjust(SHARE_WIDTH),
+            share = percent(busy, min(window.stop, study.header.cycles) - window.start)
+            label = Text.assemble((f"{'' if at else study.seats[seat]!s:<5}", "bold"))
+            yield Text.assemble(label, f"{PIPES[number]:<5}", painted(cells), f"{share:>5}")
+
+
+def _path_lane(study: Study, window: Window, count: int) -> Text:
+    """The pipe that the critical path is on, whichever its core."""
+    path, edges = study.path, window.edges(count)
+    middles = (edges[1:] + edges[:-1]) / 2
+    steps = np.searchsorted(path.stop, middles.astype(np.int64), "right")
+    inside = (steps < len(path.stop)) & (middles >= study.header.launch_cycles)
+    pipes = np.full(count, -1)
+    pipes[inside] = type(path)(*(each[steps[inside]] for each in path)).lane(study)
+    line = Text.assemble(("critical".ljust(MARGIN), "bold"))
+    for run in np.split(pipes, np.flatnonzero(np.diff(pipes)) + 1):
+        if run[0] < 0:
+            line.append(" " * len(run))
+        else:
+            pipe = PIPES[run[0]]
+            line.append(
+                (pipe if len(pipe) < len(run) else "").ljust(len(run), "─"), PIPE_STYLES[pipe]
             )
+    return line
+
+
+def overview(study: Study, scope: Scope, width: int) -> Iterator[Text]:
+    if study.seats:
+        yield Text()
+        yield heading("Timeline", scope.caption(study, scope.chosen(study)))
+        yield from lanes(study, scope, width)
+        yield from axis(scope.window, MARGIN, lane_width(width))
+        yield Text(LEGEND, "dim")
+
+
+def timeline_view(study: Study, scope: Scope, width: int) -> Iterator[Text]:
+    seats = scope.chosen(study)
+    yield heading("Timeline", scope.caption(study, seats))
+    yield from lanes(study, scope, width, names=True)
+    yield _path_lane(study, scope.window, lane_width(width))
+    yield from axis(scope.window, MARGIN, lane_width(width))
+    yield Text(LEGEND, "dim")
+    yield Text()
+    yield heading("Every cycle of the run", "busy: work to latency; idle: flag to finished")
+    yield from _accounts(study, seats)
+
+
+def _accounts(study: Study, seats: Sequence[int]) -> list[Text]:
+    def cells(seat: int, lane: int) -> Iterator[str]:
+        for causes in _ACCOUNTS.values():
+            cycles = sum(study.accounts[lane][cause][seat] for cause in causes)
+            yield percent(cycles, study.header.cycles) if cycles else "-"
+
+    rows = [
+        [f"{'' if at else study.seats[seat]!s:<5}{PIPES[lane]}", *cells(seat, lane)]
+        for seat in seats
+        for at, lane in enumerate(study.used_lanes[seat])
+    ]
+    return grid(["", *_ACCOUNTS], rows, "<" + ">" * len(_ACCOUNTS))
+
+
+def cores_view(study: Study, scope: Scope, width: int) -> Iterator[Text]:
+    """Side by side in several panels, if that gets all cores onto the screen."""
+    seats = scope.every(study)
+    panels = -(-len(seats) // max(1, scope.height - 5)) if scope.height else 1
+    panels = max(1, min(panels, width // _LEAST_PANEL_WIDTH))
+    depth, count = -(-len(seats) // panels), (width + 1) // panels - 12
+    edges = scope.window.edges(count)
+    busy = np.array([lane.busy(seats, edges) for lane in study.lanes]).round(6)
+    heat = np.ceil(busy.max(axis=0) / np.diff(edges) * 4 - 1e-3).clip(0, 4).astype(np.int64)
+    launching = _launching(study, edges) > 0
+    strips = []
+    for at, seat in enumerate(seats):
+        cells = [
+            ("~", "dim") if early and not level else (_HEAT[level], PIPE_STYLES[PIPES[lane]])
+            for level, lane, early in zip(
+                heat[at].tolist(), busy[:, at].argmax(axis=0).tolist(), launching, strict=True
+            )
+        ]
+        share = percent(busy[:, at].sum(axis=1).max(), scope.window.cycles)
+        label = f"{study.seats[seat]!s:<4}{'*' if seat == study.last_seat else ' '} "
+        strips.append(Text.assemble((label, "bold"), painted(cells), f"{share:>5} "))
+    yield heading("Cores", f"{scope.caption(study, seats)}; balance {balance(study):.0%}")
+    yield from (Text().join(strips[line::depth]) for line in range(depth))
+    for line in axis(scope.window, 6, count):
+        line.truncate(count + 12, pad=True)
+        yield Text().join([line] * panels)
+    pipes = sorted({lane for seat in seats for lane in study.used_lanes[seat]})
+    yield prose(
+        Text("░▒▓█ busy share of the busiest pipe  * ends last  ~ launch ", "dim"),
+        *(Text(f" {PIPES[lane]}", PIPE_STYLES[PIPES[lane]]) for lane in pipes),
+    )

@@ -1,0 +1,275 @@
+"""Advice that follows from the critical path. Stakes are estimates, and may overlap."""
+
+from collections.abc import Iterator
+from enum import StrEnum
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct
+
+from npusim.base.dtypes import Array
+from npusim.base.findings import Location
+from npusim.base.text import byte_size, counted
+from npusim.isa.instruction import PIPES, S_LANE, Mode
+from npusim.soc import Memory
+from npusim.trace.columns import NO_ROW
+from npusim.trace.critical import RELEASE
+from npusim.trace.header import Operation
+from npusim.trace.index import Cause, total_by
+from npusim.trace.limits import GM_BANDWIDTH, L2_BANDWIDTH, physical_cores
+from npusim.trace.study import Study
+
+LEAST_STAKE = 0.1  # Of the whole run. Less is within reach of no single change.
+SMALL_COPY_BYTES = 8192
+LEAST_REPEATS = 4  # A line that runs less often has too little to merge or to overlap.
+MOST_LINES = 3
+
+
+class Flaw(StrEnum):
+    SINGLE_BUFFERING = "single buffering"
+    SMALL_COPIES = "small copies"
+    MISALIGNED_COPIES = "misaligned copies"
+    BANK_CONFLICTS = "bank conflicts"
+    UNEVEN_TAIL = "uneven tail"
+    TOO_MANY_CORES = "too many cores"
+    TOO_FEW_CORES = "too few cores"
+
+
+class Advice(Struct, frozen=True):
+    """`cycles` estimates what the fix can save. `locations` has the costliest line first."""
+
+    kind: Flaw
+    cycles: int
+    message: str
+    fix: str
+    locations: tuple[Location, ...] = ()
+
+
+def advise(study: Study) -> list[Advice]:
+    """The largest stake comes first."""
+    if not study.is_work[study.path.row].any():
+        return []
+    path = _PathWork.of(study)
+    rules = _single_buffering, _copies, _bank_conflicts, _uneven_tail, _core_count
+    found = [advice for rule in rules for advice in rule(study, path)]
+    worthwhile = [each for each in found if each.cycles > LEAST_STAKE * study.header.cycles]
+    return sorted(worthwhile, key=lambda each: -each.cycles)
+
+
+class _PathWork(NamedTuple):
+    """The rows of work on the critical path, with their cycles on it.
+
+    `repeats` is how often each one's call runs on the core that finishes last. `unavoidable` is
+    the latency of one pass through the kernel. `headroom` is what any tuning could save.
+    """
+
+    rows: Array
+    cycles: Array
+    held: Array
+    contention: Array
+    repeats: Array
+    unavoidable: float
+    headroom: float
+
+    @classmethod
+    def of(cls, study: Study) -> "_PathWork":
+        path, header, sites = study.path, study.header, study.columns.site
+        steps = np.flatnonzero(study.is_work[path.row])
+        rows, place = np.unique(path.row[steps], return_inverse=True)
+
+        def by_row(cycles: Array) -> Array:
+            return total_by(place, cycles[steps], len(rows))
+
+        length = path.stop - path.start
+        last_block = study.columns.core == study.columns.core[path.row[-1]]
+        calls = np.bincount(sites[last_block & study.is_work], minlength=len(header.sites))
+        visits = np.bincount(sites[rows])[sites[rows]]
+        unavoidable = float((by_row(study.path_cycles[Cause.LATENCY]) / visits).sum())
+        least = header.launch_cycles + unavoidable + max(study.limits.values(), default=0)
+        return cls(
+            rows,
+            by_row(length),
+            by_row(length * (path.event == RELEASE)),
+            by_row(study.path_cycles[Cause.CONTENTION]),
+            calls[sites[rows]],
+            unavoidable,
+            header.cycles - least,
+        )
+
+
+def _locations(study: Study, rows: Array, stakes: Array) -> tuple[Location, ...]:
+    by_line = total_by(study.line[rows], stakes, len(study.lines))
+    worst = np.argsort(-by_line, kind="stable")[:MOST_LINES]
+    sites = [study.lines[at] for at in worst if by_line[at] > 0.1 * by_line.max()]
+    return tuple(Location(site.file, site.line, study.source(site)) for site in sites)
+
+
+def _local_target(study: Study, operation: Operation) -> int:
+    """The buffer of the core that an operation writes, or -1."""
+    for use in operation.accesses:
+        if use.mode is Mode.WRITE and study.header.buffers[use.buffer].memory is not Memory.GM:
+            return use.buffer
+    return -1
+
+
+def _single_buffering(study: Study, path: _PathWork) -> Iterator[Advice]:
+    """A pipe stands idle before it refills a buffer that another pipe empties, and has no twin."""
+    header, columns, rows = study.header, study.columns, path.rows
+    target = study.table(lambda each: _local_target(study, each))
+    readers = np.zeros(len(header.buffers) + 1, np.int64)
+    for operation in header.operations:
+        for use in operation.accesses:
+            readers[use.buffer] |= (use.mode is Mode.READ) << PIPES.index(operation.pipe)
+    # Halves of one buffer are twins too, so a call must always write at the same address.
+    place = study.table(lambda each: each.accesses[0].address if each.accesses else 0)
+    own = np.flatnonzero(study.is_work & (columns.core == columns.core[rows[-1]]))
+    calls = np.unique(columns.site[own].astype(np.int64) * len(target) + columns.operation[own])
+    site, operation_number = np.divmod(calls, len(target))
+    places = np.unique([site, place[operation_number]], axis=1)[0]
+    is_fixed = np.bincount(places, minlength=len(header.sites)) == 1
+    has_twin = {each.name for each in header.buffers if each.slot}
+    is_single = np.array([each.name not in has_twin for each in header.buffers] + [False])
+
+    buffer, lane = target[columns.operation[rows]], study.lane[rows].astype(np.int64)
+    handed_on = (readers[buffer] & ~(1 << lane | 1 << S_LANE) != 0) & (lane != S_LANE)
+    refills = is_single[buffer] & is_fixed[columns.site[rows]] & handed_on
+    refills &= path.repeats >= LEAST_REPEATS
+    before = study.previous_work[rows]
+    idle = (columns.start[rows] - columns.release[before]) * (refills & (before != NO_ROW))
+    # Overlap can hide no more than the shorter of the two sides.
+    stake = min(idle.sum(), (path.cycles * refills).sum(), path.headroom)
+    if stake <= 0:
+        return
+    singles = [header.buffers[at] for at in np.unique(buffer[refills]).tolist()]
+    names = ", ".join(dict.fromkeys(repr(each.name) for each in singles))
+    pipe = PIPES[int(np.bincount(lane, idle).argmax())]
+    fits = all(
+        peak + sum(each.nbytes for each in singles if each.memory is memory)
+        <= header.chip.capacity_bytes[memory]
+        for memory, peak in study.peak_bytes.items()
+    )
+    yield Advice(
+        Flaw.SINGLE_BUFFERING,
+        int(stake),
+        f"{pipe} stands idle until its last tile has been used: there is one buffer for {names}",
+        "use two buffers in turn (buffers=2)" + ", with smaller tiles to make room" * (not fits),
+        _locations(study, rows, path.cycles * refills),
+    )
+
+
+def _copies(study: Study, path: _PathWork) -> Iterator[Advice]:
+    chip, operation = study.header.chip, study.columns.operation[path.rows]
+    table = [
+        (each.nbytes, each.charged_bytes, each.bursts, each.misaligned)
+        if each and Memory.GM in each.path
+        else (0, 0, 0, 0)
+        for each in (operation.transfer for operation in study.header.operations)
+    ]
+    nbytes, charged, bursts, misaligned = np.array(table, float)[operation].T
+
+    def size(stakes: Array) -> str:
+        """Of the copy with the most at stake."""
+        at = int(np.bincount(operation, stakes)[operation].argmax())
+        several = f"{bursts[at]:,.0f} bursts of " * bool(bursts[at] > 1)
+        return several + byte_size(nbytes[at] / max(bursts[at], 1))
+
+    wasted = path.held * misaligned * (1 - nbytes / np.maximum(charged, 1))
+    if wasted.any():
+        yield Advice(
+            Flaw.MISALIGNED_COPIES,
+            int(min(wasted.sum(), path.headroom)),
+            f"copies of {size(wasted)} do not start on {chip.burst_align_bytes} B in GM",
+            f"make offsets and row pitches in GM multiples of {chip.burst_align_bytes} B",
+            _locations(study, path.rows, wasted),
+        )
+
+    shared_cycles = max(study.limits.get(name, 0) for name in (GM_BANDWIDTH, L2_BANDWIDTH))
+    transfer = study.parts[Cause.TRANSFER][operation]
+    is_small = (nbytes > 0) & (nbytes < SMALL_COPY_BYTES) & (path.repeats >= LEAST_REPEATS)
+    is_short = (bursts > 1) & (misaligned == 0) & (charged > nbytes)
+    lost = np.where(is_small, path.cycles - transfer - wasted, 0)
+    lost = np.maximum(lost, path.held * is_short * (1 - nbytes / np.maximum(charged, 1)))
+    if lost.any():
+        # Contention that the bytes themselves cause will stay.
+        staying = max(0, shared_cycles - (path.cycles * (nbytes > 0) - lost).sum())
+        yield Advice(
+            Flaw.SMALL_COPIES,
+            int(min(lost.sum() - min(staying, path.contention.sum()), path.headroom)),
+            f"copies of {size(lost)} spend their time on latency and overhead, not on bytes",
+            "use larger tiles with longer rows, or move several rows in one copy",
+            _locations(study, path.rows, lost),
+        )
+
+
+def _bank_conflicts(study: Study, path: _PathWork) -> Iterator[Advice]:
+    lost = study.path_cycles[Cause.CONFLICT]
+    if lost.any():
+        worst = study.operation(study.path.row[lost.argmax()])
+        buffers = (study.header.buffers[use.buffer] for use in worst.accesses)
+        names = ", ".join(dict.fromkeys(repr(each.name) for each in buffers))
+        # Once V is quicker, the next busiest pipe sets the pace.
+        seat = study.last_seat
+        others = np.delete(study.busy_cycles[seat], PIPES.index(worst.pipe)).max()
+        slack = study.header.cycles - study.header.launch_cycles - others
+        yield Advice(
+            Flaw.BANK_CONFLICTS,
+            int(min(lost.sum(), slack, path.headroom)),
+            f"{worst.name} waits for banks of UB that its operands ({names}) use at once",
+            "move an operand by 256 B, or pad rows so that strides are not multiples of 512 B",
+            _locations(study, study.path.row, lost),
+        )
+
+
+def _uneven_tail(study: Study, path: _PathWork) -> Iterator[Advice]:
+    header, last = study.header, study.seats[study.last_seat]
+    seats = study.seats_of(last.kind)
+    keys = study.seat * len(PIPES) + study.lane
+    work = total_by(keys, study.cycles[study.columns.operation], len(study.seats) * len(PIPES))
+    work = work.reshape(-1, len(PIPES)).max(axis=1)
+    excess = work[study.last_seat] / max(work[seats].mean(), 1)
+    if excess > 1:
+        mean_end = np.mean([study.seats[at].end_cycle for at in seats])
+        spread = (header.cycles - header.launch_cycles - path.unavoidable) * (1 - 1 / excess)
+        blocks = sum(core.kind is last.kind for core in header.cores)
+        yield Advice(
+            Flaw.UNEVEN_TAIL,
+            int(min(spread, header.cycles - mean_end, path.headroom)),
+            f"core {last} has {excess:.1f} times the mean work, and ends "
+            f"{header.cycles - mean_end:,.0f} cycles after the mean core",
+            f"launch a multiple of {len(seats)} blocks, not {blocks}"
+            if blocks % len(seats)
+            else "share the work out in smaller units, so that all cores get the same",
+        )
+
+
+def _core_count(study: Study, path: _PathWork) -> Iterator[Advice]:
+    """Scales the path to each count of cores, erring on the side of the present one."""
+    header, kind = study.header, study.seats[study.last_seat].kind
+    used = len(study.seats_of(kind))
+    counts = np.arange(1, max(used, physical_cores(header.chip, kind)) + 1)
+    launch = header.chip.launch_cycles_per_core * len(study.seats) * (counts / used - 1)
+    body = header.cycles - header.launch_cycles
+    contention, held = path.contention.sum(), path.held.sum()
+    shared_cycles = max(study.limits.get(name, 0) for name in (GM_BANDWIDTH, L2_BANDWIDTH))
+    own = body - path.unavoidable - contention
+    fewer = np.maximum(body, path.unavoidable + own * used / counts)
+    floor = max(shared_cycles, (path.held * (path.contention > 0)).sum())
+    more = body - held + np.maximum(held * used / counts, min(floor, held))
+    saved = body - np.where(counts < used, fewer, more) - launch
+    # The fewest cores that get nearly all there is to get.
+    best = int(counts[np.argmax(saved >= 0.98 * saved.max())])
+    if best < used:
+        yield Advice(
+            Flaw.TOO_MANY_CORES,
+            int(saved[best - 1]),
+            f"launching {used} cores takes {header.launch_cycles:,} cycles, and there is too "
+            "little work, or bandwidth, to repay it",
+            f"try {counted(best, 'core')}",
+        )
+    elif best > used:
+        yield Advice(
+            Flaw.TOO_FEW_CORES,
+            int(saved[best - 1]),
+            f"the work is on {used} of {len(counts)} {kind} cores, with bandwidth to spare",
+            f"try {best} cores",
+        )

@@ -1,0 +1,88 @@
+"""All that can be said of where a run's time went, as plain data."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from msgspec import Struct
+
+from npusim.base.dtypes import Array
+from npusim.isa.instruction import PIPES
+from npusim.trace.advice import Advice, advise
+from npusim.trace.index import Cause, total_by
+from npusim.trace.study import Study
+
+
+class CriticalPath(Struct, frozen=True):
+    """Three splits of the run's cycles, largest part first. Each has `launch` among its keys."""
+
+    by_cause: dict[str, int]
+    by_pipe: dict[str, int]
+    by_line: dict[str, int]
+
+
+class Analysis(Struct, frozen=True):
+    """`pipes[core][pipe][cause]` accounts for every cycle of a pipe, busy or idle.
+
+    `limits` has the least cycles that each resource of the chip allows. `balance` is the mean
+    core's time after the launch over the last core's, among cores of that kind.
+    """
+
+    cycles: int
+    bottleneck: str
+    limits: dict[str, int]
+    critical_path: CriticalPath
+    balance: float
+    end_cycles: dict[str, int]
+    pipes: dict[str, dict[str, dict[str, int]]]
+    advice: list[Advice]
+
+
+def analyse(study: Study) -> Analysis:
+    pipes = {
+        str(seat): {
+            PIPES[lane].value: {
+                cause.value: int(cycles[at]) for cause, cycles in study.accounts[lane].items()
+            }
+            for lane in study.used_lanes[at]
+        }
+        for at, seat in enumerate(study.seats)
+    }
+    return Analysis(
+        study.header.cycles,
+        study.bottleneck,
+        dict(study.limits),
+        split_path(study),
+        balance(study),
+        {str(seat): seat.end_cycle for seat in study.seats},
+        pipes,
+        advise(study),
+    )
+
+
+def path_by_line(study: Study) -> Array:
+    path = study.path
+    return total_by(study.line[path.row], path.stop - path.start, len(study.lines))
+
+
+def split_path(study: Study) -> CriticalPath:
+    path = study.path
+
+    def ranked(names: Iterable[object], cycles: Iterable[int]) -> dict[str, int]:
+        parts = [(Cause.LAUNCH, study.header.launch_cycles), *zip(names, cycles, strict=True)]
+        parts.sort(key=lambda part: -part[1])
+        return {str(name): int(part) for name, part in parts if part}
+
+    return CriticalPath(
+        ranked(study.path_cycles, (part.sum() for part in study.path_cycles.values())),
+        ranked(PIPES, total_by(path.lane(study), path.stop - path.start, len(PIPES))),
+        ranked((f"{site.file}:{site.line}" for site in study.lines), path_by_line(study)),
+    )
+
+
+def balance(study: Study) -> float:
+    body_cycles = study.header.cycles - study.header.launch_cycles
+    if body_cycles <= 0:
+        return 1.0
+    alike = study.seats_of(study.seats[study.last_seat].kind)
+    mean_end = np.mean([study.seats[at].end_cycle for at in alike])
+    return float(mean_end - study.header.launch_cycles) / body_cycles

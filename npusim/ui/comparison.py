@@ -1,0 +1,82 @@
+"""Two traces side by side."""
+
+from collections.abc import Iterator
+
+from rich.text import Text
+
+from npusim.base.text import byte_size
+from npusim.trace import Trace
+from npusim.trace.advice import advise
+from npusim.trace.analysis import split_path
+from npusim.trace.summary import summarise
+from npusim.ui import report, timeline
+from npusim.ui.drawing import Window, axis, fit, grid, heading, name, prose
+from npusim.ui.scope import Scope
+
+_LEAST_SHARE = 0.01
+
+
+def _facts(trace: Trace) -> dict[str, str]:
+    header, study, summary = trace.header, trace._study, summarise(trace)
+    given = {**header.tensors, **header.attrs, **header.tiling}
+    return {
+        **{name(key): name(value) for key, value in given.items()},
+        "cache": name(header.cache),
+        "clock": f"{header.chip.clock_mhz:g} MHz",
+        "cores used": str(len(study.seats)),
+        "bottleneck": summary.bottleneck,
+        "advice": ", ".join(each.kind for each in advise(study)) or "none",
+        **{report.path_name(path): byte_size(n) for path, n in summary.path_bytes.items()},
+        **{f"{memory} taken": byte_size(n) for memory, n in summary.peak_bytes.items()},
+    }
+
+
+def _verdict(a: Trace, b: Trace) -> Text:
+    if a.time_us == b.time_us or not (a.time_us and b.time_us):
+        return Text(f"A takes {a.time_us:,.2f} us and B takes {b.time_us:,.2f} us", "bold")
+    ratio, change = a.time_us / b.time_us, f"{b.time_us / a.time_us - 1:+.1%} time"
+    if ratio > 1:
+        return Text(f"B is {ratio:.2f} times as fast as A ({change})", "bold green")
+    return Text(f"B takes {1 / ratio:.2f} times as long as A ({change})", "bold red")
+
+
+def compare(a: Trace, b: Trace, width: int) -> Iterator[Text]:
+    """On chips with different clocks, times are in nanoseconds."""
+    traces = {"A": a, "B": b}
+    in_cycles = a.header.chip.clock_mhz == b.header.chip.clock_mhz
+    unit = "cycle" if in_cycles else "ns"
+    scales = [1 if in_cycles else 1000 / each.header.chip.clock_mhz for each in (a, b)]
+    for label, trace in traces.items():
+        yield prose(Text(f"{label}  ", "bold"), report.title(trace._study), indent=3)
+    yield from {t.header.chip.caveat: c for t in (a, b) for c in report.caveat(t._study)}.values()
+    yield _verdict(a, b)
+
+    before, after = _facts(a), _facts(b)
+    rows = [
+        [fit(each, (width - 10) // 3).rstrip() for each in (key, *values)] + [""]
+        for key in before | after
+        if (values := (before.get(key, "-"), after.get(key, "-")))[0] != values[1]
+    ]
+    first, second = (
+        {cause: round(n * scale) for cause, n in split_path(each._study).by_cause.items()}
+        for each, scale in zip((a, b), scales, strict=True)
+    )
+    longest = max(a.cycles * scales[0], b.cycles * scales[1])
+    changes = {cause: second.get(cause, 0) - first.get(cause, 0) for cause in first | second}
+    path = [
+        [f"  {cause}", f"{first.get(cause, 0):,}", f"{second.get(cause, 0):,}", f"{change:+,}"]
+        for cause, change in sorted(changes.items(), key=lambda each: -abs(each[1]))
+        if abs(change) > _LEAST_SHARE * longest
+    ]
+    if path:
+        rows += [[f"critical path, {'cycles' if in_cycles else unit}", "", "", ""], *path]
+    yield Text()
+    yield from grid(["changed", "A", "B", ""], rows, "<>>>") if rows else [Text("Nothing changed.")]
+
+    yield Text()
+    for (label, trace), scale in zip(traces.items(), scales, strict=True):
+        study, scope = trace._study, Scope(Window(0, round(longest / scale)))
+        yield heading(label, Scope.whole(study).caption(study, study.last_seats))
+        yield from timeline.lanes(study, scope, width)
+    yield from axis(Window(0, round(longest)), timeline.MARGIN, timeline.lane_width(width), unit)
+    yield Text(timeline.LEGEND, "dim")

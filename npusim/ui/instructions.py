@@ -1,0 +1,205 @@
+"""Instructions: by source line, as lists, and one in full."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from pathlib import PurePath
+
+import numpy as np
+from rich.text import Text
+
+from npusim.base.dtypes import Array
+from npusim.base.text import byte_size, counted
+from npusim.isa.instruction import PIPES
+from npusim.soc import Memory
+from npusim.trace.columns import NO_ROW
+from npusim.trace.critical import blocker
+from npusim.trace.header import Access, Site
+from npusim.trace.index import total_by
+from npusim.trace.study import Study
+from npusim.ui.drawing import SELECTED, field, grid, heading, name, percent, prose
+from npusim.ui.memory import buffer_name
+from npusim.ui.scope import Scope
+
+CONTEXT_LINES = 2
+
+
+def place(site: Site) -> str:
+    return name(f"{PurePath(site.file).name}:{site.line}")
+
+
+def source_view(study: Study, scope: Scope, width: int) -> Iterator[Text]:
+    columns, path, (first, last) = study.columns, study.path, scope.window
+    rows, size = np.flatnonzero(scope.holds(study)), len(study.lines)
+    line, is_work = study.line[rows], study.is_work[rows]
+    held = columns.release[rows].clip(first, last) - columns.start[rows].clip(first, last)
+    critical = path.stop.clip(first, last) - path.start.clip(first, last)
+    critical = total_by(study.line[path.row], critical, size)
+    totals = [total_by(line, each, size) for each in (is_work, held * is_work, held * ~is_work)]
+    selected = study.lines[study.line[scope.row]] if scope.row != NO_ROW else None
+
+    yield heading("Source", scope.caption(study, scope.chosen(study)))
+    numbers = {site: at for at, site in enumerate(study.lines)}
+    for file, text in study.texts.items():
+        used = [site.line for site in study.lines if site.file == file]
+        near = {n + step for n in used for step in range(-CONTEXT_LINES, CONTEXT_LINES + 1)}
+        shown = sorted({*used, *(n for n in near if 0 < n <= len(text) and text[n - 1].strip())})
+        codes = [name("".join(text[n - 1 : n]).expandtabs()) for n in shown]
+        indent = min((len(code) - len(code.lstrip()) for code in codes), default=0)
+        table, styles = [], []
+        for number, code in zip(shown, codes, strict=True):
+            at, cells = numbers.get(Site(file, number)), [""] * 5
+            if at is not None:
+                cells = [f"{each[at]:,}" if each[at] else "-" for each in (*totals, critical)]
+                cells.append(percent(critical[at], scope.window.cycles) * bool(critical[at]))
+            is_hot = at is not None and critical[at] > 0.1 * scope.window.cycles
+            is_selected = selected == Site(file, number)
+            table.append([*cells, "▶" * is_selected + str(number), code[indent:]])
+            styles.append(
+                SELECTED if is_selected else "bold red" if is_hot else "dim" * (at is None)
+            )
+        titles = "calls", "busy", "wait", "critical", "", "line", name(file)
+        header, *lines = grid(titles, table, ">>>>>><", gap=1 + (width > 100))
+        yield header
+        for each, style in zip(lines, styles, strict=True):
+            each.stylize(style)
+            yield each
+    yield prose(Text("Cycles holding a pipe (busy), waiting, and on the critical path.", "dim"))
+
+
+def _operand(study: Study, use: Access) -> str:
+    buffer = study.header.buffers[use.buffer]
+    return f"{use.mode} {buffer.memory} {buffer_name(buffer)}"
+
+
+@lru_cache(maxsize=1)
+def _searchable(study: Study) -> list[str]:
+    return [
+        " ".join([each.name, each.detail, *(_operand(study, use) for use in each.accesses)]).lower()
+        for each in study.header.operations
+    ]
+
+
+@lru_cache(maxsize=1)
+def _matches(study: Study, words: str) -> Array:
+    """For each row, whether it has all the words."""
+    found, pipes = np.ones(len(study.lane), np.bool_), [pipe.lower() for pipe in PIPES]
+    for word in words.lower().split():
+        if word in pipes:
+            found &= study.lane == pipes.index(word)
+        elif word == "critical":
+            found &= study.on_path
+        elif ":" in word and word.rpartition(":")[2].isdigit():
+            sites = [f"{site.file}:{site.line}".lower().endswith(word) for site in study.lines]
+            found &= np.array(sites, np.bool_)[study.line]
+        else:
+            operations = [word in text for text in _searchable(study)]
+            found &= np.array(operations, np.bool_)[study.columns.operation]
+    return found
+
+
+def listed_rows(study: Study, scope: Scope, accesses: bool) -> Array:
+    """In order of their start."""
+    wanted = scope.holds(study) & _matches(study, scope.words)
+    if accesses:
+        wanted &= study.is_work
+    rows: Array = study.by_start[wanted.take(study.by_start)]
+    return rows
+
+
+def page_rows(scope: Scope, accesses: bool) -> int:
+    """An instruction has about three accesses."""
+    return -(-scope.limit // 3) if accesses else scope.limit
+
+
+def _listing(
+    study: Study,
+    scope: Scope,
+    title: str,
+    columns: dict[str, str],
+    cells: Callable[[int], list[Sequence[str]]],
+) -> Iterator[Text]:
+    rows = listed_rows(study, scope, title == "Accesses")
+    limit = page_rows(scope, title == "Accesses") or len(rows)
+    selected = np.flatnonzero(rows == scope.row)
+    first = int(selected[0]) // max(limit, 1) * limit if len(selected) else 0
+    matching = f", matching {name(scope.words)}" * bool(scope.words.strip())
+    yield heading(title, scope.caption(study, scope.chosen(study)) + matching)
+    seats = len(scope.chosen(study)) > 1
+    table, marks = [], []
+    for row in rows[first : first + limit].tolist():
+        mark = "▶" if row == scope.row else "*" if study.on_path[row] else " "
+        core = [str(study.seats[study.seat[row]])] * seats
+        for line in cells(row):
+            table.append([f"{mark}{row}", *core, *line])
+            marks.append(mark)
+    titles = {" row": "<", **({"core": "<"} if seats else {}), **columns}
+    header, *lines = grid(list(titles), table, "".join(titles.values()))
+    yield header
+    for line_text, mark in zip(lines, marks, strict=True):
+        line_text.stylize({"▶": SELECTED, "*": "bold"}.get(mark, ""))
+        yield line_text
+    part = f"{first + 1:,} to {first + limit:,} of " * (first + limit < len(rows))
+    yield Text(f"{part}{counted(len(rows), 'instruction')}  * on the critical path", "dim")
+
+
+def instructions_view(study: Study, scope: Scope, width: int) -> Iterator[Text]:
+    def cells(row: int) -> list[Sequence[str]]:
+        operation, start = study.operation(row), study.columns.start[row]
+        times = f"{start:,}", f"{study.columns.end[row] - start:,}"
+        site = study.lines[study.line[row]]
+        where = place(site) if width > 100 else str(site.line)
+        return [(operation.pipe, *times, where, name(f"{operation.name} {operation.detail}"))]
+
+    titles = {"pipe": "<", "start": ">", "cycles": ">", "line": ">", "instruction": "<"}
+    return _listing(study, scope, "Instructions", titles, cells)
+
+
+def _extent(study: Study, row: int, use: Access) -> tuple[str, str]:
+    """The address, and the bursts."""
+    in_gm = study.header.buffers[use.buffer].memory is Memory.GM
+    address = study.columns.address[row] if in_gm else use.address
+    bursts = math.prod(count for count, _ in use.loops)
+    return f"{address:#x}", f"{bursts:,} x " * (bursts > 1) + byte_size(use.burst_bytes)
+
+
+def accesses_view(study: Study, scope: Scope, _: int) -> Iterator[Text]:
+    def cells(row: int) -> list[Sequence[str]]:
+        operation = study.operation(row)
+        operands = {use: _operand(study, use) for use in operation.accesses}
+        # A word that names some of the operands leaves the others out.
+        for word in scope.words.lower().split():
+            operands = {use: s for use, s in operands.items() if word in s.lower()} or operands
+        what = operation.pipe, f"{study.columns.start[row]:,}", name(operation.name)
+        return [(*what, *_extent(study, row, use), text) for use, text in operands.items()]
+
+    titles = {"pipe": "<", "start": ">", "name": "<", "address": ">", "bytes": ">", "access": "<"}
+    return _listing(study, scope, "Accesses", titles, cells)
+
+
+def details(study: Study, row: int) -> Iterator[Text]:
+    """One instruction, in five lines."""
+    columns, operation = study.columns, study.operation(row)
+    where = f"{study.seats[study.seat[row]]} {operation.pipe}"
+    critical = Text("critical  ", "bold red") if study.on_path[row] else ""
+    what = Text(name(operation.name), "bold")
+    yield field(f"Row {row}", f"{where}  ", critical, what, f" {name(operation.detail)}")
+    operands = [
+        " ".join([_operand(study, use), *_extent(study, row, use)]) for use in operation.accesses
+    ]
+    yield field("Operands", "; ".join(operands) or "none")
+    site = study.lines[study.line[row]]
+    yield field("Source", Text(place(site), "cyan"), f"  {name(study.source(site))}")
+    parts = {}
+    if study.is_work[row]:
+        parts = {str(cause): part[0] for cause, part in study.held_cycles(np.array([row])).items()}
+        parts["latency"] = columns.end[row] - columns.release[row]
+    split = ", ".join(f"{cause} {cycles:,}" for cause, cycles in parts.items() if cycles)
+    yield field(
+        "Cycles", f"{columns.start[row]:,} to {columns.end[row]:,}", f": {split}" * bool(split)
+    )
+    reason, other = blocker(study, study.links, row)
+    if other != NO_ROW:
+        line = study.lines[study.line[other]].line
+        reason += f" → {study.operation(other).name}, line {line}"
+    yield field("Waited for", name(reason))

@@ -1,0 +1,181 @@
+"""The interactive viewer. It draws the same lines as `npusim show`."""
+
+from collections.abc import Iterable
+from typing import ClassVar
+
+from rich.text import Text
+from textual import events
+from textual.app import App, ComposeResult
+from textual.binding import Binding, BindingType
+from textual.widget import Widget
+from textual.widgets import Input
+
+from npusim.trace import Trace
+from npusim.trace.columns import NO_ROW
+from npusim.ui import report
+from npusim.ui.drawing import Page
+from npusim.ui.instructions import details, page_rows
+from npusim.ui.navigation import LISTS, Navigator
+from npusim.ui.scope import Scope
+from npusim.ui.views import View, draw
+
+_ZOOM, _PAN = 2.0, 0.25
+_KEYS = (
+    {"W S": "zoom", "A D": "pan", "[ ]": "core", "←→↑↓": "select", "N P": "critical path"}
+    | {"Q": "quit"},
+    {"1-8": "view", "Enter": "what it waited for", "B": "back", "/": "filter", "0": "reset"},
+)
+_MOVES = {
+    "w,W": ("zoom", 1 / _ZOOM),
+    "s,S": ("zoom", _ZOOM),
+    "a,A": ("pan", -_PAN),
+    "d,D": ("pan", _PAN),
+    "left_square_bracket": ("change_core", -1),
+    "right_square_bracket": ("change_core", 1),
+    "left": ("along_pipe", -1),
+    "right": ("along_pipe", 1),
+    "n,N": ("along_path", 1),
+    "p,P": ("along_path", -1),
+    "enter": ("jump",),
+    "b,B,backspace": ("back",),
+    "0": ("reset",),
+}
+
+
+class Canvas(Widget, can_focus=True):
+    """The whole screen but for the filter."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        *(Binding(keys, f"move({', '.join(map(repr, move))})") for keys, move in _MOVES.items()),
+        *(Binding(str(at + 1), f"view({at})") for at in range(len(View))),
+        Binding("tab", "next_view(1)"),
+        Binding("shift+tab", "next_view(-1)"),
+        Binding("up", "vertical(-1)"),
+        Binding("down", "vertical(1)"),
+        Binding("pageup", "page(-1)"),
+        Binding("pagedown,space", "page(1)"),
+        Binding("slash", "app.ask_filter"),
+        Binding("q,Q", "app.quit"),
+    ]
+
+    def __init__(self, navigator: Navigator) -> None:
+        super().__init__()
+        self.navigator = navigator
+        self._first_line = self._top_lines = 0
+        self._body_lines = 1
+        self._drawn: tuple[View, int] | None = None
+
+    def action_move(self, move: str, *amount: float) -> None:
+        getattr(self.navigator, move)(*amount)
+        self.refresh()
+
+    def action_view(self, number: int) -> None:
+        self.navigator.view = list(View)[number % len(View)]
+        self.refresh()
+
+    def action_next_view(self, step: int) -> None:
+        self.action_view(list(View).index(self.navigator.view) + step)
+
+    def action_vertical(self, step: int) -> None:
+        if self.navigator.view is View.TIMELINE:
+            self.navigator.across_pipes(step)
+            self.refresh()
+        else:
+            self._advance(step, step)
+
+    def action_page(self, step: int) -> None:
+        rows = page_rows(
+            self.navigator.scope(self._body_lines), self.navigator.view is View.ACCESSES
+        )
+        self._advance(step * rows, step * max(1, self._body_lines - 2))
+
+    def _advance(self, rows: int, lines: int) -> None:
+        if self.navigator.view in LISTS:
+            self.navigator.along_list(rows)
+        else:
+            self._first_line += lines
+        self.refresh()
+
+    def on_mouse_scroll_up(self) -> None:
+        self._advance(-1, -1)
+
+    def on_mouse_scroll_down(self) -> None:
+        self._advance(1, 1)
+
+    def on_click(self, event: events.Click) -> None:
+        line = event.y - self._top_lines + self._first_line
+        self.navigator.point(max(line, 0), event.x, self.size.width)
+        self.refresh()
+
+    def _lines(self, lines: Iterable[Text]) -> list[Text]:
+        return list(Page(lambda _: lines).lines(self.app.console, self.size.width))
+
+    def _tabs(self) -> Text:
+        tabs = Text()
+        for at, view in enumerate(View):
+            is_open = view is self.navigator.view
+            label = view if is_open or self.size.width > 95 or view not in LISTS else f"{view:.5}"
+            tabs.append(
+                f"[{at + 1} {label}]" if is_open else f"{at + 1} {label}", "reverse" * is_open
+            )
+            tabs.append(" ")
+        return tabs
+
+    def render(self) -> Text:
+        at, study, (width, height) = self.navigator, self.navigator.study, self.size
+        top = self._lines([self._tabs(), report.title(study), *report.caveat(study)])
+        bottom = self._lines(
+            Text("  ").join(
+                Text.assemble((key, "bold cyan"), f" {use}") for key, use in line.items()
+            )
+            for line in _KEYS
+        )
+        if at.row != NO_ROW and at.view is not View.SUMMARY:
+            is_roomy = height > 30
+            bottom[:0] = self._lines(s if is_roomy else Text() + s for s in details(study, at.row))
+        room = max(1, height - len(top) - len(bottom) - 1)
+        body = self._lines(draw(study, at.view, at.scope(room), max(width, 40)))
+        if self._drawn != (at.view, at.row):
+            self._drawn = at.view, at.row
+            marked = next((n for n, line in enumerate(body) if "▶" in line.plain), 0)
+            self._first_line = 0 if marked < room else marked - room // 2
+        first = self._first_line = max(0, min(self._first_line, len(body) - room))
+        self._top_lines, self._body_lines = len(top), room
+        more = f"── lines {first + 1}-{first + room} of {len(body)}: PgUp, PgDn "
+        rule = Text((more * (len(body) > room)).ljust(width, "─"), "dim")
+        shown = (body[first:] + [Text()] * room)[:room]
+        return Text("\n", no_wrap=True).join([*top, *shown, rule, *bottom])
+
+
+class Viewer(App[None]):
+    CSS = "Canvas { height: 1fr; } Input { display: none; }"
+    ENABLE_COMMAND_PALETTE = False
+    ALLOW_SELECT = False
+    AUTO_FOCUS = "Canvas"
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "close_filter")]
+
+    def __init__(self, trace: Trace) -> None:
+        super().__init__(ansi_color=True)
+        self.navigator = Navigator(trace._study)
+        # Each view works out its tables now, so that no key has to.
+        for view in View:
+            list(draw(trace._study, view, Scope(self.navigator.window, limit=1), 80))
+
+    def compose(self) -> ComposeResult:
+        yield Canvas(self.navigator)
+        yield Input(placeholder="Words to match: a pipe, a name, a buffer, :LINE or critical")
+
+    def action_ask_filter(self) -> None:
+        box = self.query_one(Input)
+        box.display, box.value = True, self.navigator.words
+        box.focus()
+
+    def action_close_filter(self) -> None:
+        self.query_one(Input).display = False
+        self.query_one(Canvas).focus().refresh()
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        self.navigator.words = event.value
+        if self.navigator.view not in LISTS:
+            self.navigator.view = View.INSTRUCTIONS
+        self.action_close_filter()
