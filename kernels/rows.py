@@ -11,10 +11,12 @@ from .tiling import (
     BLOCK_BYTES,
     REPEAT_BYTES,
     ceil_div,
+    choose_bypass,
     choose_cores,
-    ladder,
     round_down,
     round_up,
+    sizes_around,
+    slices,
     worthwhile_cores,
 )
 
@@ -23,6 +25,8 @@ LANES = BLOCK_BYTES // FLOAT_BYTES
 REPEAT_LANES = REPEAT_BYTES // FLOAT_BYTES
 BANK_ROW_BYTES = 512  # Buffers this far apart go through the banks in step, which costs nothing.
 ROW_STATISTICS = 4
+CHUNK_COLUMNS = 128  # Parts of a row start on whole repeats, in any dtype.
+TILE_CYCLES = 400  # About what the start-ups of one tile's calls add up to.
 
 Unary: TypeAlias = Callable[[Tensor, Tensor], None]
 Binary: TypeAlias = Callable[[Tensor, Tensor, Tensor], None]
@@ -85,7 +89,7 @@ class RowKernel:
 
     def run(self, x: Tensor, y: Tensor, bypass_l2: bool) -> None:
         x, y = x.reshape(-1, self.width), y.reshape(-1, self.width)
-        chunks = [slice(at, at + self.columns) for at in range(0, self.width, self.columns)]
+        chunks = slices(self.width, self.columns)
         if self.whole_rows:
             self.prepare(chunks[0])
         for rows in self.core.tiles(len(x), self.rows, align=1):
@@ -169,19 +173,28 @@ def choose_tiling(job: Job, choose: Chooser, passes: int, weights: bool) -> None
     def fits(tile_rows: int, columns: int, buffers: int) -> bool:
         return _ub_bytes(tile_rows, columns, itemsize, buffers, weights) <= capacity
 
+    def tallest(columns: int, buffers: int) -> int:
+        return _largest(lambda count: fits(count, columns, buffers), min(share, capacity))
+
     row_cycles = passes * round_up(width, 2 * LANES) / REPEAT_LANES
     available = min(rows, soc.cores.vector)
     cores = choose_cores(choose, available, worthwhile_cores(soc, available, rows * row_cycles))
     share = ceil_div(rows, cores)
-    buffers = choose("buffers", 2, (1, 2, 3))
+    # Reading a row twice costs more than loads and stores that take turns with the arithmetic.
+    default = 1 if fits(1, width, 1) and not fits(1, width, 2) else 2
+    buffers = choose("buffers", default, (1, 2, 3) if available > 1 else (1, 2, 3, 4))
     widest = _largest(lambda columns: fits(1, columns, buffers), min(width, capacity))
     if not widest:
         raise InputError(f"{buffers} buffers do not fit in UB; use fewer")
-    if widest < width:
-        widest = round_up(ceil_div(width, ceil_div(width, round_down(widest, 128))), 128)
-    columns = min(width, choose("tile_columns", widest, [widest]))
-    tallest = max(1, _largest(lambda count: fits(count, columns, buffers), min(share, capacity)))
-    tiles = max(ceil_div(share, tallest), round(math.sqrt(share * row_cycles / 400)))
-    choose("tile_rows", ceil_div(share, tiles), ladder(max(1, tallest // 8), tallest))
-    if soc.l2:
-        choose("bypass_l2", False, (True,))
+    if widest < width:  # Equal parts, so that none is a sliver.
+        widest = round_down(widest, min(widest, CHUNK_COLUMNS))
+        widest = min(widest, round_up(ceil_div(width, ceil_div(width, widest)), CHUNK_COLUMNS))
+    parts = (round_up(widest // count, CHUNK_COLUMNS) for count in (8, 4, 3, 2))
+    narrower = [each for each in parts if 2 * CHUNK_COLUMNS <= each < widest]
+    options = [*narrower[-1 if available > 1 else 0 :], widest]
+    columns = min(width, choose("tile_columns", widest, options))
+    most = max(1, tallest(columns, buffers))
+    tiles = max(ceil_div(share, most), round(math.sqrt(share * row_cycles / TILE_CYCLES)))
+    default = ceil_div(share, tiles)
+    choose("tile_rows", default, sizes_around(default, most, 4 if available > 1 else 12))
+    choose_bypass(choose, soc, x.nbytes, x.nbytes)

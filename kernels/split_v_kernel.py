@@ -10,8 +10,6 @@ from npusim import Core, Tensor
 from .split_v_plan import Band, Pattern, Plan
 from .tiling import BLOCK_BYTES, ceil_div, round_down, round_up
 
-CUT_BYTES = 512  # Cores share a long row at multiples of this.
-UNCUT_ROW_BYTES = 4096
 BURST_BYTES = 128  # Even the shortest burst takes about as long as this many bytes.
 COPY_BYTES = 2048  # And so does the shortest copy.
 
@@ -61,15 +59,13 @@ class _Copier:
         self._tiles = core.queue("direct", tile_bytes, "uint8", buffers, pipes="MTE2_MTE3")
 
     def move(self, source: Tensor, outputs: Sequence[Tensor], l2: bool) -> None:
-        rows, widths = self._plan.rows, [piece.width for piece in self._plan.direct]
-        cuts = [width if width <= UNCUT_ROW_BYTES else CUT_BYTES for width in widths]
-        costs = [COPY_BYTES + rows * max(width, BURST_BYTES) for width in widths]
-        lengths = [ceil_div(rows * width, cut) for width, cut in zip(widths, cuts, strict=True)]
-        for task, steps in _share(self._core, costs, lengths):
-            output, start, width = self._plan.direct[task]
+        rows, pieces = self._plan.rows, self._plan.direct
+        costs = [COPY_BYTES + rows * max(piece.width, BURST_BYTES) for piece in pieces]
+        for task, steps in _share(self._core, costs, list(map(self._plan.steps, pieces))):
+            (output, start, width), step_bytes = pieces[task], pieces[task].step_bytes
             src, dst = source[:, start : start + width], _byte_rows(outputs[output], rows)
-            stop = min(steps.stop * cuts[task], rows * width)
-            for part in self._parts(width, steps.start * cuts[task], stop):
+            stop = min(steps.stop * step_bytes, rows * width)
+            for part in self._parts(width, steps.start * step_bytes, stop):
                 tile = self._tiles.load(src[part], l2=l2)
                 self._core.copy(dst[part], tile)
                 self._tiles.free(tile)

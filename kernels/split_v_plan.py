@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 
 from npusim import Job, Soc
 
-from .tiling import BLOCK_BYTES, round_down, round_up
+from .tiling import BLOCK_BYTES, ceil_div, round_down, round_up
 
 OFFSET_BYTES = 4
 MAX_TABLE_OFFSETS = 2048  # Enough for a gather's start-up to be a few percent of its time.
+UNCUT_ROW_BYTES, CUT_BYTES = 4096, 512
 DENSE_ROW_BYTES = 128  # Shorter rows are loaded back to back, since a burst each would be slow.
 
 
@@ -25,6 +26,11 @@ class Piece(NamedTuple):
     output: int
     start: int
     width: int
+
+    @property
+    def step_bytes(self) -> int:
+        """Cores share a direct piece by whole rows, unless those are long."""
+        return self.width if self.width <= UNCUT_ROW_BYTES else CUT_BYTES
 
 
 @dataclass(frozen=True)
@@ -86,6 +92,10 @@ class Plan:
     lane_bytes: int = OFFSET_BYTES
 
     @cached_property
+    def pieces(self) -> int:
+        return len(self.direct) + sum(len(band.pieces) for band in self.bands)
+
+    @cached_property
     def patterns(self) -> dict[Pattern, slice]:
         """Each distinct pattern, and its place in the table."""
         distinct = dict.fromkeys(band.pattern for band in self.bands)
@@ -99,6 +109,13 @@ class Plan:
     @cached_property
     def packed_bytes(self) -> int:
         return max((each.packed_bytes for each in self.patterns), default=0)
+
+    @property
+    def table_bytes(self) -> int:
+        return sum(each.packed_bytes for each in self.patterns) // self.unit * OFFSET_BYTES
+
+    def steps(self, piece: Piece) -> int:
+        return ceil_div(self.rows * piece.width, piece.step_bytes)
 
     def table(self) -> NDArray[np.uint32]:
         offsets = [pattern.offsets(self.unit) for pattern in self.patterns]
@@ -120,14 +137,10 @@ def direct_plan(job: Job) -> Plan:
     return Plan(rows, starts[-1], pieces)
 
 
-def table_offsets(soc: Soc) -> int:
-    """About how many offsets a pattern may have."""
-    return max(1, min(MAX_TABLE_OFFSETS, soc.capacity_bytes() // 64))
-
-
 def repacking_plan(soc: Soc, plain: Plan, band_bytes: int) -> Plan:
     """Pieces that fit in `band_bytes` with a neighbour are repacked. The others stay direct."""
-    runs = list(_runs(plain.direct, band_bytes, table_offsets(soc) // 16))
+    offsets = max(1, min(MAX_TABLE_OFFSETS, soc.capacity_bytes() // 64))
+    runs = list(_runs(plain.direct, band_bytes, offsets // 16))
     direct = [run[0] for run in runs if len(run) == 1]
     runs = [run for run in runs if len(run) > 1]
     # Where rows are aligned, a band is loaded from the aligned address before it.
@@ -140,7 +153,7 @@ def repacking_plan(soc: Soc, plain: Plan, band_bytes: int) -> Plan:
         span = lead + sum(widths)
         dense = span == plain.pitch < DENSE_ROW_BYTES and not lead
         pitch = span if dense else round_up(span, BLOCK_BYTES)
-        rows = max(1, table_offsets(soc) * unit // pitch)
+        rows = max(1, offsets * unit // pitch)
         if dense or rows * unit >= BLOCK_BYTES:  # Then each group starts on a block.
             rows = round_down(rows, BLOCK_BYTES // math.gcd(BLOCK_BYTES, *widths))
         bands.append(Band(run, Pattern(lead, widths, pitch, min(rows, plain.rows))))

@@ -45,3 +45,21 @@ def choose_cores(choose: Chooser, available: int, default: int) -> int:
     options = {available, available * 3 // 4, available // 2, available // 4}
     options |= {default * 2, default * 3 // 2, default * 2 // 3, default // 2}
     return choose("cores", default, sorted(each for each in options if 1 <= each <= available))
+
+
+def sizes_around(default: int, most: int, count: int, multiple: int = 1) -> list[int]:
+    """Up to `count` sizes in equal ratios, within a factor of 8 and as near `default` as fits."""
+    span = min(8, count + 1)
+    top = min(most, default * math.sqrt(span))
+    sizes = (top / span ** (step / (count - 1)) for step in range(count))
+    return sorted({round_down(round(size), multiple) for size in sizes})
+
+
+def choose_bypass(choose: Chooser, soc: Soc, read_bytes: int, written_bytes: int) -> None:
+    """Inputs that pass through L2 push outputs out of it. Unless that is costly, they may."""
+    if soc.l2:
+        held_bytes, weight = soc.l2.bytes * soc.l2.usable_share, soc.l2.write_back_weight
+        evicted_share = max(0, 1 - held_bytes / (read_bytes + written_bytes))
+        through = read_bytes + weight * written_bytes * evicted_share
+        around = read_bytes + weight * max(0, written_bytes - held_bytes)
+        choose("bypass_l2", through > 1.12 * around, (False, True))
