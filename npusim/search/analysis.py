@@ -12,14 +12,17 @@ RESOURCES: dict[str, Callable[[Trial], int]] = {
     "buffer_bytes": lambda trial: trial.total_buffer_bytes,
     "cores": lambda trial: trial.cores,
 }
+_GOOD_TRIALS = 10
 
 
 class Influence(NamedTuple):
-    """What the worst value of a parameter costs, once the other parameters are chosen to suit."""
+    """Two trials that differ in a parameter, and in `other_changes` more."""
 
     parameter: str
+    good: Setting
+    bad: Setting
     slowdown: float
-    worst: Setting
+    other_changes: int
 
 
 def slowdown(trial: Trial, best: Trial) -> float:
@@ -31,26 +34,31 @@ def parameters(trials: Iterable[Trial]) -> list[str]:
     return list(dict.fromkeys(name for trial in trials for name in trial.tiling))
 
 
-def fastest_by_value(trials: Sequence[Trial], name: str) -> dict[Setting, Trial]:
-    """In order of the values."""
-    fastest = {trial.tiling[name]: trial for trial in reversed(trials) if name in trial.tiling}
-    return dict(sorted(fastest.items(), key=lambda item: (isinstance(item[0], str), item[0])))
+def values_of(trials: Iterable[Trial], name: str) -> list[Setting]:
+    values = {trial.tiling[name] for trial in trials if name in trial.tiling}
+    return sorted(values, key=lambda value: (isinstance(value, str), value))
 
 
 def influences(trials: Sequence[Trial]) -> list[Influence]:
-    """For each parameter that varies, the weightiest first."""
-    found = []
-    for name in parameters(trials):
-        if len(fastest := fastest_by_value(trials, name)) > 1:
-            worst = max(fastest.values(), key=lambda trial: trial.cycles)
-            first = min(fastest.values(), key=lambda trial: trial.cycles)
-            found.append(Influence(name, slowdown(worst, first), worst.tiling[name]))
+    """For each parameter, the most that changing it costs a good tiling; the weightiest first.
+
+    The pairs that differ in least else are used, so no parameter is blamed for another's harm.
+    """
+    pairs: dict[str, list[Influence]] = {}
+    for rank, good in enumerate(trials[:_GOOD_TRIALS]):
+        for bad in trials[rank + 1 :]:
+            changed = [n for n, value in good.tiling.items() if bad.tiling.get(n, value) != value]
+            for name in changed:
+                values = good.tiling[name], bad.tiling[name]
+                pair = Influence(name, *values, slowdown(bad, good), len(changed) - 1)
+                pairs.setdefault(name, []).append(pair)
+    found = [min(each, key=lambda it: (it.other_changes, -it.slowdown)) for each in pairs.values()]
     return sorted(found, key=lambda each: -each.slowdown)
 
 
 def bands(trials: Sequence[Trial], name: str, most: int) -> list[list[Setting]]:
     """A parameter's values in order, neighbours joined until there are at most `most` groups."""
-    values = list(fastest_by_value(trials, name))
+    values = values_of(trials, name)
     count = min(most, len(values))
     return [
         values[at * len(values) // count : (at + 1) * len(values) // count] for at in range(count)

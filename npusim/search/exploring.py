@@ -186,8 +186,8 @@ class _Search:
             rejected.append(failure)
             del trials[0]
             if not trials or len(rejected) == MAX_REJECTED:
-                which = f"the {len(rejected)} fastest tilings" if trials else "all tilings tried"
-                return _no_winner(f"{which} of {where} fail their checks", rejected[0])
+                which = f"the {len(rejected)} fastest" if trials else "all"
+                return _no_winner(f"{which} trials of {where} fail their checks", rejected[0])
         default = None if space.default is None else self._outcomes.get(key_of(space.default))
         if any(each.tiling == space.default for each in rejected):
             default = None

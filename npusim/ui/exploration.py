@@ -89,7 +89,7 @@ def _overview(found: Exploration) -> Table:
         "best": plain(tiling_text(best.tiling) or "there is nothing to tile", "bold green"),
         "time": f"{best.time_us:,.2f} us, {best.cycles:,} cycles, bound by {best.bottleneck}",
         "limit": best.limit_cycles
-        and f"{best.limit_cycles / soc.clock_mhz:,.2f} us for this work on this chip; "
+        and f"{best.limit_cycles / soc.clock_mhz:,.2f} us for this work, launch aside; "
         f"the best takes {best.cycles / best.limit_cycles:.2f} times that",
         "uses": ", ".join(filter(None, (counted(best.cores, "core"), memories))),
         "default": _against_default(found),
@@ -154,14 +154,16 @@ def _heat_map(found: Exploration, down: str, across: str) -> Iterator[Renderable
 
 
 def _influences(found: Sequence[analysis.Influence]) -> Iterator[RenderableType]:
-    yield _heading("What matters", "the cost of the worst value tried, at its fastest")
-    table = _table("parameter", "worst", "costs", "", left=("parameter", ""))
-    for name, slowdown, worst in found:
-        bar = Text("tie", "dim")
+    yield _heading("What matters", "the costliest change to a good tiling, of those tried")
+    table = _table("parameter", "from", "to", "costs", "", left=("parameter", ""))
+    for name, good, bad, slowdown, other_changes in found:
+        bar = Text("a tie", "dim")
         if slowdown >= PUBLISHED_ERROR:
-            cells = max(1, round(_BAR_CELLS * slowdown / found[0].slowdown))
-            bar = Text("#" * cells, "cyan")
-        table.add_row(plain(name), plain(setting_text(worst)), _percent(slowdown), bar)
+            bar = Text("#" * max(1, round(_BAR_CELLS * slowdown / found[0].slowdown)), "cyan")
+        if other_changes:
+            bar += Text(f" with {counted(other_changes, 'other change')}", "dim")
+        values = (plain(setting_text(each)) for each in (good, bad))
+        table.add_row(plain(name), *values, _percent(slowdown), bar)
     yield table
 
 
@@ -218,7 +220,7 @@ def exploration_report(
     if weights := analysis.influences(found.trials):
         parts += _ranking(found, top)
         weightiest = [each.parameter for each in weights[:2]]
-        weightiest.sort(key=lambda name: -len(analysis.fastest_by_value(found.trials, name)))
+        weightiest.sort(key=lambda name: -len(analysis.values_of(found.trials, name)))
         if len(axes or weightiest) == 2:
             parts += _heat_map(found, *(axes or weightiest))
         parts += [*_influences(weights), *_trade_offs(found)]

@@ -1,0 +1,228 @@
+import csv
+import json
+import os
+import re
+import shlex
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+from support import cli
+
+import npusim
+from npusim.cli import sweeps
+
+OP = Path(__file__).parents[1] / "search" / "data" / "tiled_add.py"
+FEW = ("-t", "cores=1,2", "-t", "buffers=1", "-t", "tile=2048,8192")
+
+
+@pytest.fixture
+def explore(capsys):
+    return lambda *arguments: cli(capsys, "explore", OP, "--workers", 1, *arguments)
+
+
+@pytest.fixture
+def files(tmp_path):
+    np.save(path := tmp_path / "my x.npy", np.arange(20000, dtype=np.float32))
+    np.save(other := tmp_path / "y.npy", np.ones(20000, np.float32))
+    return "-i", f"x={path}", "-i", f"y={other}"
+
+
+def test_the_report_has_every_part_and_fits_a_narrow_terminal(explore, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    arguments = "--exhaustive", "-t", "cores=1,4", "--top", 3, "--heat-map", "buffers,tile"
+    (record,) = json.loads(explore(*arguments, "--json")[1])
+    status, out, _ = explore(*arguments)
+    assert status == 0
+    best, default = record["best"], record["default"]
+    assert f"{best['time_us']:,.2f} us, {best['cycles']:,} cycles, bound by" in out
+    assert f"the best takes {best['cycles'] / best['limit_cycles']:.2f} times that" in out
+    assert f"the best is {default['cycles'] / best['cycles']:.2f}x as fast" in " ".join(out.split())
+    assert f"{30 - record['legal']}: does not fit in UB" in out
+    ranking = out.partition("Ranking")[2].partition("buffers against tile")[0]
+    last = record["trials"].index(default) + 1
+    assert re.findall(r"^ *=?(\d+) +\d+\.\d\d ", ranking, re.M) == ["1", "2", "3", str(last)]
+    assert re.search(r"buffers \\ tile +2048 +3072 +4096 +8192", out)
+    assert re.search(r"^cores +4 +1 +\+\d+", out.partition("What matters")[2], re.M)
+    assert re.search(r"^cores .* 1 .*cores=1", out.partition("Trade-offs")[2], re.M)
+    *report, command = out.splitlines()
+    assert command == record["command"]
+    assert max(map(len, report)) <= 80
+    assert "…" not in out
+
+
+def test_the_printed_line_repeats_the_winner(explore, capsys, files):
+    options = "--soc", "950", "--set", "gm.latency_cycles=77", "--cache", "warm", "-a", "bad_tile=5"
+    (record,) = json.loads(explore(*files, *options, *FEW, "--unregistered", "--json")[1])
+    assert record["verdict"] == "correct"
+    assert "--unregistered" in record["command"]
+    (run,) = json.loads(cli(capsys, *shlex.split(record["command"])[1:], "--json")[1])
+    assert (run["cycles"], run["tiling"]) == (record["best"]["cycles"], record["best"]["tiling"])
+    assert run["attrs"] == record["attrs"]
+
+
+def test_budget_and_seed_are_those_of_the_library(explore):
+    (record,) = json.loads(explore("--trials", 5, "--seed", 9, "--json")[1])
+    inputs = [npusim.TensorSpec(40000, "float32")] * 2
+    found = npusim.explore(OP, inputs, soc="910b", trials=5, seed=9, workers=1)
+    assert [each["tiling"] for each in record["trials"]] == [each.tiling for each in found.trials]
+    assert len(json.loads(explore("--seconds", 1e-6, "--json")[1])[0]["trials"]) == 1
+
+
+def test_csv_has_a_row_for_each_tiling_and_text_stays_text(explore, tmp_path):
+    path = tmp_path / "trials.csv"
+    options = "--set", 'name="=1+1"', "-a", "trouble=raise", "-a", "bad_tile=8192"
+    status, out, _ = explore(*FEW, *options, "--csv", path, "--json")
+    rows, (record,) = list(csv.DictReader(path.read_text().splitlines())), json.loads(out)
+    assert status == 0
+    assert {row["soc"] for row in rows} == {"'=1+1"}
+    assert [(row["rank"], row["tiling.tile"]) for row in rows] == [
+        *(("1", "2048"), ("2", "2048")),
+        *(("", "8192"), ("", "8192")),
+    ]
+    assert [int(row["cycles"]) for row in rows[:2]] == [each["cycles"] for each in record["trials"]]
+    assert rows[0]["buffer_bytes"] == str(3 * 2048 * 4)
+    assert "a slip in the kernel" in rows[3]["failure"]
+
+
+def test_a_sweep_gives_the_best_for_each_shape_chip_and_override(explore, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")
+    shapes = "3000:float32,9001:float32"
+    arguments = (
+        *("-i", f"x={shapes}", "-i", f"y={shapes}", "--soc", "910b,kirin"),
+        *("--set", "memories.UB.bytes=16384,131072", "--set", "memories.UB.reserved_bytes=0"),
+        *("-t", "buffers=1", "-t", "cores=1"),
+    )
+    records = json.loads(explore(*arguments, "--json")[1])
+    problems = [
+        (size, chip, nbytes)
+        for size in (3000, 9001)
+        for chip in ("910b", "kirin")
+        for nbytes in (16384, 131072)
+    ]
+    for record, (size, chip, nbytes) in zip(records, problems, strict=True):
+        if nbytes == 16384:
+            assert "does not fit in UB" in record["error"]
+            continue
+        inputs = [npusim.TensorSpec(size, "float32")] * 2
+        soc = npusim.load_soc(chip, {"memories.UB.bytes": nbytes})
+        assert record["best"]["cycles"] == min(
+            npusim.run(OP, inputs, soc=soc, tiling={"tile": tile}).cycles
+            for tile in (2048, 3072, 4096, 8192)
+        )
+    status, out, _ = explore(*arguments)
+    assert status == 0
+    time_us = records[-1]["best"]["time_us"]
+    assert re.search(rf"8 +Kirin.* x=9001:float32 .*UB.bytes=131072 +{time_us:.2f} ", out)
+    assert "#7: no tiling of TiledAdd" in out
+    assert npusim.load_soc("kirin").caveat[:60] in out
+
+
+def test_a_chips_caveat_is_shown_and_markup_is_not_obeyed(explore):
+    out = explore("--soc", "kirin", "--trials", 2, "--set", 'name="[red]mine\\u001b"')[1]
+    assert "TiledAdd on [red]mine\\x1b" in out
+    assert " ".join(npusim.load_soc("kirin").caveat.split()) in " ".join(out.split())
+
+
+def test_a_wrong_winner_is_reported_with_status_1(explore, files):
+    status, out, _ = explore(*files, *FEW, "-t", "tile=64", "-a", "trouble=wrong")
+    assert (status, out) == (1, "")
+    slow = "-t", "cores=1", "-t", "buffers=1", "-t", "tile=64,8192"
+    status, out, _ = explore(*files, *slow, "-a", "trouble=wrong", "-a", "bad_tile=8192")
+    assert status == 1
+    assert "1 tiling faster, but REJECTED by the checks" in out
+    assert "tile=8192: wrong result" in out
+
+
+def test_a_misspelt_heat_map_does_not_cost_the_report(explore):
+    status, out, err = explore(*FEW, "--heat-map", "tlie,cores")
+    assert status == 0
+    assert "did you mean tile?" in err
+    assert "Ranking" in out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["-t", "tile"], "-t takes NAME=VALUE"),
+        (["-t", "tile="], "tiling tile must be a whole number"),
+        (["-t", "tile=999999"], "no tiling of TiledAdd on Ascend910B1 is legal"),
+        (["-i", "x=1:float32,2:float32", "-i", "y=1:int8,2:int8,3:int8"], "2 for x, 3 for y"),
+        (["--heat-map", "tile"], "--heat-map takes two parameters"),
+        (["--csv", "missing/out.csv"], "there is no folder missing"),
+        (["--csv", "same", "--results", "./same"], "give each its own file"),
+        (["--scheduler", "tcp://127.0.0.1:1"], "which a scheduler does not use"),
+        (["--set", f"clock_mhz={','.join(['1'] * 1001)}"], "the sweep has too many problems"),
+    ],
+)
+def test_bad_input(explore, tmp_path, monkeypatch, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    status, out, err = explore(*arguments)
+    assert (status, out, list(tmp_path.iterdir())) == (2, "", [])
+    assert message in err
+
+
+def test_only_some_commas_separate_values():
+    inputs = ["x=(2,3):int8, 4x4:float16", "x=a,b.npy", "s=float32([1,2])"]
+    found = list(sweeps.sweep(inputs, ["n=1,2"], ["950"], ['k=["a","b"]']))
+    assert [each.inputs["x"] for each in found] == ["(2,3):int8", "4x4:float16", "a,b.npy"]
+    assert {(each.inputs["s"], each.attrs["n"], each.settings["k"]) for each in found} == {
+        ("float32([1,2])", "1,2", '["a","b"]')
+    }
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
+@pytest.mark.parametrize("how", ["kill", "ctrl-c"])
+def test_a_search_that_is_stopped_carries_on(explore, tmp_path, how):
+    results, marker = tmp_path / "results.jsonl", tmp_path / "stall"
+    marker.touch()
+    arguments = (
+        *("-t", "cores=1,2", "-t", "buffers=1", "-t", "tile=2048,4096,8192"),
+        *("-a", "trouble=stall", "-a", "bad_tile=8192", "-a", f"marker={marker}", "--json"),
+    )
+    command = [sys.executable, "-m", "npusim", "explore", OP, *arguments, "--results", results]
+    with subprocess.Popen(
+        [*command, "--workers", "2"],
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as search:
+        try:
+            wait_until(lambda: results.exists() and results.read_text().count("\n") == 1 + 4)
+            workers = psutil.Process(search.pid).children()
+            if how == "kill":
+                search.kill()
+            else:
+                os.killpg(search.pid, signal.SIGINT)
+            err = search.communicate(timeout=120)[1]
+            wait_until(lambda: all(map(has_ended, workers)))
+        finally:
+            marker.unlink()
+    if how == "ctrl-c":
+        assert search.returncode == 130
+        assert "the same command carries on" in err
+        assert "Traceback" not in err
+    (resumed,) = json.loads(explore(*arguments, "--results", results)[1])
+    (afresh,) = json.loads(explore(*arguments)[1])
+    assert resumed == {**afresh, "resumed": 4}
+    assert results.read_text().count("\n") == 1 + 6
