@@ -30,7 +30,7 @@ LOG_TAIL = (
 
 class Activation(Elementwise):
     inputs = ("x",)
-    example = {"x": "512x1024:float16"}  # noqa: RUF012
+    example = {"x": "512x1024:float16"}
 
 
 @npusim.operator

@@ -10,7 +10,7 @@ from .elementwise import Elementwise
 
 class Binary(Elementwise):
     inputs = ("x1", "x2")
-    example = {"x1": "512x1024:float16", "x2": "1024:float16"}  # noqa: RUF012
+    example = {"x1": "512x1024:float16", "x2": "1024:float16"}
 
 
 class Comparison(Binary):

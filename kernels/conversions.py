@@ -16,8 +16,8 @@ class Cast(Elementwise):
     """Converts to another float type, to the nearest even value. Overflow gives infinity."""
 
     inputs = ("x",)
-    example = {"x": "512x1024:float32"}  # noqa: RUF012
-    example_attrs = {"to": "float16"}  # noqa: RUF012
+    example = {"x": "512x1024:float32"}
+    example_attrs = {"to": "float16"}
 
     class Attrs:
         to: Literal["float16", "bfloat16", "float32"]
@@ -44,7 +44,7 @@ class TensorMove(Elementwise):
     """Copies a tensor, by way of the unified buffer."""
 
     inputs = ("x",)
-    example = {"x": "512x1024:float32"}  # noqa: RUF012
+    example = {"x": "512x1024:float32"}
 
     def only_moves(self, job: Job) -> bool:
         return True

@@ -1,231 +1,142 @@
-"""The tiling space of element-wise operators, and a rough estimate that picks its default."""
+"""The tiling space of element-wise operators, and its default."""
 
 import math
 from bisect import bisect_right
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
 from npusim import Chooser, InputError, Soc
 
 from .broadcasting import broadcast_shape
-from .elementwise_plan import Plan, Stretch, Work
-from .tiling import BLOCK_BYTES, REPEAT_BYTES, ceil_div, ladder, round_up
+from .elementwise_estimate import Chip, estimate_cycles, memory_cycles
+from .elementwise_plan import Plan, Work
+from .tiling import REPEAT_BYTES, ceil_div, ladder, round_up
 
 TILE_UNIT = 256
+WHOLE = 1 << 62
 CORES_SLACK = 1.04  # More cores are worth this much, as they do better when L2 holds the inputs.
 BYPASS_GAIN = 1.1  # Below this, it is worth more to leave the inputs in L2 for the next kernel.
 
 
-class Chip(NamedTuple):
-    """The figures that the default rests on, in a form that can be cached. Rates are per cycle."""
+class Setup(NamedTuple):
+    """All that decides how large a tile can be."""
 
-    cores: int
-    capacity_bytes: int
-    cycles_per_core: float
-    gm_rate: float
-    load_rate: float
-    store_rate: float
-    latency_cycles: int
-    burst_cycles: float
-    copy_overhead_bytes: int
-    l2_bytes: float
-    write_weight: float
-    issue_width: int
-    fuses: bool
-    startup_cycles: int
-    gather_cycles: float
+    work: Work
+    chip: Chip
+    gathers: bool = False
+    buffers: int = 2
+    out_buffers: int = 2
 
-    @classmethod
-    def of(cls, soc: Soc) -> "Chip":
-        registers, gather = soc.vector.registers, soc.vector.ops.get("gather")
-        return cls(
-            cores=soc.cores.vector,
-            capacity_bytes=soc.capacity_bytes(),
-            cycles_per_core=soc.launch.per_core_us * soc.clock_mhz,
-            gm_rate=soc.bytes_per_cycle(soc.gm.tb_per_s),
-            load_rate=soc.paths["GM_UB"].bytes_per_cycle,
-            store_rate=soc.paths["UB_GM"].bytes_per_cycle,
-            latency_cycles=soc.gm.latency_cycles,
-            burst_cycles=soc.paths["GM_UB"].burst_cycles,
-            copy_overhead_bytes=soc.gm.copy_overhead_bytes,
-            l2_bytes=soc.l2.bytes * soc.l2.usable_share if soc.l2 else 0,
-            write_weight=soc.l2.write_back_weight if soc.l2 else 1,
-            issue_width=registers.issue_width if registers else 1,
-            fuses=registers is not None,
-            startup_cycles=soc.vector.ops["add"].startup_cycles,
-            gather_cycles=gather.repeat_cycles if gather else 0,
-        )
+    def plan(self, tile: int) -> Plan:
+        return Plan.of(self.work, tile, self.gathers, self.buffers, self.out_buffers)
+
+    def fits(self, tile: int) -> bool:
+        return self.plan(tile).nbytes <= self.chip.capacity_bytes
+
+    def share(self, cores: int) -> int:
+        """The elements of one core, padding included."""
+        return round_up(ceil_div(self.plan(WHOLE).tile, cores), TILE_UNIT)
+
+    def evened(self, tile: int) -> int:
+        """A tile that cuts its axis into as many parts, but more equal ones."""
+        grid = self.plan(tile).grid
+        step = ceil_div(grid.shape[grid.axis], grid.counts[-1])
+        if len(grid.tile_shape) == 1:
+            return round_up(step, TILE_UNIT) if grid.axis else tile
+        return step * math.prod(grid.padded(grid.tile_shape)[1:])
+
+    def distinct(self, tiles: Iterable[int]) -> list[int]:
+        """Of the tiles that fit and give one plan, the least."""
+        least = {self.plan(tile): tile for tile in sorted(tiles, reverse=True)}
+        return sorted(filter(self.fits, least.values()))
 
 
 def choose_tiling(work: Work, soc: Soc, choose: Chooser) -> None:
     chip = Chip.of(soc)
-    can_gather = soc.supports("gather", work.operand) and _has_short_rows(work, chip)
-    ways = (False, True) if can_gather else (False,)
-    buffers, out_buffers = _choose_buffers(work, soc, choose)
+    setup = _choose_buffers(Setup(work, chip), soc.sync.flag_ids, choose)
+    if soc.supports("gather", work.operand) and _has_short_rows(work, chip):
+        ways = {"rows": setup, "gather": setup._replace(gathers=True)}
+        setup = ways[choose("broadcast", min(ways, key=lambda way: _least_cycles(ways[way])), ways)]
 
-    def best(gathers: bool, cores: int) -> tuple[float, int]:
-        return _best_tile(work, chip, gathers, buffers, out_buffers, cores)
+    counts, allowed_cycles = _core_counts(chip), CORES_SLACK * _least_cycles(setup)
+    default = max(cores for cores in counts if _best_tile(setup, cores)[0] <= allowed_cycles)
+    nearest = sorted(counts, key=lambda cores: abs(math.log(cores / default)))[:4]
+    cores = choose("cores", default, sorted({*nearest, chip.cores}))
 
-    counts = sorted({*ladder(1, chip.cores), chip.cores})
-    gathers = min(ways, key=lambda way: min(best(way, cores) for cores in counts))
-    if can_gather:
-        name = "gather" if gathers else "rows"
-        gathers = choose("broadcast", name, ("rows", "gather")) == "gather"
-    allowed_cycles = CORES_SLACK * min(best(gathers, cores)[0] for cores in counts)
-    cores = max(cores for cores in counts if best(gathers, cores)[0] <= allowed_cycles)
-    nearest = sorted(counts, key=lambda count: abs(math.log(count / cores)))[:4]
-    cores = choose("cores", cores, sorted({*nearest, chip.cores}))
-    default = best(gathers, cores)[1]
-    tile = choose("tile", default, _tile_options(work, chip, gathers, buffers, out_buffers, cores))
-    plan = Plan.of(work, tile, gathers, buffers, out_buffers)
-    if plan.nbytes > chip.capacity_bytes:
-        most = _largest_tile(work, chip.capacity_bytes, gathers, buffers, out_buffers)
-        fits = Plan.of(work, most, gathers, buffers, out_buffers).nbytes <= chip.capacity_bytes
+    tile = choose("tile", _best_tile(setup, cores)[1], _tile_options(setup, cores))
+    if not setup.fits(tile):
+        most = _largest_tile(setup)
         raise InputError(
-            f"tiles of {tile:,} elements need {plan.nbytes:,} B of UB, but {soc.name} has "
-            f"{chip.capacity_bytes:,} B; "
-            + (f"tile={most} fits" if fits else "use fewer buffers, or a larger UB")
+            f"tiles of {tile:,} elements need {setup.plan(tile).nbytes:,} B of UB, but {soc.name} "
+            f"has {chip.capacity_bytes:,} B; "
+            + (f"tile={most} fits" if setup.fits(most) else "use fewer buffers, or a larger UB")
         )
-    if soc.vector.banks and any(room.upper for room in plan.rooms()):
+    if soc.vector.banks and any(room.upper for room in setup.plan(tile).rooms()):
         choose("pad_banks", True, (False, True))
     if soc.l2:
-        choose("bypass_l2", _bypass_pays(work, chip), (False, True))
+        read_bytes = sum(map(math.prod, work.shapes)) * work.input.itemsize
+        written_bytes = math.prod(broadcast_shape(work.shapes)) * work.output.itemsize
+        through, past = (memory_cycles(chip, read_bytes, written_bytes, on) for on in (False, True))
+        choose("bypass_l2", through > BYPASS_GAIN * past, (False, True))
 
 
-def _choose_buffers(work: Work, soc: Soc, choose: Chooser) -> tuple[int, int]:
+def _choose_buffers(setup: Setup, flags: int, choose: Chooser) -> Setup:
     """Each slot takes a flag, and the inputs share those from MTE2 to V."""
-    flags = soc.sync.flag_ids
-    if not work.vector_cycles:  # One queue both loads and stores.
-        most = min(4, flags)
-        return _choose_slots(choose, "buffers", most, most, flags), 0
-    most = max(1, flags // len(work.shapes))
-    buffers = _choose_slots(choose, "buffers", 2, 3, most)
-    if soc.cores.vector > 1:
-        return buffers, _choose_slots(choose, "out_buffers", buffers, 0, flags)
-    return buffers, _choose_slots(choose, "out_buffers", 2, 3, flags)
 
+    def slots(name: str, default: int, offered: int, most: int) -> int:
+        count = choose(name, min(default, most), range(1, min(offered, most) + 1))
+        if count > most:
+            raise InputError(f"{name} is at most {most} here, not {count}: each slot takes a flag")
+        return count
 
-def _choose_slots(choose: Chooser, name: str, default: int, offered: int, most: int) -> int:
-    slots = choose(name, min(default, most), range(1, min(offered, most) + 1))
-    if slots > most:
-        raise InputError(f"{name} is at most {most} here, not {slots}: each slot takes a flag")
-    return slots
+    if not setup.work.vector_cycles:  # One queue both loads and stores.
+        return setup._replace(buffers=slots("buffers", 4, 4, flags), out_buffers=0)
+    most = max(1, flags // len(setup.work.shapes))
+    setup = setup._replace(buffers=slots("buffers", 2, 3, most))
+    if setup.chip.cores > 1:
+        return setup._replace(out_buffers=slots("out_buffers", setup.buffers, 0, flags))
+    # A lone core waits out each load's latency, so a larger tile may beat a second result slot.
+    default = min((2, 1), key=lambda count: _least_cycles(setup._replace(out_buffers=count)))
+    return setup._replace(out_buffers=slots("out_buffers", default, 3, flags))
 
 
 def _has_short_rows(work: Work, chip: Chip) -> bool:
     """Whether rows end inside a repeat, and are so short that a tile holds several."""
-    most = _largest_tile(work, chip.capacity_bytes, True, 2, 2)
-    plan = Plan.of(work, most, True, 2, 2)
+    setup = Setup(work, chip, gathers=True)
+    plan = setup.plan(_largest_tile(setup))
     return plan.gathers and plan.grid.shape[-1] * work.operand.itemsize % REPEAT_BYTES != 0
 
 
-def _bypass_pays(work: Work, chip: Chip) -> bool:
-    """Inputs that pass through L2 push the output out of it, which then costs write-backs."""
-    read = sum(map(math.prod, work.shapes)) * work.input.itemsize
-    written = math.prod(broadcast_shape(work.shapes)) * work.output.itemsize
-    through = read + chip.write_weight * written * max(0, 1 - chip.l2_bytes / (read + written))
-    return through > BYPASS_GAIN * (read + chip.write_weight * max(0, written - chip.l2_bytes))
+def _core_counts(chip: Chip) -> list[int]:
+    return ladder(1, chip.cores)
+
+
+def _least_cycles(setup: Setup) -> float:
+    return min(_best_tile(setup, cores)[0] for cores in _core_counts(setup.chip))
 
 
 @lru_cache(maxsize=1 << 10)
-def _largest_tile(work: Work, capacity_bytes: int, gathers: bool, *slots: int) -> int:
-    tiles = range(TILE_UNIT, max(capacity_bytes, TILE_UNIT) + 1, TILE_UNIT)
-    fitting = bisect_right(
-        tiles, capacity_bytes, key=lambda tile: Plan.of(work, tile, gathers, *slots).nbytes
-    )
-    return tiles[max(0, fitting - 1)]
-
-
-def _share(work: Work, cores: int, gathers: bool) -> int:
-    """The elements of one core, padding included."""
-    return round_up(ceil_div(Plan.of(work, 1 << 62, gathers, 1, 1).tile, cores), TILE_UNIT)
-
-
-def _evened(work: Work, gathers: bool, tile: int) -> int:
-    """A tile that cuts its axis into as many parts, but more equal ones."""
-    grid = Plan.of(work, tile, gathers, 1, 1).grid
-    step = ceil_div(grid.shape[grid.axis], grid.counts[-1])
-    if len(grid.tile_shape) == 1:
-        return round_up(step, TILE_UNIT) if grid.axis else tile
-    return step * math.prod(grid.padded(grid.tile_shape)[1:])
-
-
-def _distinct(
-    work: Work, chip: Chip, gathers: bool, buffers: int, out_buffers: int, tiles: set[int]
-) -> dict[int, Plan]:
-    """The plans that fit, each under the least `tile` that gives it."""
-    plans = {Plan.of(work, n, gathers, buffers, out_buffers): n for n in sorted(tiles)[::-1]}
-    return {n: plan for plan, n in plans.items() if plan.nbytes <= chip.capacity_bytes}
+def _largest_tile(setup: Setup) -> int:
+    tiles = range(TILE_UNIT, setup.chip.capacity_bytes + TILE_UNIT, TILE_UNIT)
+    return tiles[max(1, bisect_right(tiles, False, key=lambda tile: not setup.fits(tile))) - 1]
 
 
 @lru_cache(maxsize=1 << 10)
-def _tile_options(
-    work: Work, chip: Chip, gathers: bool, buffers: int, out_buffers: int, cores: int
-) -> list[int]:
+def _tile_options(setup: Setup, cores: int) -> list[int]:
     """Evenly spaced up to the largest. One core has few other choices, so it gets more sizes."""
-    most = _largest_tile(work, chip.capacity_bytes, gathers, buffers, out_buffers)
-    most = min(most, _share(work, cores, gathers))
-    tiles = {round_up(most * part // 32 or 1, TILE_UNIT // 2) for part in range(6, 33)}
-    sizes = sorted(_distinct(work, chip, gathers, buffers, out_buffers, tiles))
-    wanted = 4 if chip.cores > 1 else 12
-    return sorted({sizes[(len(sizes) - 1) * n // (wanted - 1)] for n in range(wanted) if sizes})
+    most = min(_largest_tile(setup), setup.share(cores))
+    sizes = setup.distinct(round_up(most * part // 32, TILE_UNIT // 2) for part in range(6, 33))
+    gaps = 3 if setup.chip.cores > 1 else 11
+    return sorted({sizes[(len(sizes) - 1) * at // gaps] for at in range(gaps + 1) if sizes})
 
 
 @lru_cache(maxsize=1 << 12)
-def _best_tile(
-    work: Work, chip: Chip, gathers: bool, buffers: int, out_buffers: int, cores: int
-) -> tuple[float, int]:
+def _best_tile(setup: Setup, cores: int) -> tuple[float, int]:
     """The estimated cycles and the tile, among those that cut a share or an axis evenly."""
-    most = _largest_tile(work, chip.capacity_bytes, gathers, buffers, out_buffers)
-    share = _share(work, cores, gathers)
-    least_count = ceil_div(share, most)
-    counts = {ceil_div(least_count * halves, 2) for halves in (2, 3, 4, 6, 8, 12, 16)}
-    tiles = {_evened(work, gathers, round_up(ceil_div(share, n), TILE_UNIT)) for n in counts}
-    plans = _distinct(work, chip, gathers, buffers, out_buffers, tiles)
-    estimates = ((_estimate(plan, chip, cores), tile) for tile, plan in plans.items())
+    most, share = _largest_tile(setup), setup.share(cores)
+    counts = {ceil_div(ceil_div(share, most) * halves, 2) for halves in (2, 3, 4, 6, 8, 12, 16)}
+    sizes = {min(most, share), *(round_up(ceil_div(share, count), TILE_UNIT) for count in counts)}
+    tiles = setup.distinct(map(setup.evened, sizes))
+    estimates = ((estimate_cycles(setup.plan(tile), setup.chip, cores), tile) for tile in tiles)
     return min(estimates, default=(math.inf, most))
-
-
-def _estimate(plan: Plan, chip: Chip, cores: int) -> float:
-    """A three-stage pipeline on each core, behind one main memory, less what all tilings pay."""
-    work, grid = plan.work, plan.grid
-    tiles, size = math.prod(grid.counts), math.prod(grid.shape)
-    turns: float = ceil_div(tiles, cores)
-    if grid.axis == 0:
-        share = round_up(ceil_div(grid.shape[0], cores), grid.share_unit)
-        turns = max(1, share / grid.step)
-        tiles = min(cores, ceil_div(grid.shape[0], grid.share_unit)) * math.ceil(turns)
-    elements, padded = math.prod(grid.tile_shape), plan.tile
-    rows = math.prod(grid.tile_shape[:-1]) if padded > elements else 1
-    repeats = padded * work.operand.itemsize / REPEAT_BYTES
-    calls = work.vector_cycles + (work.result != work.output) + work.gives_mask / 2
-    read = load = stretching = 0.0
-    for shape in work.shapes:
-        stretch, piece_shape = plan.stretch(shape), grid.piece_shape(shape, grid.step)
-        loads = tiles if shape == grid.shape else min(tiles, grid.loads(shape) + cores - 1)
-        nbytes, often = math.prod(piece_shape) * work.input.itemsize, loads / tiles
-        read += math.prod(shape) * work.input.itemsize
-        read += loads * min(nbytes, chip.copy_overhead_bytes)
-        bursts = rows if stretch is Stretch.NONE else 1
-        load += often * max(nbytes / chip.load_rate, bursts * chip.burst_cycles)
-        calls += often * (work.operand != work.input and stretch is Stretch.NONE)
-        if stretch is Stretch.GATHER:
-            load += 4 * elements / chip.load_rate / turns
-            read += 4 * elements * cores / 4
-            stretching += often * chip.gather_cycles * elements * 4 / REPEAT_BYTES
-        elif stretch is not Stretch.NONE:
-            *outer, pitch = grid.padded(grid.tile_shape)
-            row_bytes = pitch * work.operand.itemsize
-            per_row = 1 / 8 if row_bytes == BLOCK_BYTES else ceil_div(row_bytes, REPEAT_BYTES)
-            starts = 2 * math.prod(sorted(outer)[:-1])
-            stretching += often * (math.prod(outer) * per_row + starts * chip.startup_cycles)
-    vector = (calls * repeats + stretching) / chip.issue_width
-    vector += chip.startup_cycles * (1 if chip.fuses else calls)
-    store = max(elements * work.output.itemsize / chip.store_rate, rows * chip.burst_cycles)
-    written: float = size * work.output.itemsize
-    written += tiles * chip.copy_overhead_bytes * (not chip.l2_bytes)
-    written *= max(0, 1 - chip.l2_bytes / (read + written))
-    memory = (read + chip.write_weight * written) / chip.gm_rate
-    period = max(load, vector, store, (load + chip.latency_cycles + vector) / plan.buffers)
-    pipeline = max(load, read / chip.gm_rate / math.ceil(turns)) + (turns - 1) * period
-    return cores * chip.cycles_per_core + max(memory, pipeline) + vector + store

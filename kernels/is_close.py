@@ -18,11 +18,11 @@ class IsClose(Elementwise):
     """Whether |x1 - x2| <= atol + rtol * |x2| in float32, with broadcasting."""
 
     inputs = ("x1", "x2")
-    dtypes = {  # noqa: RUF012
+    dtypes = {
         "ascend950": [f"{name} -> bool" for name in ("bfloat16", "float16", "float32", "int32")]
     }
-    example = {"x1": "512x1024:float16", "x2": "512x1024:float16"}  # noqa: RUF012
-    registration = {  # noqa: RUF012
+    example = {"x1": "512x1024:float16", "x2": "512x1024:float16"}
+    registration = {
         "framework": "CANN, Ascend C",
         "required": ["x1", "x2", "y"],
         "unknown_shape_format": "ND",

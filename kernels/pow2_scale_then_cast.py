@@ -38,9 +38,9 @@ class Pow2ScaleThenCast(Elementwise):
         for scale in ("int8", "int32")
         for code in FORMATS
     )
-    example = {"input": "512x1024:float32"}  # noqa: RUF012
-    example_attrs = {"to": "FLOAT8_143"}  # noqa: RUF012
-    registration = {  # noqa: RUF012
+    example = {"input": "512x1024:float32"}
+    example_attrs = {"to": "FLOAT8_143"}
+    registration = {
         "framework": "Graphcore PopART",
         "identifier": "Onnx::CustomOperators::Pow2ScaleThenCast",
         "metadata": "int8; int32 is taken too, as PopXL passes it",
