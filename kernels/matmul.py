@@ -1,14 +1,15 @@
 """MatMul, the worked example for the cube: GM -> L1 -> L0A and L0B -> L0C -> GM."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 import npusim
-from npusim import Chooser, Core, InputError, Job, Launch, Tensor, TensorSpec
+from npusim import Chooser, Core, InputError, Job, Launch, Queue, Tensor, TensorSpec
 
 from .matmul_tiling import FRACTAL, Product, choose_tiles
 from .tiling import BLOCK_BYTES, ceil_div, slices
@@ -28,75 +29,103 @@ def matmul(
     base_m: int,
     base_n: int,
     base_k: int,
-    k_steps: int,
+    steps_a: int,
+    steps_b: int,
     buffers: int,
     band: int = 1,
 ) -> None:
     """Cores take turns at the tiles of y, and sum each over the whole of k in L0C."""
     a, b = (x1.T if transpose_x1 else x1), (x2.T if transpose_x2 else x2)
     (m, k), n = a.shape, b.shape[1]
-    base_m, base_n, base_k = min(base_m, m), min(base_n, n), min(base_k, k)
-    load_k = min(k_steps * base_k, k)
+    tiles = list(tiles_in_bands(core, slices(m, base_m), slices(n, base_n), band))
+    a_feed = Feed(core, "a", "L0A", a[:base_m], base_k, steps_a, buffers, transpose_x1)
+    b_feed = Feed(core, "b", "L0B", b[:, :base_n], base_k, steps_b, buffers, transpose_x2)
+    sums = accumulators(core, y[:base_m, :base_n], buffers)
 
-    a_l1 = Panels(core, "a_l1", (base_m, load_k), a.dtype, buffers, transpose_x1)
-    b_l1 = Panels(core, "b_l1", (load_k, base_n), b.dtype, buffers, transpose_x2)
-    a_l0 = core.queue("a_l0", (base_m, base_k), a.dtype, buffers, memory="L0A")
-    b_l0 = core.queue("b_l0", (base_k, base_n), b.dtype, buffers, memory="L0B")
-    sums = accumulators(core, base_m, base_n, a.dtype.name, buffers)
-
-    for rows, columns in tiles_in_bands(core, slices(m, base_m), slices(n, base_n), band):
+    lefts = a_feed.blocks(a[rows] for rows, _ in tiles)
+    rights = b_feed.blocks(b[:, columns] for _, columns in tiles)
+    for rows, columns in tiles:
         y_tile = y[rows, columns]
         total = sums.alloc(y_tile.shape)
         # The cube keeps products in order by itself only if they are large enough.
-        fractals = ceil_div(total.shape[0], FRACTAL) * ceil_div(total.shape[1], FRACTAL)
-        needs_barrier = fractals < core.soc.cube.ordered_fractals
-        started = False
-        for depth in slices(k, load_k):
-            a_panel, b_panel = a_l1.load(a[rows, depth]), b_l1.load(b[depth, columns])
-            for step in slices(a_panel.shape[1], base_k):
-                left, right = a_l0.load(a_panel[:, step]), b_l0.load(b_panel[step])
-                if started and needs_barrier:
-                    core.barrier("M")
-                core.mmad(total, left, right, accumulate=started)
-                started = True
-                a_l0.free(left)
-                b_l0.free(right)
-            a_l1.free(a_panel)
-            b_l1.free(b_panel)
+        needs_barrier = fractals(y_tile) < core.soc.cube.ordered_fractals
+        for step in range(ceil_div(k, base_k)):
+            left, right = next(lefts), next(rights)
+            if step and needs_barrier:
+                core.barrier("M")
+            core.mmad(total, left, right, accumulate=step > 0)
+            a_feed.l0.free(left)
+            b_feed.l0.free(right)
         sums.store(y_tile, total)
 
 
-class Panels:
-    """A queue in L1 for one operand, which may be a transposed view.
+class Feed:
+    """One operand's way to the cube: panels of `steps` blocks into L1, and blocks on into L0.
 
-    A copy from GM cannot transpose, so a panel lies in L1 as it does in GM. It is handed out as a
-    transposed view again, and the copy to L0 turns it.
+    A copy from GM cannot transpose. So the panel of a transposed operand lies in L1 as it does in
+    GM, and the copy into L0 turns it.
     """
 
     def __init__(
         self,
         core: Core,
         name: str,
-        shape: tuple[int, int],
-        dtype: object,
+        memory: str,
+        largest_strip: Tensor,
+        base_k: int,
+        steps: int,
         buffers: int,
         transposed: bool,
     ) -> None:
-        stored_shape = shape[::-1] if transposed else shape
-        self._queue = core.queue(name, stored_shape, dtype, buffers, memory="L1")
-        self._transposed = transposed
-        self.free = self._queue.free
+        self._core, self._buffers, self._transposed = core, buffers, transposed
+        self._k_axis, self._block_k, self._panel_k = int(memory == "L0A"), base_k, steps * base_k
+        panel = self._turned(self._cut(largest_strip, self._panel_k)[0])
+        block = self._cut(largest_strip, base_k)[0]
+        self.l1 = core.queue(f"{name}_panels", panel.shape, panel.dtype, buffers, memory="L1")
+        self.l0 = core.queue(f"{name}_blocks", block.shape, block.dtype, buffers, memory=memory)
 
-    def load(self, panel: Tensor) -> Tensor:
-        return self._queue.load(panel.T).T if self._transposed else self._queue.load(panel)
+    def blocks(self, strips: Iterable[Tensor]) -> Iterator[Tensor]:
+        """The blocks of each strip along k, as slots of `l0` for the caller to free."""
+        sources = [source for strip in strips for source in self._cut(strip, self._panel_k)]
+        fetched = False
+        for source, upcoming in zip_longest(sources, sources[1:]):
+            if not fetched:
+                self._fetch(source)
+            panel, fetched = self.l1.deque(), False
+            parts = self._cut(self._turned(panel), self._block_k)
+            for done, part in enumerate(parts, 1):
+                yield self.l0.load(part)
+                # The scalar unit runs only a few steps ahead of the cube, so it must ask for the
+                # next panel early. Half-way keeps the two operands' loads in the order of need.
+                if done == ceil_div(len(parts), 2) and self._buffers > 1 and upcoming is not None:
+                    self._fetch(upcoming)
+                    fetched = True
+            self.l1.free(panel)
+
+    def _fetch(self, source: Tensor) -> None:
+        stored = self._turned(source)
+        panel = self.l1.alloc(stored.shape)
+        self._core.copy(panel, stored)
+        self.l1.enque(panel)
+
+    def _cut(self, matrix: Tensor, depth: int) -> list[Tensor]:
+        parts = slices(matrix.shape[self._k_axis], depth)
+        return [matrix[:, part] if self._k_axis else matrix[part] for part in parts]
+
+    def _turned(self, matrix: Tensor) -> Tensor:
+        return matrix.T if self._transposed else matrix
 
 
-def accumulators(core: Core, m: int, n: int, dtype: str, buffers: int) -> npusim.Queue:
+def fractals(tile: Tensor) -> int:
+    return math.prod(ceil_div(side, FRACTAL) for side in tile.shape)
+
+
+def accumulators(core: Core, largest_tile: Tensor, buffers: int) -> Queue:
     """Where L0C has room for two tiles, one is stored while the next is summed."""
-    accumulator = np.dtype(core.soc.cube.dtypes[dtype].accumulator)
-    tile_bytes = ceil_div(m, FRACTAL) * ceil_div(n, FRACTAL) * FRACTAL**2 * accumulator.itemsize
+    dtype = np.dtype(core.soc.cube.dtypes[largest_tile.dtype.name].accumulator)
+    tile_bytes = fractals(largest_tile) * FRACTAL**2 * dtype.itemsize
     slots = 2 if buffers > 1 and 2 * tile_bytes <= core.soc.capacity_bytes("L0C") else 1
-    return core.queue("sums", (m, n), accumulator, slots, memory="L0C")
+    return core.queue("sums", largest_tile.shape, dtype, slots, memory="L0C")
 
 
 def tiles_in_bands(
