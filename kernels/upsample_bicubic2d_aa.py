@@ -20,20 +20,33 @@ MAX_SHRINK = 50
 SHRINK_LIMITED_FAMILIES = ("ascend910b", "ascend910_93", "kirinx90", "kirin9030")
 REFERENCE_OUTPUTS = 64
 
+Batches = Sequence[Sequence[Tile]]
+
 
 def resize(
-    core: Core, x: Tensor, y: Tensor, weights: Tensor, middle: Tensor, *, tiles: Sequence[Tile]
+    core: Core, x: Tensor, y: Tensor, weights: Tensor, middle: Tensor, *, batches: Batches
 ) -> None:
-    """`weights` holds the tables of all passes, end to end."""
-    for tile in tiles:
-        step, table_size = tile.step, math.prod(tile.table_shape)
-        result = y if tile is tiles[-1] else middle
-        table = weights[:table_size].reshape(tile.table_shape)
-        tile.run(core, result.reshape(step.result_shape), x.reshape(step.source_shape), table)
-        if result is middle:
-            core.reset()
-            core.sync_all()
-        x, weights = result, weights[table_size:]
+    """Takes each batch of planes through all passes. Their tables lie end to end in `weights`."""
+    x, y = x.reshape(-1), y.reshape(-1)
+    for tiles in batches:
+        source, tables = x, weights
+        for tile in tiles:
+            step, result = tile.step, y if tile is tiles[-1] else middle
+            tile.run(
+                core,
+                _front(result, step.result_shape),
+                _front(source, step.source_shape),
+                _front(tables, tile.table_shape),
+            )
+            if tile is not batches[-1][-1]:
+                core.reset()
+                core.sync_all()
+            source, tables = result, tables[math.prod(tile.table_shape) :]
+        x, y = x[math.prod(tiles[0].step.source_shape) :], y[math.prod(step.result_shape) :]
+
+
+def _front(flat: Tensor, shape: tuple[int, ...]) -> Tensor:
+    return flat[: math.prod(shape)].reshape(shape)
 
 
 RESIZE_ON = {kind: npusim.kernel(kind=kind)(resize) for kind in ("vector", "cube")}
@@ -48,16 +61,17 @@ def widen_and_resize(
     middle: Tensor,
     wide: Tensor,
     *,
-    tiles: Sequence[Tile],
+    batches: Batches,
 ) -> None:
     """The vector cores make a float32 copy of x for the cubes, and then only join the barriers."""
     if core.has_vector:
         widen(core, wide, x.reshape(-1))
     core.sync_all()
     if core.has_cube:
-        resize(core, wide, y, weights, middle, tiles=tiles)
-    elif len(tiles) > 1:
-        core.sync_all()
+        resize(core, wide, y, weights, middle, batches=batches)
+    else:
+        for _ in range(sum(map(len, batches)) - 1):
+            core.sync_all()
 
 
 @npusim.operator
@@ -113,15 +127,18 @@ class UpsampleBicubic2dAA:
 
     def launch(self, job: Job, tiling: Mapping[str, Any]) -> Launch:
         plan = _plans(job)[tiling["strategy"]]
-        tiles, cores = plan.tiles(tiling), tiling.get("cores", 1)
+        batches, cores = plan.batches(tiling), tiling.get("cores", 1)
+        tiles, params = batches[0], {"batches": batches}
         weights: Any = TensorSpec([sum(math.prod(tile.table_shape) for tile in tiles)], "float32")
         if job.arrays[0] is not None:  # Timing alone needs no weights worked out.
             weights = np.concatenate([tile.table().ravel() for tile in tiles])
-        middle = Workspace(plan.passes[0].result_shape if len(tiles) > 1 else [0], "float32")
+        middle = Workspace(
+            [sum(math.prod(tile.step.result_shape) for tile in tiles[:-1])], "float32"
+        )
         if plan.widens:
             wide = Workspace([job.inputs[0].size], "float32")
-            return Launch(widen_and_resize, cores, {"tiles": tiles}, (weights, middle, wide))
-        return Launch(RESIZE_ON[plan.strategy], cores, {"tiles": tiles}, (weights, middle))
+            return Launch(widen_and_resize, cores, params, (weights, middle, wide))
+        return Launch(RESIZE_ON[plan.strategy], cores, params, (weights, middle))
 
     def reference(self, x: NDArray[Any], **attrs: Any) -> NDArray[Any]:
         height, width = filters_for(x.shape, **attrs)

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from npusim import Core, Soc, Tensor
 
 from .tiling import BLOCK_BYTES, ceil_div, round_up
-from .upsample_tile import FLOAT_BYTES, Price, Tile, Traffic, itemsize, part
-from .upsample_weights import Filter, Indices
+from .upsample_tile import Price, Tile, Traffic, part
+from .upsample_weights import FLOAT_BYTES, Filter, Indices, itemsize
 
 FRACTAL = 16
 K_STEP = BLOCK_BYTES // FLOAT_BYTES
@@ -127,7 +127,7 @@ class CubeTile(Tile):
         if along_rows:
             result, source = result[..., 0], source[..., 0]
 
-        for number, outer, inner in self.share(core):
+        for number, outer, inner, uses_l2 in self.share(core):
             start, span = (int(each[number]) for each in self._spans)
             outputs = part(number, self.outputs)
             target = result[outer, outputs] if along_rows else result[outer.start, outputs, inner]
@@ -147,7 +147,7 @@ class CubeTile(Tile):
                 elif fractals < core.soc.cube.ordered_fractals:
                     core.barrier("M")
                 core.mmad(total, left, right, accumulate=first > 0)
-            sums.store(target, total)
+            sums.store(target, total, l2=uses_l2)
 
 
 class _Operand:

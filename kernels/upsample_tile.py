@@ -15,12 +15,7 @@ from npusim import Core, Soc, Tensor
 from .tiling import ceil_div
 from .upsample_weights import Pass
 
-FLOAT_BYTES = 4
-
-
-def itemsize(dtype: str) -> int:
-    """NumPy knows bfloat16 by name only after a slow import."""
-    return FLOAT_BYTES if dtype == "float32" else 2
+TILE_CYCLES = 20  # The scalar unit's part in a tile, which settles ties for the larger one.
 
 
 @dataclass(frozen=True)
@@ -65,15 +60,28 @@ class Price(NamedTuple):
     steps: int = 1
 
 
+class Place(NamedTuple):
+    """Where a tile lies: the number of its slice, and its parts of the other two axes."""
+
+    number: int
+    outer: slice
+    inner: slice
+    uses_l2: bool
+
+
 @dataclass(frozen=True)
 class Tile(ABC):
-    """A slice of `outputs` along the resampled axis, for up to `lanes` lanes."""
+    """A slice of `outputs` along the resampled axis, for up to `lanes` lanes.
+
+    A `bypass_share` of the tiles, evenly spread, are stored past L2.
+    """
 
     chip: Chip
     step: Pass
     outputs: int
     lanes: int
     buffers: int
+    bypass_share: float = 0
 
     @property
     @abstractmethod
@@ -109,33 +117,32 @@ class Tile(ABC):
         slices = ceil_div(step.filter.outputs, self.outputs)
         return slices, ceil_div(step.outer, outer), ceil_div(step.inner, inner)
 
-    @property
+    @cached_property
     def count(self) -> int:
         return math.prod(self.grid)
 
-    def share(self, core: Core) -> Iterator[tuple[int, slice, slice]]:
+    def share(self, core: Core) -> Iterator[Place]:
         """This core's tiles. Those of one slice come together, since they share their weights."""
         (_, down, across), (outer, inner) = self.grid, self.lane_shape
         for tile in core.tiles(self.count, 1):
             number, place = divmod(tile.start, down * across)
             row, column = divmod(place, across)
-            yield number, part(row, outer), part(column, inner)
+            uses_l2 = tile.start * self.bypass_share % 1 >= self.bypass_share
+            yield Place(number, part(row, outer), part(column, inner), uses_l2)
 
-    def cycles(self, cores: int, is_cached: bool) -> float:
-        """A rough time for the pass, which only ranks tilings. A cached source lies in L2."""
-        soc, step, price = self.chip.soc, self.step, self.price
-        busy_cores, rounds = min(cores, self.count), ceil_div(self.count, cores)
+    @cached_property
+    def _pace(self) -> tuple[float, float, float, float]:
+        """A tile's cycles of shared memory to read and write, the wait for it, and its period."""
+        soc, price = self.chip.soc, self.price
         gm_rate = soc.bytes_per_cycle(soc.gm.tb_per_s)
         l2_rate = soc.bytes_per_cycle(soc.l2.tb_per_s) if soc.l2 else gm_rate
-        fresh_bytes = math.prod(step.source_shape) * itemsize(step.source_dtype) / self.count
-        fresh_share = min(1, fresh_bytes / price.load.nbytes) ** 0.5 * (not is_cached)
-        overhead_bytes = price.steps * soc.gm.copy_overhead_bytes
-        reading = (1 - fresh_share) * price.load.nbytes / l2_rate
-        reading += fresh_share * (price.load.nbytes + overhead_bytes) / gm_rate
-        writing = price.store.nbytes / l2_rate
-        load = max(price.load.cycles, reading * busy_cores)
-        store = max(price.store.cycles, writing * busy_cores)
-        wait = max(price.wait_cycles, soc.gm.latency_cycles * (not is_cached))
+        missed, wait = 0.0, price.wait_cycles
+        if not (soc.l2 and self.step.is_fed):
+            # The first tile to touch an input misses L2. Not all of its neighbours come later.
+            missed = min(1, self.step.source_bytes / self.count / price.load.nbytes) ** 0.5
+            wait = max(wait, soc.gm.latency_cycles)
+        reading = (1 - missed) * price.load.nbytes / l2_rate
+        reading += missed * (price.load.nbytes + price.steps * soc.gm.copy_overhead_bytes) / gm_rate
         period = max(
             price.load.cycles,
             price.compute_cycles,
@@ -143,10 +150,18 @@ class Tile(ABC):
             (price.load.cycles + wait + price.compute_cycles) / self.buffers,
             (price.compute_cycles + price.store.cycles) / self.buffers,
         )
-        shared = max(reading, writing) if soc.l2 else reading + writing
+        return reading, price.store.nbytes / l2_rate, wait, period
+
+    def cycles(self, cores: int) -> float:
+        """A rough time for the pass, which only ranks tilings."""
+        price, count, (reading, writing, wait, period) = self.price, self.count, self._pace
+        busy_cores, rounds = min(cores, count), ceil_div(count, cores)
+        load = max(price.load.cycles, reading * busy_cores)
+        store = max(price.store.cycles, writing * busy_cores)
         first = max(load, price.compute_cycles) + min(load, price.compute_cycles) / price.steps
-        rest = max((rounds - 1) * period, (self.count - busy_cores) * shared)
-        return first + wait + store + rest
+        shared = max(reading, writing) if self.chip.soc.l2 else reading + writing
+        rest = max((rounds - 1) * period, (count - busy_cores) * shared)
+        return first + wait + store + rest + rounds * TILE_CYCLES
 
 
 def part(number: int, size: int) -> slice:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -9,15 +10,15 @@ from npusim import Chooser, InputError, Soc
 
 from .tiling import ceil_div, ladder, round_up
 from .upsample_cube import CubeTile
-from .upsample_tile import FLOAT_BYTES, Chip, Tile, itemsize
+from .upsample_tile import Chip, Tile
 from .upsample_vector import VectorTile
-from .upsample_weights import Pass
+from .upsample_weights import FLOAT_BYTES, Pass, itemsize
 
 TILE_TYPES: dict[str, type[Tile]] = {"cube": CubeTile, "vector": VectorTile}
 MAX_OUTPUTS = 512
 MAX_LANES = 16_384
 LANE_UNIT = 16
-TILE_CYCLES = 20  # The scalar unit's part in a tile, which settles ties for the larger one.
+MIDDLE_L2_SHARE = 1 / 8
 
 
 class Plan(NamedTuple):
@@ -33,29 +34,56 @@ class Plan(NamedTuple):
         cores = self.chip.soc.cores
         return cores.cube if self.strategy == "cube" else cores.vector
 
+    @property
+    def buffer_counts(self) -> tuple[int, ...]:
+        return (1, 2, 3) if len(self.passes) == 1 else (1, 2)
+
     def tile(self, step: Pass, outputs: int, lanes: int, buffers: int) -> Tile:
         return TILE_TYPES[self.strategy](
             self.chip, step, min(outputs, step.filter.outputs), lanes, buffers
         )
 
-    def tiles(self, tiling: Mapping[str, Any]) -> list[Tile]:
-        return [
-            self.tile(step, *(tiling[name] for name in _names(step)), tiling["buffers"])
-            for step in self.passes
-        ]
+    def batches(self, tiling: Mapping[str, Any]) -> list[list[Tile]]:
+        """The passes for each batch of planes, cut into tiles."""
+        planes, found = self.passes[0].planes, []
+        batch = min(planes, tiling.get("planes", planes))
+        for first in range(0, planes, batch):
+            *tiles, last = (
+                self.tile(step, tiling[_names(step)[0]], tiling[_names(step)[1]], tiling["buffers"])
+                for step in self.of_planes(min(batch, planes - first)).passes
+            )
+            share = self.spilled_share(batch) if tiling.get("bypass_l2") else 0
+            found.append([*tiles, replace(last, bypass_share=share)])
+        return found
 
-    def pass_cycles(self, tile: Tile, cores: int) -> float:
-        is_cached = bool(self.chip.soc.l2) and (self.widens or tile.step != self.passes[0])
-        return tile.cycles(cores, is_cached) + TILE_CYCLES * ceil_div(tile.count, cores)
+    def of_planes(self, planes: int) -> "Plan":
+        return self._replace(passes=tuple(step._replace(planes=planes) for step in self.passes))
 
-    def best(self, tiles: Sequence[Tile], cores: int) -> Tile:
-        return min(tiles, key=lambda tile: self.pass_cycles(tile, cores))
+    @property
+    def l2_bytes(self) -> float:
+        l2 = self.chip.soc.l2
+        return l2.bytes * l2.usable_share if l2 else math.inf
+
+    def spilled_share(self, batch: int) -> float:
+        """How much of y finds no room in L2, beside what a batch reads and writes on the way."""
+        y_bytes = self.passes[-1].result_bytes
+        sources = sum(step.source_bytes for step in self.of_planes(batch).passes[1:])
+        return min(1, max(0, y_bytes + 2 * sources - self.l2_bytes) / y_bytes)
+
+    @property
+    def usual_batch(self) -> int:
+        """If the tensors do not fit in L2, few enough planes for their middle image to stay."""
+        planes, last = self.passes[0].planes, self.passes[-1]
+        sizes = [step.source_bytes for step in self.passes]
+        if len(sizes) == 1 or sum(sizes) + last.result_bytes <= self.l2_bytes:
+            return planes
+        return ceil_div(planes, math.ceil(sizes[1] / (MIDDLE_L2_SHARE * self.l2_bytes)))
 
     def cycles(self, cores: int, buffers: int) -> float:
         soc, seats, cycles = self.chip.soc, cores, 0.0
         for step in self.passes:
             tiles = _fitting(self, step, buffers)
-            cycles += min((self.pass_cycles(tile, cores) for tile in tiles), default=math.inf)
+            cycles += min((tile.cycles(cores) for tile in tiles), default=math.inf)
         if self.widens:
             helpers, size = cores * soc.cores.vector // soc.cores.cube, self.passes[0].source_shape
             seats += helpers
@@ -67,13 +95,12 @@ class Plan(NamedTuple):
         return cycles + seats * soc.launch.per_core_us * soc.clock_mhz
 
 
+def _fastest(tiles: Sequence[Tile], cores: int) -> Tile:
+    return min(tiles, key=lambda tile: tile.cycles(cores))
+
+
 def _names(step: Pass) -> tuple[str, str]:
     return f"tile_{step.name}", f"lanes_{step.name}"
-
-
-def _lengths(step: Pass) -> list[int]:
-    most = min(step.filter.outputs, MAX_OUTPUTS)
-    return ladder(1, most)
 
 
 def _widths(plan: Plan, step: Pass, outputs: int, buffers: int) -> list[Tile]:
@@ -85,22 +112,26 @@ def _widths(plan: Plan, step: Pass, outputs: int, buffers: int) -> list[Tile]:
         if tile.shortage:
             break
         tiles.setdefault(tile.lane_shape, tile)
+        if tile.grid[1:] == (1, 1):
+            break
     return list(tiles.values())
 
 
 @lru_cache(maxsize=64)
 def _fitting(plan: Plan, step: Pass, buffers: int) -> list[Tile]:
-    return [tile for outputs in _lengths(step) for tile in _widths(plan, step, outputs, buffers)]
+    lengths = ladder(1, min(step.filter.outputs, MAX_OUTPUTS))
+    return [tile for outputs in lengths for tile in _widths(plan, step, outputs, buffers)]
 
 
 @lru_cache(maxsize=64)
 def _best_start(plan: Plan) -> tuple[float, int, int]:
     """The cycles, cores and buffers of the plan at its best."""
-    for buffers in (2, 1):
-        cycles, cores = min((plan.cycles(n, buffers), n) for n in ladder(1, plan.most_cores))
-        if cycles < math.inf:
+    counts = ladder(1, plan.most_cores)
+    for options in (plan.buffer_counts[1:], (1,)):  # Single buffers are the last resort.
+        best = min((plan.cycles(n, buffers), n, buffers) for n in counts for buffers in options)
+        if best[0] < math.inf:
             break
-    return cycles, cores, buffers
+    return best
 
 
 def _cube_can(soc: Soc, dtype: str) -> bool:
@@ -116,9 +147,8 @@ def plans(soc: Soc, orders: Sequence[Sequence[Pass]]) -> dict[str, Plan]:
         widens = strategy == "cube" and dtype != "float32"
         options = []
         for first, *rest in orders:
-            source_dtype = "float32" if widens else dtype
-            passes = first._replace(source_dtype=source_dtype), *rest
-            options.append(Plan(Chip(soc), strategy, passes, widens))
+            head = first._replace(source_dtype="float32", is_fed=True) if widens else first
+            options.append(Plan(Chip(soc), strategy, (head, *rest), widens))
         found[strategy] = min(options, key=_best_start)
     return found
 
@@ -141,10 +171,17 @@ def choose_tiles(options: Mapping[str, Plan], choose: Chooser) -> None:
                 f"tiling cores cannot be {cores}: the cores wait for each other between passes, "
                 f"so they must all run at once, and there are {plan.most_cores}"
             )
-    is_alone = len(plan.passes) == 1
-    buffers = choose("buffers", buffers, (1, 2, 3) if is_alone else (1, 2))
+    planes = batch = plan.passes[0].planes
+    if plan.usual_batch < planes:
+        batch = min(planes, choose("planes", plan.usual_batch, [planes]))
+    if plan.spilled_share(batch):
+        choose("bypass_l2", True, [False])
+    plan = plan.of_planes(batch)
+    buffers = choose("buffers", buffers, plan.buffer_counts)
+    # How many lengths and widths to offer. With two passes the choices multiply.
+    counts = (5, 4) if len(plan.passes) == 1 else (3, 2)
     for step in plan.passes:
-        _choose_tile(plan, step, choose, cores, buffers, (5, 4) if is_alone else (3, 2))
+        _choose_tile(plan, step, choose, cores, buffers, counts)
 
 
 def _choose_tile(
@@ -152,12 +189,12 @@ def _choose_tile(
 ) -> None:
     length_name, lanes_name = _names(step)
     tiles = _fitting(plan, step, buffers)
-    outputs = plan.best(tiles, cores).outputs if tiles else 1
+    outputs = _fastest(tiles, cores).outputs if tiles else 1
     lengths = [tile.outputs for tile in tiles]
     outputs = choose(length_name, outputs, _near(outputs, lengths, counts[0]))
     tiles = [tile for tile in tiles if tile.outputs == outputs]
     tiles = tiles or _widths(plan, step, outputs, buffers)
-    lanes = plan.best(tiles, cores).lanes if tiles else LANE_UNIT
+    lanes = _fastest(tiles, cores).lanes if tiles else LANE_UNIT
     lanes = choose(lanes_name, lanes, _near(lanes, [tile.lanes for tile in tiles], counts[1]))
     if shortage := plan.tile(step, outputs, lanes, buffers).shortage:
         raise InputError(

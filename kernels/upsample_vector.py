@@ -2,7 +2,7 @@
 
 Lanes lie along the rows of UB, so a tap is a row times a weight. Outputs are taken in groups whose
 windows start a fixed stride apart, and one instruction applies a tap to all groups of a tile. The
-true windows drift against that stride: the table covers the drift, with zeros where there is no tap.
+true windows drift against that stride, so the table is a little wider, and padded with zeros.
 """
 
 import math
@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 from npusim import Core, Tensor
 
 from .tiling import BLOCK_BYTES, REPEAT_BYTES, ceil_div, round_up
-from .upsample_tile import FLOAT_BYTES, Price, Tile, Traffic, itemsize, part
-from .upsample_weights import Filter, Indices
+from .upsample_tile import Price, Tile, Traffic, part
+from .upsample_weights import FLOAT_BYTES, Filter, Indices, itemsize
 
 BLOCK = BLOCK_BYTES // FLOAT_BYTES
 TRANSPOSE_ROWS = 16
@@ -259,7 +259,7 @@ class _Pipeline:
     def run(self, result: Tensor, source: Tensor, table: Tensor) -> None:
         tile, comb, scratch = self.tile, self.comb, self.scratch
         held = None
-        for number, outer, inner in tile.share(self.core):
+        for number, outer, inner, uses_l2 in tile.share(self.core):
             lines, target = (
                 source[outer, :, inner],
                 result[outer, part(number, tile.outputs), inner],
@@ -278,7 +278,8 @@ class _Pipeline:
                     self._weigh(sums[: comb.outputs, :width], window[:, :width], piece)
                 if window.name == "in":
                     self.ins.free(window)
-            self._store(target, out, unrounded, sums[:, :width])
+            self._finish(out, unrounded, sums[:, :width])
+            self.outs.store(target, self._as_in_gm(out, target.shape), l2=uses_l2)
 
     def _load_weights(self, weights: Tensor) -> None:
         loaded = self.weights.load(weights)
@@ -340,13 +341,9 @@ class _Pipeline:
             core.add(total, partial[:half], partial[teeth - half : teeth])
             teeth -= half
 
-    def _store(self, target: Tensor, out: Tensor, unrounded: Tensor, sums: Tensor) -> None:
+    def _finish(self, out: Tensor, unrounded: Tensor, sums: Tensor) -> None:
         rows, columns = sums.shape[::-1] if self.along_rows else sums.shape
         if self.along_rows:
             self.core.transpose(unrounded[:rows, :columns], sums)
         if unrounded is not out:
             self.core.cast(out[:rows, :columns], unrounded[:rows, :columns], saturate=False)
-        self.outs.enque(out)
-        out = self.outs.deque()
-        self.core.copy(target, self._as_in_gm(out, target.shape))
-        self.outs.free(out)

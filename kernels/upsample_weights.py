@@ -13,6 +13,12 @@ from numpy.typing import NDArray
 LARGEST_RATIO = 2.0**100
 
 Indices = NDArray[np.int64]
+FLOAT_BYTES = 4
+
+
+def itemsize(dtype: str) -> int:
+    """NumPy knows bfloat16 by name only after a slow import."""
+    return FLOAT_BYTES if dtype == "float32" else 2
 
 
 def keys_cubic(distance: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -85,15 +91,22 @@ def _filter(inputs: int, outputs: int, align_corners: bool, scale: float) -> Fil
 class Pass(NamedTuple):
     """Resamples the middle axis of an array of the shape (outer, inputs, inner).
 
-    The `outer * inner` lines along that axis are all treated alike, and are called lanes.
+    The `outer * inner` lines along that axis are all treated alike, and are called lanes. A pass
+    `is_fed` if the kernel itself has just written its source.
     """
 
     name: str
-    outer: int
+    planes: int
+    outer_per_plane: int
     filter: Filter
     inner: int
     source_dtype: str = "float32"
     result_dtype: str = "float32"
+    is_fed: bool = True
+
+    @property
+    def outer(self) -> int:
+        return self.planes * self.outer_per_plane
 
     @property
     def source_shape(self) -> tuple[int, int, int]:
@@ -102,6 +115,14 @@ class Pass(NamedTuple):
     @property
     def result_shape(self) -> tuple[int, int, int]:
         return self.outer, self.filter.outputs, self.inner
+
+    @property
+    def source_bytes(self) -> int:
+        return math.prod(self.source_shape) * itemsize(self.source_dtype)
+
+    @property
+    def result_bytes(self) -> int:
+        return math.prod(self.result_shape) * itemsize(self.result_dtype)
 
     @property
     def along_rows(self) -> bool:
@@ -113,18 +134,18 @@ def orders(shape: tuple[int, ...], height: Filter, width: Filter, dtype: str) ->
     """The sequences of passes that give the resize. An axis that keeps its length has no pass."""
     planes = math.prod(shape[:2])
     height_first = (
-        Pass("h", planes, height, width.inputs),
-        Pass("w", planes * height.outputs, width, 1),
+        Pass("h", planes, 1, height, width.inputs),
+        Pass("w", planes, height.outputs, width, 1),
     )
     width_first = (
-        Pass("w", planes * height.inputs, width, 1),
-        Pass("h", planes, height, width.outputs),
+        Pass("w", planes, height.inputs, width, 1),
+        Pass("h", planes, 1, height, width.outputs),
     )
-    copy = Pass("w", 1, Filter(1, 1, 1), math.prod(shape))
+    copy = Pass("w", 1, 1, Filter(1, 1, 1), math.prod(shape))
     found: list[list[Pass]] = []
     for order in (height_first, width_first):
         passes = [each for each in order if each.filter.inputs != each.filter.outputs] or [copy]
-        passes[0] = passes[0]._replace(source_dtype=dtype)
+        passes[0] = passes[0]._replace(source_dtype=dtype, is_fed=False)
         passes[-1] = passes[-1]._replace(result_dtype=dtype)
         if passes not in found:
             found.append(passes)

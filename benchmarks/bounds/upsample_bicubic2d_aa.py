@@ -29,10 +29,10 @@ def memory_cycles(soc: Soc, read_bytes: int, written_bytes: int) -> float:
     if soc.l2 is None:
         return (read_bytes + written_bytes) / gm_rate
     l2_rate = soc.bytes_per_cycle(soc.l2.tb_per_s)
-    spilled_bytes = max(0, written_bytes - soc.l2.bytes)
-    # Stores that bypass L2 could add the bandwidth of main memory to that of L2.
-    together = (read_bytes + written_bytes) / (gm_rate + l2_rate)
-    return max((read_bytes + spilled_bytes) / gm_rate, together)
+    spilled_bytes, weight = max(0, written_bytes - soc.l2.bytes), soc.l2.write_back_weight
+    # Once x is read, stores that bypass L2 can add the bandwidth of main memory to that of L2.
+    together = (read_bytes / weight + written_bytes) / (gm_rate / weight + l2_rate)
+    return max((read_bytes + spilled_bytes * weight) / gm_rate, together)
 
 
 def arithmetic_cycles(soc: Soc, multiply_adds: int) -> float:
