@@ -10,7 +10,7 @@ from msgspec import Struct
 from npusim.base.dtypes import Array
 from npusim.base.findings import Location
 from npusim.base.text import byte_size, counted
-from npusim.isa.instruction import PIPES, S_LANE, Mode
+from npusim.isa.instruction import PIPES, S_LANE, Mode, Role
 from npusim.soc import Memory
 from npusim.trace.columns import NO_ROW
 from npusim.trace.critical import RELEASE
@@ -19,9 +19,11 @@ from npusim.trace.index import Cause, total_by
 from npusim.trace.limits import GM_BANDWIDTH, L2_BANDWIDTH, physical_cores
 from npusim.trace.study import Study
 
-LEAST_STAKE = 0.1  # Of the whole run. Less is within reach of no single change.
-SMALL_COPY_BYTES = 8192
+LEAST_STAKE = 0.15  # Of the whole run. Tuned kernels trade smaller losses against each other.
+LEAST_ROUGH_STAKE = 0.25  # For a change with costs that the trace cannot show.
+SMALL_COPY_BYTES, SHORT_BURST_BYTES = 4096, 256
 LEAST_REPEATS = 4  # A line that runs less often has too little to merge or to overlap.
+CROWDED = 0.25  # With more of its time in contention, a kernel gains nothing from more cores.
 MOST_LINES = 3
 
 
@@ -60,7 +62,8 @@ class _PathWork(NamedTuple):
     """The rows of work on the critical path, with their cycles on it.
 
     `repeats` is how often each one's call runs on the core that finishes last. `unavoidable` is
-    the latency of one pass through the kernel. `headroom` is what any tuning could save.
+    its part of the latency of one pass through the kernel.
+    `headroom` is what any tuning could save.
     """
 
     rows: Array
@@ -68,7 +71,7 @@ class _PathWork(NamedTuple):
     held: Array
     contention: Array
     repeats: Array
-    unavoidable: float
+    unavoidable: Array
     headroom: float
 
     @classmethod
@@ -84,8 +87,8 @@ class _PathWork(NamedTuple):
         last_block = study.columns.core == study.columns.core[path.row[-1]]
         calls = np.bincount(sites[last_block & study.is_work], minlength=len(header.sites))
         visits = np.bincount(sites[rows])[sites[rows]]
-        unavoidable = float((by_row(study.path_cycles[Cause.LATENCY]) / visits).sum())
-        least = header.launch_cycles + unavoidable + max(study.limits.values(), default=0)
+        unavoidable = by_row(study.path_cycles[Cause.LATENCY]) / visits
+        least = header.launch_cycles + unavoidable.sum() + max(study.limits.values(), default=0)
         return cls(
             rows,
             by_row(length),
@@ -104,12 +107,28 @@ def _locations(study: Study, rows: Array, stakes: Array) -> tuple[Location, ...]
     return tuple(Location(site.file, site.line, study.source(site)) for site in sites)
 
 
+def _shared_cycles(study: Study) -> int:
+    return max(study.limits.get(name, 0) for name in (GM_BANDWIDTH, L2_BANDWIDTH))
+
+
 def _local_target(study: Study, operation: Operation) -> int:
     """The buffer of the core that an operation writes, or -1."""
     for use in operation.accesses:
         if use.mode is Mode.WRITE and study.header.buffers[use.buffer].memory is not Memory.GM:
             return use.buffer
     return -1
+
+
+def _is_fed(study: Study, rows: Array, target: Array) -> Array:
+    """Whether each row reads what the one before it wrote, so that it had to wait for it."""
+    operations, numbers = study.header.operations, study.columns.operation[rows]
+    written = np.r_[-1, target[numbers[:-1]]]
+    pairs, inverse = np.unique((written + 1) * len(operations) + numbers, return_inverse=True)
+    fed = [
+        any(use.buffer + 1 == buffer and use.mode is Mode.READ for use in operations[at].accesses)
+        for buffer, at in (divmod(pair, len(operations)) for pair in pairs.tolist())
+    ]
+    return np.array(fed, np.bool_)[inverse]
 
 
 def _single_buffering(study: Study, path: _PathWork) -> Iterator[Advice]:
@@ -135,7 +154,8 @@ def _single_buffering(study: Study, path: _PathWork) -> Iterator[Advice]:
     refills = is_single[buffer] & is_fixed[columns.site[rows]] & handed_on
     refills &= path.repeats >= LEAST_REPEATS
     before = study.previous_work[rows]
-    idle = (columns.start[rows] - columns.release[before]) * (refills & (before != NO_ROW))
+    stalls = refills & (before != NO_ROW) & ~_is_fed(study, rows, target)
+    idle = (columns.start[rows] - columns.release[before]) * stalls
     # Overlap can hide no more than the shorter of the two sides.
     stake = min(idle.sum(), (path.cycles * refills).sum(), path.headroom)
     if stake <= 0:
@@ -148,6 +168,8 @@ def _single_buffering(study: Study, path: _PathWork) -> Iterator[Advice]:
         <= header.chip.capacity_bytes[memory]
         for memory, peak in study.peak_bytes.items()
     )
+    if not fits and stake <= LEAST_ROUGH_STAKE * header.cycles:
+        return
     yield Advice(
         Flaw.SINGLE_BUFFERING,
         int(stake),
@@ -183,15 +205,15 @@ def _copies(study: Study, path: _PathWork) -> Iterator[Advice]:
             _locations(study, path.rows, wasted),
         )
 
-    shared_cycles = max(study.limits.get(name, 0) for name in (GM_BANDWIDTH, L2_BANDWIDTH))
     transfer = study.parts[Cause.TRANSFER][operation]
     is_small = (nbytes > 0) & (nbytes < SMALL_COPY_BYTES) & (path.repeats >= LEAST_REPEATS)
-    is_short = (bursts > 1) & (misaligned == 0) & (charged > nbytes)
-    lost = np.where(is_small, path.cycles - transfer - wasted, 0)
-    lost = np.maximum(lost, path.held * is_short * (1 - nbytes / np.maximum(charged, 1)))
+    is_short = (bursts > 1) & (nbytes < bursts * SHORT_BURST_BYTES)
+    overhead = path.held * (1 - transfer / np.maximum(study.cycles[operation], 1))
+    lost = np.where(is_small, path.cycles - transfer - path.unavoidable, overhead * is_short)
+    lost = np.maximum(lost - wasted, 0)
     if lost.any():
         # Contention that the bytes themselves cause will stay.
-        staying = max(0, shared_cycles - (path.cycles * (nbytes > 0) - lost).sum())
+        staying = max(0, _shared_cycles(study) - (path.cycles * (nbytes > 0) - lost).sum())
         yield Advice(
             Flaw.SMALL_COPIES,
             int(min(lost.sum() - min(staying, path.contention.sum()), path.headroom)),
@@ -229,7 +251,7 @@ def _uneven_tail(study: Study, path: _PathWork) -> Iterator[Advice]:
     excess = work[study.last_seat] / max(work[seats].mean(), 1)
     if excess > 1:
         mean_end = np.mean([study.seats[at].end_cycle for at in seats])
-        spread = (header.cycles - header.launch_cycles - path.unavoidable) * (1 - 1 / excess)
+        spread = (header.cycles - header.launch_cycles - path.unavoidable.sum()) * (1 - 1 / excess)
         blocks = sum(core.kind is last.kind for core in header.cores)
         yield Advice(
             Flaw.UNEVEN_TAIL,
@@ -250,14 +272,18 @@ def _core_count(study: Study, path: _PathWork) -> Iterator[Advice]:
     launch = header.chip.launch_cycles_per_core * len(study.seats) * (counts / used - 1)
     body = header.cycles - header.launch_cycles
     contention, held = path.contention.sum(), path.held.sum()
-    shared_cycles = max(study.limits.get(name, 0) for name in (GM_BANDWIDTH, L2_BANDWIDTH))
-    own = body - path.unavoidable - contention
-    fewer = np.maximum(body, path.unavoidable + own * used / counts)
-    floor = max(shared_cycles, (path.held * (path.contention > 0)).sum())
-    more = body - held + np.maximum(held * used / counts, min(floor, held))
+    own = body - path.unavoidable.sum() - contention
+    fewer = np.maximum(body, path.unavoidable.sum() + own * used / counts)
+    # Cores that meet repeat some of each other's steps, so only their work is sure to divide.
+    meets = any(each.role is Role.CROSS_WAIT for each in header.operations)
+    divides = held if meets else body - path.unavoidable.sum()
+    floor = divides if contention > CROWDED * held else min(_shared_cycles(study), divides)
+    more = body - divides + np.maximum(divides * used / counts, floor)
     saved = body - np.where(counts < used, fewer, more) - launch
     # The fewest cores that get nearly all there is to get.
     best = int(counts[np.argmax(saved >= 0.98 * saved.max())])
+    if saved.max() <= LEAST_ROUGH_STAKE * header.cycles:
+        return
     if best < used:
         yield Advice(
             Flaw.TOO_MANY_CORES,
@@ -266,7 +292,7 @@ def _core_count(study: Study, path: _PathWork) -> Iterator[Advice]:
             "little work, or bandwidth, to repay it",
             f"try {counted(best, 'core')}",
         )
-    elif best > used:
+    else:
         yield Advice(
             Flaw.TOO_FEW_CORES,
             int(saved[best - 1]),

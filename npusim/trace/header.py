@@ -11,7 +11,9 @@ from npusim.soc import CoreKind, Memory, Pipe
 FORMAT_VERSION = 1
 
 Whole = Annotated[int, Meta(ge=0, lt=2**62)]
-Positive = Annotated[float, Meta(gt=0)]
+Cycle = Annotated[int, Meta(ge=0, lt=2**48)]
+CoreCount = Annotated[int, Meta(ge=0, le=2**20)]
+Positive = Annotated[float, Meta(ge=1e-9, le=1e18)]
 
 
 class Chip(Struct, frozen=True):
@@ -20,8 +22,8 @@ class Chip(Struct, frozen=True):
     name: str
     caveat: str
     clock_mhz: Positive
-    vector_cores: Whole
-    cube_cores: Whole
+    vector_cores: CoreCount
+    cube_cores: CoreCount
     coupled: bool
     capacity_bytes: dict[Memory, Whole]
     gm_bytes_per_cycle: Positive
@@ -29,7 +31,7 @@ class Chip(Struct, frozen=True):
     l2_bytes: Whole
     path_bytes_per_cycle: dict[str, Positive]
     burst_align_bytes: Whole
-    launch_cycles_per_core: float
+    launch_cycles_per_core: Annotated[float, Meta(ge=0, le=1e18)]
 
 
 class Core(Struct, frozen=True):
@@ -43,8 +45,8 @@ class Core(Struct, frozen=True):
     seat: Whole
     first_row: Whole
     stop_row: Whole
-    start_cycle: Whole
-    end_cycle: Whole
+    start_cycle: Cycle
+    end_cycle: Cycle
 
 
 class Buffer(Struct, frozen=True):
@@ -90,10 +92,10 @@ class Operation(Struct, frozen=True):
     role: Role
     detail: str
     count: Whole
-    issue_cycles: Whole
-    cycles: Whole
-    startup_cycles: Whole
-    conflict_cycles: Whole
+    issue_cycles: Cycle
+    cycles: Cycle
+    startup_cycles: Cycle
+    conflict_cycles: Cycle
     flops: Whole
     transfer: Transfer | None
     accesses: tuple[Access, ...]
@@ -115,8 +117,8 @@ class Header(Struct, frozen=True):
     tiling: dict[str, Any]
     cache: str
     chip: Chip
-    cycles: Whole
-    launch_cycles: Whole
+    cycles: Cycle
+    launch_cycles: Cycle
     cores: list[Core]
     buffers: list[Buffer]
     operations: list[Operation]

@@ -11,6 +11,7 @@ from npusim.base import limits
 from npusim.base.dtypes import Array
 from npusim.base.errors import InputError
 from npusim.base.files import replacing
+from npusim.soc import Memory
 from npusim.trace.columns import NO_ROW, Columns
 from npusim.trace.header import FORMAT_VERSION, Header
 
@@ -59,10 +60,12 @@ def _read(archive: zipfile.ZipFile, path: object) -> tuple[Header, Columns, Arra
             f"{path} has trace format {version}, newer than the format {FORMAT_VERSION} that this "
             "npusim reads; upgrade npusim"
         )
+    _require(version >= 1, "the format")
     header = msgspec.json.decode(text, type=Header)
     columns, leases = Columns(*map(array, Columns._fields)), array("leases")
     _check_columns(header, columns, leases)
     _check_tables(header, columns)
+    _check_times(header, columns)
     return header, columns, leases
 
 
@@ -72,7 +75,7 @@ def _require(holds: object, what: str) -> None:
 
 
 def _require_within(name: str, values: Array, least: int, stop: int) -> None:
-    _require(values.dtype.kind == "i", name)
+    _require(values.dtype in (np.int32, np.int64), f"the type of {name}")
     _require(values.size == 0 or least <= values.min() <= values.max() < stop, name)
 
 
@@ -101,7 +104,6 @@ def _check_tables(header: Header, columns: Columns) -> None:
     for number, core in enumerate(header.cores):
         _require(row == core.first_row <= core.stop_row, "a core's rows")
         _require((columns.core[row : core.stop_row] == number).all(), "a core's rows")
-        _require(core.start_cycle <= core.end_cycle <= header.cycles, "a core's times")
         row = core.stop_row
     _require(row == len(columns.core), "a core's rows")
     for operation in header.operations:
@@ -109,3 +111,19 @@ def _check_tables(header: Header, columns: Columns) -> None:
         transfer = operation.transfer
         _require(not transfer or transfer.path in header.chip.path_bytes_per_cycle, "a path")
     _require(all(site.file in header.sources for site in header.sites), "a source file")
+    memories = {*header.chip.capacity_bytes, Memory.GM}
+    _require(all(buffer.memory in memories for buffer in header.buffers), "a memory")
+
+
+def _check_times(header: Header, columns: Columns) -> None:
+    last_cycle = max((core.end_cycle for core in header.cores), default=0)
+    _require(header.launch_cycles <= header.cycles == last_cycle, "the run's times")
+    for core in header.cores:
+        rows = slice(core.first_row, core.stop_row)
+        _require(header.launch_cycles <= core.start_cycle, "a core's times")
+        _require((columns.issue[rows] >= core.start_cycle).all(), "a core's times")
+        _require(
+            columns.end[rows].max(initial=core.start_cycle) == core.end_cycle, "a core's times"
+        )
+    cycles = np.array([each.cycles for each in header.operations], np.int64)
+    _require((columns.release - columns.start >= cycles[columns.operation]).all(), "times")

@@ -22,6 +22,8 @@ from npusim.ui.memory import buffer_name
 from npusim.ui.scope import Scope
 
 CONTEXT_LINES = 2
+WIDE = 100
+_MARK_STYLES = {"▶": SELECTED, "●": "bold red", "*": "bold"}
 
 
 def place(site: Site) -> str:
@@ -33,38 +35,52 @@ def source_view(study: Study, scope: Scope, width: int) -> Iterator[Text]:
     rows, size = np.flatnonzero(scope.holds(study)), len(study.lines)
     line, is_work = study.line[rows], study.is_work[rows]
     held = columns.release[rows].clip(first, last) - columns.start[rows].clip(first, last)
-    critical = path.stop.clip(first, last) - path.start.clip(first, last)
-    critical = total_by(study.line[path.row], critical, size)
-    totals = [total_by(line, each, size) for each in (is_work, held * is_work, held * ~is_work)]
-    selected = study.lines[study.line[scope.row]] if scope.row != NO_ROW else None
+    steps = path.stop.clip(first, last) - path.start.clip(first, last)
+    critical = total_by(study.line[path.row], steps, size)
+    totals = {
+        "calls": total_by(line, is_work, size),
+        "busy": total_by(line, held * is_work, size),
+        "wait": total_by(line, held * ~is_work, size),
+        "critical": critical,
+    }
+    if width < WIDE:
+        del totals["calls"], totals["critical"]
+    cells = {
+        site: [
+            *(f"{each[at]:,}" if each[at] else "-" for each in totals.values()),
+            percent(critical[at], scope.window.cycles) if critical[at] else "-",
+        ]
+        for at, site in enumerate(study.lines)
+    }
+    marks = {study.lines[critical.argmax()]: "●"} if critical.any() else {}
+    if scope.row != NO_ROW:
+        marks[study.lines[study.line[scope.row]]] = "▶"
 
     yield heading("Source", scope.caption(study, scope.chosen(study)))
-    numbers = {site: at for at, site in enumerate(study.lines)}
-    for file, text in study.texts.items():
-        used = [site.line for site in study.lines if site.file == file]
-        near = {n + step for n in used for step in range(-CONTEXT_LINES, CONTEXT_LINES + 1)}
-        shown = sorted({*used, *(n for n in near if 0 < n <= len(text) and text[n - 1].strip())})
-        codes = [name("".join(text[n - 1 : n]).expandtabs()) for n in shown]
-        indent = min((len(code) - len(code.lstrip()) for code in codes), default=0)
-        table, styles = [], []
-        for number, code in zip(shown, codes, strict=True):
-            at, cells = numbers.get(Site(file, number)), [""] * 5
-            if at is not None:
-                cells = [f"{each[at]:,}" if each[at] else "-" for each in (*totals, critical)]
-                cells.append(percent(critical[at], scope.window.cycles) * bool(critical[at]))
-            is_hot = at is not None and critical[at] > 0.1 * scope.window.cycles
-            is_selected = selected == Site(file, number)
-            table.append([*cells, "▶" * is_selected + str(number), code[indent:]])
-            styles.append(
-                SELECTED if is_selected else "bold red" if is_hot else "dim" * (at is None)
-            )
-        titles = "calls", "busy", "wait", "critical", "", "line", name(file)
-        header, *lines = grid(titles, table, ">>>>>><", gap=1 + (width > 100))
+    for file in study.texts:
+        excerpt = _excerpt(study, file)
+        table = [
+            [*cells.get(site, [""] * (len(totals) + 1)), f"{marks.get(site, '')}{site.line}", code]
+            for site, code in excerpt.items()
+        ]
+        titles = *totals, "path", "line", name(file)
+        header, *lines = grid(titles, table, ">" * (len(titles) - 1) + "<", 1 + (width >= WIDE))
         yield header
-        for each, style in zip(lines, styles, strict=True):
-            each.stylize(style)
-            yield each
-    yield prose(Text("Cycles holding a pipe (busy), waiting, and on the critical path.", "dim"))
+        for site, text in zip(excerpt, lines, strict=True):
+            text.stylize(_MARK_STYLES.get(marks.get(site, ""), "dim" * (site not in cells)))
+            yield text
+    legend = "Cycles holding a pipe, and waiting; share of the critical path (● the largest)."
+    yield prose(Text(legend, "dim"))
+
+
+def _excerpt(study: Study, file: str) -> dict[Site, str]:
+    """The lines that issued instructions, and those around them."""
+    text, used = study.texts[file], [site.line for site in study.lines if site.file == file]
+    near = {n + step for n in used for step in range(-CONTEXT_LINES, CONTEXT_LINES + 1)}
+    shown = sorted({*used, *(n for n in near if 0 < n <= len(text) and text[n - 1].strip())})
+    codes = {Site(file, n): name("".join(text[n - 1 : n]).expandtabs()) for n in shown}
+    indent = min((len(code) - len(code.lstrip()) for code in codes.values()), default=0)
+    return {site: code[indent:] for site, code in codes.items()}
 
 
 def _operand(study: Study, use: Access) -> str:
@@ -137,7 +153,7 @@ def _listing(
     header, *lines = grid(list(titles), table, "".join(titles.values()))
     yield header
     for line_text, mark in zip(lines, marks, strict=True):
-        line_text.stylize({"▶": SELECTED, "*": "bold"}.get(mark, ""))
+        line_text.stylize(_MARK_STYLES.get(mark, ""))
         yield line_text
     part = f"{first + 1:,} to {first + limit:,} of " * (first + limit < len(rows))
     yield Text(f"{part}{counted(len(rows), 'instruction')}  * on the critical path", "dim")
@@ -148,7 +164,7 @@ def instructions_view(study: Study, scope: Scope, width: int) -> Iterator[Text]:
         operation, start = study.operation(row), study.columns.start[row]
         times = f"{start:,}", f"{study.columns.end[row] - start:,}"
         site = study.lines[study.line[row]]
-        where = place(site) if width > 100 else str(site.line)
+        where = place(site) if width >= WIDE else str(site.line)
         return [(operation.pipe, *times, where, name(f"{operation.name} {operation.detail}"))]
 
     titles = {"pipe": "<", "start": ">", "cycles": ">", "line": ">", "instruction": "<"}

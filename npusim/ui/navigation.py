@@ -13,7 +13,7 @@ from npusim.ui.views import View
 
 LEAST_CYCLES = 16
 LISTS = View.INSTRUCTIONS, View.ACCESSES
-_OF_ALL_CORES = View.CORES, View.BANDWIDTH
+OF_ALL_CORES = View.CORES, View.BANDWIDTH
 
 
 class Navigator:
@@ -30,7 +30,7 @@ class Navigator:
         self._critical = rows[np.diff(rows, prepend=NO_ROW) != 0]
 
     def scope(self, height: int | None = None) -> Scope:
-        seats = () if self.view in _OF_ALL_CORES or not self.study.seats else (self.seat,)
+        seats = () if self.view in OF_ALL_CORES or not self.study.seats else (self.seat,)
         limit = max(1, (height or 0) - 3 - 2 * (self.view is View.ACCESSES))
         return Scope(self.window, seats, self.words, limit, self.row, height)
 
@@ -60,7 +60,7 @@ class Navigator:
 
     def change_core(self, step: int) -> None:
         self.seat, self.row = (self.seat + step) % max(1, len(self.study.seats)), NO_ROW
-        self._leave(*_OF_ALL_CORES)
+        self._leave(*OF_ALL_CORES)
 
     def _leave(self, *views: View) -> None:
         """For the timeline, from views that cannot show what has just been chosen."""
@@ -72,10 +72,10 @@ class Navigator:
         if row == NO_ROW:
             return
         self.row, self.seat = int(row), int(self.study.seat[row])
-        start, end = int(self.study.columns.start[row]), int(self.study.columns.end[row])
-        if end < self.window.start or start >= self.window.stop:
+        start = int(self.study.columns.start[row])
+        if not self.window.start <= start < self.window.stop:
             self._show(start - self.window.cycles / 2, self.window.cycles)
-        self._leave(View.SUMMARY, *_OF_ALL_CORES)
+        self._leave(View.SUMMARY, *OF_ALL_CORES)
 
     def along_pipe(self, step: int) -> None:
         if self.row == NO_ROW:

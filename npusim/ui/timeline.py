@@ -110,8 +110,8 @@ def _mark(study: Study, row: int, window: Window, cells: Cells) -> None:
     first, last = (window.cell(cycle, len(cells)) for cycle in times)
     for at in range(max(first, 0), min(max(last, first + 1), len(cells))):
         cells[at] = cells[at][0], SELECTED
-    if 0 <= first < len(cells):
-        cells[first] = "▶", SELECTED
+    if last >= 0 and first < len(cells):
+        cells[max(first, 0)] = "▶", SELECTED
 
 
 def lanes(study: Study, scope: Scope, width: int, names: bool = False) -> Iterator[Text]:
@@ -196,12 +196,15 @@ def cores_view(study: Study, scope: Scope, width: int) -> Iterator[Text]:
     busy = np.array([lane.busy(seats, edges) for lane in study.lanes]).round(6)
     heat = np.ceil(busy.max(axis=0) / np.diff(edges) * 4 - 1e-3).clip(0, 4).astype(np.int64)
     launching = _launching(study, edges) > 0
+    contention = np.max([lane.contention.between(seats, edges) for lane in study.lanes], axis=0)
+    colour = np.where(contention > busy.max(axis=0) / 2, len(PIPES), busy.argmax(axis=0))
+    styles = [*(PIPE_STYLES[pipe] for pipe in PIPES), "red"]
     strips = []
     for at, seat in enumerate(seats):
         cells = [
-            ("~", "dim") if early and not level else (_HEAT[level], PIPE_STYLES[PIPES[lane]])
+            ("~", "dim") if early and not level else (_HEAT[level], styles[lane])
             for level, lane, early in zip(
-                heat[at].tolist(), busy[:, at].argmax(axis=0).tolist(), launching, strict=True
+                heat[at].tolist(), colour[at].tolist(), launching, strict=True
             )
         ]
         share = percent(busy[:, at].sum(axis=1).max(), scope.window.cycles)
@@ -214,6 +217,7 @@ def cores_view(study: Study, scope: Scope, width: int) -> Iterator[Text]:
         yield Text().join([line] * panels)
     pipes = sorted({lane for seat in seats for lane in study.used_lanes[seat]})
     yield prose(
-        Text("░▒▓█ busy share of the busiest pipe  * ends last  ~ launch ", "dim"),
+        Text("░▒▓█ busiest pipe  * ends last  ~ launch ", "dim"),
         *(Text(f" {PIPES[lane]}", PIPE_STYLES[PIPES[lane]]) for lane in pipes),
+        Text(" contention", "red"),
     )

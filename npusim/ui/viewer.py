@@ -15,7 +15,7 @@ from npusim.trace.columns import NO_ROW
 from npusim.ui import report
 from npusim.ui.drawing import Page
 from npusim.ui.instructions import details, page_rows
-from npusim.ui.navigation import LISTS, Navigator
+from npusim.ui.navigation import LISTS, OF_ALL_CORES, Navigator
 from npusim.ui.scope import Scope
 from npusim.ui.views import View, draw
 
@@ -25,6 +25,7 @@ _KEYS = (
     | {"Q": "quit"},
     {"1-8": "view", "Enter": "what it waited for", "B": "back", "/": "filter", "0": "reset"},
 )
+_SHORT_NAMES = {View.INSTRUCTIONS: "instr", View.ACCESSES: "access"}
 _MOVES = {
     "w,W": ("zoom", 1 / _ZOOM),
     "s,S": ("zoom", _ZOOM),
@@ -111,15 +112,11 @@ class Canvas(Widget, can_focus=True):
         return list(Page(lambda _: lines).lines(self.app.console, self.size.width))
 
     def _tabs(self) -> Text:
-        tabs = Text()
-        for at, view in enumerate(View):
-            is_open = view is self.navigator.view
-            label = view if is_open or self.size.width > 95 or view not in LISTS else f"{view:.5}"
-            tabs.append(
-                f"[{at + 1} {label}]" if is_open else f"{at + 1} {label}", "reverse" * is_open
-            )
-            tabs.append(" ")
-        return tabs
+        def tab(number: int, view: View) -> Text:
+            label = f"{number} {view if self.size.width > 90 else _SHORT_NAMES.get(view, view)}"
+            return Text(f"[{label}]", "reverse") if view is self.navigator.view else Text(label)
+
+        return Text(" ").join(tab(at + 1, view) for at, view in enumerate(View))
 
     def render(self) -> Text:
         at, study, (width, height) = self.navigator, self.navigator.study, self.size
@@ -130,14 +127,15 @@ class Canvas(Widget, can_focus=True):
             )
             for line in _KEYS
         )
-        if at.row != NO_ROW and at.view is not View.SUMMARY:
+        if at.row != NO_ROW and at.view not in (View.SUMMARY, *OF_ALL_CORES):
             is_roomy = height > 30
             bottom[:0] = self._lines(s if is_roomy else Text() + s for s in details(study, at.row))
         room = max(1, height - len(top) - len(bottom) - 1)
         body = self._lines(draw(study, at.view, at.scope(room), max(width, 40)))
         if self._drawn != (at.view, at.row):
             self._drawn = at.view, at.row
-            marked = next((n for n, line in enumerate(body) if "▶" in line.plain), 0)
+            marks = (n for mark in "▶●" for n, line in enumerate(body) if mark in line.plain)
+            marked = next(marks, 0)
             self._first_line = 0 if marked < room else marked - room // 2
         first = self._first_line = max(0, min(self._first_line, len(body) - room))
         self._top_lines, self._body_lines = len(top), room

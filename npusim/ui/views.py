@@ -44,7 +44,7 @@ def _code(site: Site | Location, source: str) -> Text:
 
 def _advice(analysis: Analysis) -> Iterator[Text]:
     if not analysis.advice:
-        yield field("Advice", Text("none: no known flaw costs a tenth of the run", "green"))
+        yield field("Advice", Text("none: no common flaw costs much here", "green"))
     for at, advice in enumerate(analysis.advice):
         stake = f"about {advice.cycles:,} cycles ({percent(advice.cycles, analysis.cycles)})"
         yield field("" if at else "Advice", Text(advice.kind, "bold yellow"), f": {stake} at stake")
