@@ -6,20 +6,25 @@ only rows that are marked as fitted. docs/timing-model.md describes the method.
 
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 import npusim
+from npusim.isa.program import Program
 from npusim.soc.loading import figures_of
 from npusim.validation.measurements import Measurement, Suite, published
 from npusim.validation.replaying import effort, program_of, time_us
 
-ROUNDS = 3
+ROUNDS = 2
 PROBE = 0.05  # The step of a finite difference, as a log ratio.
-DAMPING = 0.5  # Keeps a figure near its start if the rows say little about it.
-TYPICAL_ERROR = 0.03  # Errors count by their square below this, and by their size above it.
-MAX_EFFORT = 60_000  # Longer rows are too slow to simulate dozens of times.
+DAMPING = 2  # Keeps a figure near its start if the rows say little about it.
+TYPICAL_ERROR = 0.08  # Far larger errors hardly count: a slow stock kernel says little of a chip.
+# Longer rows are too slow to simulate dozens of times.
+MAX_EFFORT = {Suite.STUDIES: 60_000, Suite.OPERATORS: 10_000}
+PRICED_ON_EXECUTION = ("paths.", "bursts.misaligned", "bursts.short")
 
 
 class Stage(NamedTuple):
@@ -41,6 +46,10 @@ def is_stock(row: Measurement) -> bool:
 
 def is_short(row: Measurement) -> bool:
     return is_stock(row) and row.measured_us < 20
+
+
+def is_warm(row: Measurement) -> bool:
+    return is_stock(row) and row.cache == "warm" and row.op != "MatMul"
 
 
 def is_matmul(row: Measurement) -> bool:
@@ -77,6 +86,7 @@ STAGES = {
     "910b-gap": Stage(
         "families/ascend910b.toml", ALL_910B, is_matmul, ("paths.GM_L1.burst_gap_cycles",)
     ),
+    "910b-warm": Stage("families/ascend910b.toml", ALL_910B, is_warm, ("l2.warm_dirty_share",)),
     "910b2": Stage("Ascend910B2.toml", ("Ascend910B2",), is_stock, ("gm.tb_per_s",)),
     "910b4": Stage("Ascend910B4.toml", ("Ascend910B4",), is_stock, ("gm.tb_per_s",)),
     "950-launch": Stage("families/ascend950.toml", ("Ascend950PR_957b",), is_short, LAUNCH[:1]),
@@ -87,14 +97,31 @@ STAGES = {
 }
 
 
-def errors(rows: Sequence[Measurement], figures: dict[str, float]) -> np.ndarray:
-    socs = {name: npusim.load_soc(name, figures) for name in {row.soc for row in rows}}
-    times = [time_us(program_of(row, socs[row.soc]), row.cache) for row in rows]
-    return np.array(times) / [row.measured_us for row in rows] - 1
+def errors_of(rows: Sequence[Measurement]) -> Callable[[dict[str, float]], np.ndarray]:
+    """Most figures need only the timing again, not the execution."""
+
+    def chips(figures: dict[str, float]) -> dict[str, npusim.Soc]:
+        return {name: npusim.load_soc(name, figures) for name in {row.soc for row in rows}}
+
+    @lru_cache(maxsize=1)
+    def programs(priced: tuple[tuple[str, float], ...]) -> list[Program]:
+        socs = chips(dict(priced))
+        return [program_of(row, socs[row.soc]) for row in rows]
+
+    def errors(figures: dict[str, float]) -> np.ndarray:
+        socs = chips(figures)
+        priced = tuple(each for each in figures.items() if each[0].startswith(PRICED_ON_EXECUTION))
+        ratios = [
+            time_us(replace(program, soc=socs[row.soc]), row.cache) / row.measured_us
+            for row, program in zip(rows, programs(priced), strict=True)
+        ]
+        return np.array(ratios) - 1
+
+    return errors
 
 
 def loss(error: np.ndarray) -> float:
-    return float(np.hypot(error, TYPICAL_ERROR).mean())
+    return float(np.log1p((error / TYPICAL_ERROR) ** 2).mean())
 
 
 def moved(figures: dict[str, float], log_ratios: np.ndarray) -> dict[str, float]:
@@ -112,21 +139,22 @@ def best_step(error: np.ndarray, slopes: np.ndarray) -> np.ndarray:
     """Minimises the loss of the linearised errors, by reweighted least squares."""
     step = np.zeros(slopes.shape[1])
     for _ in range(50):
-        weighted = slopes.T / np.hypot(error + slopes @ step, TYPICAL_ERROR)
+        weighted = slopes.T / ((error + slopes @ step) ** 2 + TYPICAL_ERROR**2)
         step = np.linalg.solve(weighted @ slopes + DAMPING * np.eye(len(step)), -weighted @ error)
     return step
 
 
 def fit(name: str, stage: Stage) -> None:
     rows = [row for row in published() if row.fitted and row.soc in stage.chips and stage.uses(row)]
-    rows = [row for row in rows if effort(row) <= MAX_EFFORT]
+    rows = [row for row in rows if effort(row) <= MAX_EFFORT[row.suite]]
     known = figures_of(npusim.load_soc(stage.chips[0]))
     start = figures = {key: known[key].value for key in stage.keys}
-    before = error = errors(rows, figures)
+    errors = errors_of(rows)
+    before = error = errors(figures)
     for _ in range(ROUNDS):
-        probes = [errors(rows, moved(figures, each)) for each in PROBE * np.eye(len(figures))]
+        probes = [errors(moved(figures, each)) for each in PROBE * np.eye(len(figures))]
         trial = moved(figures, best_step(error, (np.array(probes) - error).T / PROBE))
-        trial_error = errors(rows, trial)
+        trial_error = errors(trial)
         if loss(trial_error) >= loss(error):
             break
         figures, error = trial, trial_error

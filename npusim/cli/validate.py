@@ -41,6 +41,13 @@ def validate(
         str | None,
         typer.Option(metavar="cold|warm", help="Whether FILE's inputs start in L2. Default: warm."),
     ] = None,
+    may_bypass: Annotated[
+        bool,
+        typer.Option(
+            "--may-bypass",
+            help="Let operators bypass L2 where their default tiling does. Stock kernels do not.",
+        ),
+    ] = False,
     workers: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Processes. Default: one for each CPU.")
     ] = None,
@@ -65,7 +72,7 @@ def validate(
     outcomes: dict[str, Replayed | Skipped] = {}
     with progress_bar("validate") as progress:
         by_name = {chip.name: chip for chip in chips}
-        for outcome in replay_all(rows, by_name, workers or os.cpu_count() or 1):
+        for outcome in replay_all(rows, by_name, workers or os.cpu_count() or 1, may_bypass):
             outcomes[outcome.id] = outcome
             progress(f"{len(outcomes)} of {len(rows)} rows", len(outcomes) / len(rows))
     in_order = [outcomes[row.id] for row in rows]

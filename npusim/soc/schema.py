@@ -70,6 +70,7 @@ class L2(Section, frozen=True):
     usable_share: Annotated[float, Meta(gt=0, le=1)]
     tb_per_s: Rate
     write_back_weight: Cost
+    warm_dirty_share: Annotated[float, Meta(ge=0, le=1)] = 0
 
 
 class Bursts(Section, frozen=True):

@@ -51,10 +51,13 @@ class SharedMemory:
         self._members, self._nbytes = cells.members.data, cells.nbytes.data
         self._readers = _readers(program, rows[loads], cells.region[loads]).data
         self._seats = len({block.seat for block in program.blocks})
+        # A warm L2 is full: what the inputs leave holds the data of earlier kernels.
+        self._stale_bytes, self._stale_dirty_share = 0, 0.0
         if warm and soc.l2:
             inputs = loads & np.isin(base, [buffer.address for buffer in program.inputs])
             for each in np.unique(cells.region[inputs]).tolist():
                 self._touch(each, False)
+            self._stale_bytes, self._stale_dirty_share = self._free_bytes, soc.l2.warm_dirty_share
 
     def _touch(self, region: int, dirties: bool) -> tuple[int, int, int]:
         """Makes a region the newest. Returns its bytes, those L2 held, and dirty ones evicted."""
@@ -67,6 +70,10 @@ class SharedMemory:
                 dirty[cell] = dirty.pop(cell) or dirties
             else:
                 dirty[cell] = dirties
+        if self._stale_bytes:
+            displaced = min(self._stale_bytes, total - held)
+            self._stale_bytes -= displaced
+            evicted = round(displaced * self._stale_dirty_share)
         self._free_bytes -= total - held
         while self._free_bytes < 0:
             cell, was_dirty = dirty.popitem(last=False)

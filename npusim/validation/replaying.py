@@ -21,6 +21,7 @@ from npusim.timing import replay
 from npusim.validation.measurements import Measurement, Suite
 from npusim.validation.studies import study_launch
 
+BYPASS = "bypass_l2"
 TYPICAL_TILE_ELEMENTS = 8192
 
 
@@ -47,13 +48,19 @@ class Skipped:
     reason: str
 
 
-def program_of(row: Measurement, soc: Soc) -> Program:
-    """Unchecked, since the copy studies race on purpose. Operators take their default tiling."""
+def program_of(row: Measurement, soc: Soc, may_bypass: bool = False) -> Program:
+    """Unchecked, since the copy studies race on purpose.
+
+    Operators take their default tiling, but go through L2 as stock kernels do, unless `may_bypass`.
+    """
     if row.suite is Suite.STUDIES:
         return execute_launch(study_launch(row.op, row.attrs), row.inputs, soc, "off").program
     op = find_operator(row.op)
     job = make_job(op, row.inputs, row.attrs, soc, unregistered=True)
-    return execute_job(op, job, choose_tiling(op, job, None)._chosen, "off").program
+    tiling = choose_tiling(op, job, None)._chosen
+    if tiling.get(BYPASS) and not may_bypass:
+        tiling = choose_tiling(op, job, {BYPASS: False})._chosen
+    return execute_job(op, job, tiling, "off").program
 
 
 def time_us(program: Program, cache: str) -> float:
@@ -72,9 +79,9 @@ def _roofline_us(row: Measurement, program: Program) -> float:
     return soc.launch.fixed_us + cycles / soc.clock_mhz
 
 
-def replay_one(row: Measurement, soc: Soc) -> Replayed | Skipped:
+def replay_one(row: Measurement, soc: Soc, may_bypass: bool = False) -> Replayed | Skipped:
     try:
-        program = program_of(row, soc)
+        program = program_of(row, soc, may_bypass)
     except NpuSimError as error:
         return Skipped(row.id, row.op, str(error).partition("\n")[0])
     roofline_us = row.roofline_us
@@ -91,17 +98,18 @@ def effort(row: Measurement) -> float:
 
 
 def replay_all(
-    rows: Sequence[Measurement], socs: Mapping[str, Soc], workers: int
+    rows: Sequence[Measurement], socs: Mapping[str, Soc], workers: int, may_bypass: bool = False
 ) -> Iterator[Replayed | Skipped]:
     """Outcomes as they come. The longest rows start first, so that the workers finish together."""
     rows = sorted(rows, key=effort, reverse=True)
     if min(workers, len(rows)) <= 1:
-        yield from (replay_one(row, socs[row.soc]) for row in rows)
+        yield from (replay_one(row, socs[row.soc], may_bypass) for row in rows)
         return
     # A progress bar has a thread, which makes a fork unsafe.
     pool = ProcessPoolExecutor(min(workers, len(rows)), get_context("spawn"))
     try:
-        for done in as_completed([pool.submit(replay_one, row, socs[row.soc]) for row in rows]):
+        jobs = [pool.submit(replay_one, row, socs[row.soc], may_bypass) for row in rows]
+        for done in as_completed(jobs):
             yield done.result()
     finally:
         pool.shutdown(cancel_futures=True)

@@ -5,7 +5,7 @@ from itertools import product
 from typing import Any
 
 from npusim.lang.core import Core
-from npusim.lang.kernel import kernel
+from npusim.lang.kernel import Function, kernel
 from npusim.lang.tensor import Tensor
 from npusim.ops.simulation import Launch
 
@@ -67,7 +67,7 @@ def _copy(
                 core.copy(buffer if is_whole else buffer[:, : piece.shape[1]], piece, l2=l2)
 
 
-_STUDIES = {"AddStudy": _add, "CopyStudy": _copy}
+_STUDIES: Mapping[str, Function] = {"AddStudy": _add, "CopyStudy": _copy}
 
 
 def study_launch(name: str, settings: Mapping[str, Any]) -> Launch:

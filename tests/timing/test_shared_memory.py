@@ -93,6 +93,17 @@ def test_a_warm_start_holds_the_inputs_as_far_as_they_fit():
     assert hits(timed(loading(range(5, -1, -1)), cache="warm")) == [1, 1, 1, 1, 0, 0]
 
 
+def test_a_warm_l2_is_full_and_partly_dirty():
+    def body(core, x):
+        loading([0, 1])(core, x)
+        core.barrier()
+        storing([2, 3, 4])(core, x)
+
+    run = timed(body, figures={"l2.warm_dirty_share": 0.5, "sync.flag_cycles": 0}, cache="warm")
+    stores = 2 * 0.5 * WRITE_BACK_WEIGHT * MISS + HIT  # The third displaces a clean input.
+    assert run.cycles == 2 * HIT + HIT_LATENCY + stores + STORE_LATENCY
+
+
 def test_a_load_that_bypasses_always_misses_and_evicts_nothing():
     def body(core, x):
         loading([0])(core, x)
