@@ -95,13 +95,14 @@ def estimate_cycles(plan: Plan, chip: Chip, cores: int) -> float:
     written_bytes = math.prod(grid.shape) * work.output.itemsize
     written_bytes += tiles * chip.copy_overhead_bytes * (not chip.l2_bytes)
     memory = memory_cycles(chip, read_bytes, written_bytes, bypass=False)
+    refill = max(load, memory / tiles) + chip.latency_cycles
     if chip.l2_bytes:  # The last results go to L2 once main memory has done its part.
         memory += vector + store
     period = max(
         load,
         vector,
         store,
-        (load + chip.latency_cycles + vector) / plan.buffers,
+        (refill + vector) / plan.buffers,
         (vector + store + chip.store_latency_cycles) / (plan.out_buffers or plan.buffers),
     )
     first_load = max(load, read_bytes / chip.gm_rate / math.ceil(turns))

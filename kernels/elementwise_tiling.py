@@ -15,7 +15,7 @@ from .tiling import REPEAT_BYTES, ceil_div, ladder, round_up
 
 TILE_UNIT = 256
 WHOLE = 1 << 62
-CORES_SLACK = 1.04  # More cores are worth this much, as they do better when L2 holds the inputs.
+SLACK = 1.03  # For less, keep to two buffers, and to more cores, which gain more from a warm L2.
 BYPASS_GAIN = 1.1  # Below this, it is worth more to leave the inputs in L2 for the next kernel.
 
 
@@ -54,12 +54,13 @@ class Setup(NamedTuple):
 
 def choose_tiling(work: Work, soc: Soc, choose: Chooser) -> None:
     chip = Chip.of(soc)
-    setup = _choose_buffers(Setup(work, chip), soc.sync.flag_ids, choose)
+    setup = Setup(work, chip)
     if soc.supports("gather", work.operand) and _has_short_rows(work, chip):
         ways = {"rows": setup, "gather": setup._replace(gathers=True)}
         setup = ways[choose("broadcast", min(ways, key=lambda way: _least_cycles(ways[way])), ways)]
+    setup = _choose_buffers(setup, soc.sync.flag_ids, choose)
 
-    counts, allowed_cycles = _core_counts(chip), CORES_SLACK * _least_cycles(setup)
+    counts, allowed_cycles = _core_counts(chip), SLACK * _least_cycles(setup)
     default = max(cores for cores in counts if _best_tile(setup, cores)[0] <= allowed_cycles)
     nearest = sorted(counts, key=lambda cores: abs(math.log(cores / default)))[:4]
     cores = choose("cores", default, sorted({*nearest, chip.cores}))
@@ -93,9 +94,10 @@ def _choose_buffers(setup: Setup, flags: int, choose: Chooser) -> Setup:
     if not setup.work.vector_cycles:  # One queue both loads and stores.
         return setup._replace(buffers=slots("buffers", 4, 4, flags), out_buffers=0)
     most = max(1, flags // len(setup.work.shapes))
-    setup = setup._replace(buffers=slots("buffers", 2, 3, most))
+    double, triple = (_least_cycles(setup._replace(buffers=count)) for count in (2, 3))
+    setup = setup._replace(buffers=slots("buffers", 3 if SLACK * triple < double else 2, 3, most))
     if setup.chip.cores > 1:
-        return setup._replace(out_buffers=slots("out_buffers", setup.buffers, 0, flags))
+        return setup._replace(out_buffers=slots("out_buffers", min(2, setup.buffers), 0, flags))
     # A lone core waits out each load's latency, so a larger tile may beat a second result slot.
     default = min((2, 1), key=lambda count: _least_cycles(setup._replace(out_buffers=count)))
     return setup._replace(out_buffers=slots("out_buffers", default, 3, flags))
