@@ -7,6 +7,7 @@ from npusim.base.findings import Finding
 from npusim.base.tensors import TensorSpec, Workspace
 from npusim.base.version import VERSION as _VERSION
 from npusim.lang.core import Core
+from npusim.lang.flags import HardEvent
 from npusim.lang.kernel import kernel
 from npusim.lang.queues import Queue
 from npusim.lang.tensor import Tensor
@@ -16,7 +17,7 @@ from npusim.ops.launching import launch
 from npusim.ops.running import run
 from npusim.ops.simulation import Launch, Run
 from npusim.search.exploring import explore
-from npusim.soc import Soc, load_soc
+from npusim.soc import Pipe, Soc, load_soc
 from npusim.trace import Trace
 
 __version__ = _VERSION
@@ -25,11 +26,13 @@ __all__ = [
     "ConfigError",
     "Core",
     "Finding",
+    "HardEvent",
     "InputError",
     "Job",
     "KernelError",
     "Launch",
     "NpuSimError",
+    "Pipe",
     "Queue",
     "Run",
     "Soc",

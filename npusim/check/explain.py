@@ -24,16 +24,13 @@ class Party(NamedTuple):
     address: int
 
     @classmethod
-    def of(cls, program: Program, mark: tuple[int, int, int, Access]) -> "Party":
-        position, _, row, use = mark
-        address = int(program.argument[row]) if use.buffer.memory is Memory.GM else use.address
+    def of(cls, program: Program, position: int, row: int, use: Access) -> "Party":
         instruction = program.instructions[program.instruction[row]]
-        party = cls(
-            program.blocks[position], instruction, program.sites[program.site[row]], use, address
-        )
-        if party.is_flush:
-            return party._replace(address=address - address % use.footprint.burst_bytes)
-        return party
+        address = int(program.argument[row]) if use.buffer.memory is Memory.GM else use.address
+        if use not in instruction.accesses:
+            address -= address % use.footprint.burst_bytes
+        site = program.sites[program.site[row]]
+        return cls(program.blocks[position], instruction, site, use, address)
 
     @property
     def is_flush(self) -> bool:
@@ -99,8 +96,8 @@ def _fix(program: Program, earlier: Party, later: Party) -> str:
     src, dst = earlier.instruction.pipe, later.instruction.pipe
     if earlier.block != later.block:
         return (
-            "nothing orders these two cores; give them separate ranges, or put sync_all or a "
-            "cross-core flag between them"
+            "nothing orders these two cores; give them separate ranges, or put between them "
+            f"sync_all, or a cross-core flag that the first one sets on {src}"
         )
     if src is dst:
         return f'{src} may overlap its own instructions; put core.barrier("{src}") between these'

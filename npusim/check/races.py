@@ -1,7 +1,7 @@
 """Checks each access against the last write, and the reads since, of every cell it covers."""
 
 from collections.abc import Hashable
-from typing import TypeAlias
+from dataclasses import dataclass
 
 import msgspec
 
@@ -12,47 +12,78 @@ from npusim.check.uses import GlobalUses, local_uses
 from npusim.isa.instruction import Access, Mode
 from npusim.isa.program import Program
 
-Mark: TypeAlias = tuple[int, int, int, Access]
-"""A past access: its block's position, its pipe's lane, its row, and what it did."""
-
 _READ, _WRITE = Mode.READ, Mode.WRITE
+_WIDE_CELLS = 16
+
+
+@dataclass(slots=True)
+class _Mark:
+    """A past access. It is `whole` while every cell that it covered still holds it."""
+
+    position: int
+    lane: int
+    row: int
+    access: Access
+    whole: bool = True
 
 
 class _History:
     """By cell. Of the reads or atomic updates from one pipe, the last one stands for all."""
 
-    __slots__ = ("reads", "updates", "write")
+    __slots__ = ("reads", "updates", "wide_reads", "write")
 
     def __init__(self) -> None:
-        self.write: dict[int, Mark] = {}
-        self.reads: dict[int, dict[tuple[int, int], Mark]] = {}
-        self.updates: dict[int, dict[tuple[int, int], Mark]] = {}
+        self.write: dict[int, _Mark] = {}
+        self.reads: dict[int, dict[tuple[int, int], _Mark]] = {}
+        self.updates: dict[int, dict[tuple[int, int], _Mark]] = {}
+        self.wide_reads: dict[Hashable, _Mark] = {}
 
-    def record(self, mark: Mark, cells: list[int], clock: Clock) -> list[Mark]:
+    def reread(self, mark: _Mark) -> bool:
+        """A table that is read again, unchanged, needs no second walk over its many cells."""
+        use = mark.access
+        key = mark.lane, use.buffer, use.address, use.footprint
+        last = self.wide_reads.get(key)
+        if last and last.whole:
+            last.row = mark.row
+            return True
+        self.wide_reads[key] = mark
+        return False
+
+    def record(self, mark: _Mark, cells: list[int], clock: Clock) -> list[_Mark]:
         """Notes an access, and returns the earlier ones that it races with."""
-        position, lane, _, use = mark
-        mode, write, reads, updates = use.mode, self.write, self.reads, self.updates
-        rivals: list[Mark] = []
+        mode, write, reads, updates = mark.access.mode, self.write, self.reads, self.updates
+        lane, pipe = mark.lane, (mark.position, mark.lane)
+        rivals: list[_Mark] = []
         for cell in cells:
-            if cell in write:
-                rivals.append(write[cell])
             if mode is _WRITE:
-                write[cell] = mark
+                # Reads since the last write were checked against it, and so stand for it.
                 if cell in reads:
-                    rivals += reads.pop(cell).values()
+                    for read in reads.pop(cell).values():
+                        read.whole = False
+                        rivals.append(read)
+                elif cell in write:
+                    rivals.append(write[cell])
                 if cell in updates:
                     rivals += updates.pop(cell).values()
-            else:
-                alike, unlike = (reads, updates) if mode is _READ else (updates, reads)
-                if cell in unlike:
-                    rivals += unlike[cell].values()
-                alike.setdefault(cell, {})[position, lane] = mark
-        follows, row = clock.follows, mark[2]
-        return [
+                write[cell] = mark
+                continue
+            if cell in write:
+                rivals.append(write[cell])
+            alike, unlike = (reads, updates) if mode is _READ else (updates, reads)
+            if cell in unlike:
+                rivals += unlike[cell].values()
+            marks = alike.setdefault(cell, {})
+            if pipe in marks:
+                marks[pipe].whole = False
+            marks[pipe] = mark
+        follows = clock.follows
+        racing = [
             rival
             for rival in rivals
-            if not follows(lane, rival[0], rival[1], rival[2]) and rival[2] != row
+            if not follows(lane, rival.position, rival.lane, rival.row) and rival.row != mark.row
         ]
+        mark.whole = not racing
+        return racing
 
 
 def find_races(program: Program) -> list[Finding]:
@@ -66,13 +97,13 @@ def find_races(program: Program) -> list[Finding]:
 
     met_by: dict[int, int] = {}  # So that a pair of rows counts once.
 
-    def note(mark: Mark, rivals: list[Mark]) -> None:
-        later = Party.of(program, mark)
+    def note(mark: _Mark, rivals: list[_Mark]) -> None:
+        later = Party.of(program, mark.position, mark.row, mark.access)
         for rival in rivals:
-            if met_by.get(rival[2]) == mark[2]:
+            if met_by.get(rival.row) == mark.row:
                 continue
-            met_by[rival[2]] = mark[2]
-            earlier = Party.of(program, rival)
+            met_by[rival.row] = mark.row
+            earlier = Party.of(program, rival.position, rival.row, rival.access)
             key = earlier.key, later.key, earlier.block == later.block
             if key not in found:
                 found[key] = describe(program, earlier, later)
@@ -82,13 +113,16 @@ def find_races(program: Program) -> list[Finding]:
         position, lane = clock.position, lanes[number]
         history = histories.get(position) or histories.setdefault(position, _History())
         for use, cells in local[number]:
-            if rivals := history.record(mark := (position, lane, row, use), cells, clock):
+            mark = _Mark(position, lane, row, use)
+            if len(cells) > _WIDE_CELLS and use.mode is _READ and history.reread(mark):
+                continue
+            if rivals := history.record(mark, cells, clock):
                 note(mark, rivals)
         if access := outside.access[number]:
-            mark = position, lane, row, access
+            mark = _Mark(position, lane, row, access)
             rivals = shared.record(mark, outside.cells(row), clock)
             if line := outside.line[number]:
-                line_mark = position, lane, row, line
+                line_mark = _Mark(position, lane, row, line)
                 neighbours = shared.record(line_mark, outside.cells(row, of_line=True), clock)
                 if neighbours and not rivals:
                     mark, rivals = line_mark, neighbours

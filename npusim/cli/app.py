@@ -3,6 +3,7 @@
 import importlib
 import sys
 import traceback
+from contextlib import nullcontext
 from typing import Annotated
 
 import typer
@@ -10,6 +11,7 @@ import typer
 from npusim.base.errors import KernelError, NpuSimError, suggest
 from npusim.base.findings import locate
 from npusim.base.version import VERSION
+from npusim.cli.options import json_alone
 from npusim.ops.registry import USER_MODULE_PREFIX
 from npusim.ui.terminal import console, plain
 
@@ -66,7 +68,8 @@ def main(arguments: list[str] | None = None) -> None:
     """Exits with 0, with 1 for a wrong result or a kernel's fault, or with 2 for bad input."""
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
-        _build(arguments)(arguments, prog_name="npusim")
+        with json_alone() if "--json" in arguments else nullcontext():
+            _build(arguments)(arguments, prog_name="npusim")
     except KernelError as error:
         _complain(error, FAULT)
     except NpuSimError as error:

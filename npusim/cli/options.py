@@ -2,9 +2,12 @@
 
 import json
 import math
+import sys
 import tomllib
-from collections.abc import Iterable
-from typing import Annotated, Any
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from contextvars import ContextVar
+from typing import Annotated, Any, TextIO
 
 import msgspec
 import typer
@@ -14,6 +17,8 @@ from npusim.ops.attributes import parse_value
 from npusim.soc import Soc, load_soc
 
 DEFAULT_SOC = "910b"
+
+_json_file: ContextVar[TextIO | None] = ContextVar("json_file", default=None)
 
 
 def _repeated(*flags: str, metavar: str, text: str) -> Any:
@@ -99,4 +104,16 @@ def print_json(value: object) -> None:
             return list(map(finite, each))
         return str(each) if isinstance(each, float) and not math.isfinite(each) else each
 
-    print(json.dumps(finite(msgspec.to_builtins(value, enc_hook=str)), indent=2))
+    text = json.dumps(finite(msgspec.to_builtins(value, enc_hook=str)), indent=2)
+    print(text, file=_json_file.get())
+
+
+@contextmanager
+def json_alone() -> Iterator[None]:
+    """Keeps standard output for `print_json`, whatever a user's kernel prints."""
+    token = _json_file.set(sys.stdout)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        _json_file.reset(token)

@@ -70,6 +70,11 @@ def run(
         try:
             result = _simulate(operator, job, pinned, cache, check)
         except KernelError as error:
+            if trace:
+                advice = (
+                    "No trace was saved; --check warn saves one if the chip can run the kernel."
+                )
+                console(stderr=True).print(advice)
             if not as_json:
                 raise
             stopped = {"cycles": None, "time_us": None, "verdict": "fault"}

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from npusim.base.errors import fault
 from npusim.base.findings import Kind
-from npusim.isa.rules import require_aligned
+from npusim.isa.rules import require_aligned, require_distinct_elements
 from npusim.isa.views import Axis, View, ceil_div, footprint, round_up, runs
 from npusim.soc import BLOCK_BYTES, Memory
 from npusim.soc.schema import Path
@@ -47,9 +47,7 @@ def require_fractal_start(view: View) -> None:
 
 
 def lower_copy(path: Path, dst: View, src: View) -> Bursts:
-    if 0 in (stride for n, stride in zip(dst.shape, dst.strides, strict=True) if n > 1):
-        message = f"copy would write elements of {dst.name!r} several times"
-        raise fault(Kind.OVERLAP, message, "broadcast only the source", buffer=dst.name)
+    require_distinct_elements("copy", dst)
     for view in (dst, src):
         if view.memory is not Memory.GM:
             require_aligned(view)

@@ -35,6 +35,8 @@ def copy(
     soc: Soc, dst: View, src: View, pads: bool, atomic: str | None, l2: bool
 ) -> Instruction | None:
     """With `pads`, the instruction takes the filler as a scalar."""
+    if src.memory is Memory.L0C and src.dtype != dst.dtype:
+        raise fault(Kind.OPERAND, f"copy cannot convert {src} to {dst}", "use core.fixpipe")
     require_same_dtype("copy", dst, src)
     if pads and (src.memory, dst.memory) != (Memory.GM, Memory.UB):
         raise fault(Kind.OPERAND, "pad applies only to a copy from GM to UB")
@@ -166,7 +168,7 @@ def _price(
     path, rules = soc.paths[path_name], soc.bursts
     nbytes = charged_bytes = form.bursts * form.burst_bytes
     bursts, factor, misaligned = form.bursts, 1.0, False
-    if outside := next((view for view in (dst, src) if view.memory is Memory.GM), None):
+    for outside in (view for view in (dst, src) if view.memory is Memory.GM):
         if form.elements:
             burst_bytes, loops = footprint(outside)
         else:

@@ -8,8 +8,6 @@ from typing import Any
 import numpy as np
 
 from npusim.base.dtypes import Array, bits_of
-from npusim.base.errors import fault
-from npusim.base.findings import Kind
 from npusim.isa.instruction import Instruction, Spread, spread_by_element
 from npusim.isa.repeats import lower
 from npusim.isa.rules import require_same_dtype, stretched
@@ -47,27 +45,21 @@ class Lanewise:
         def compute(out: Array, *inputs: object) -> None:
             meaning(*inputs, out=out)
 
-        if self._stands_still(dst, sources):
+        operands = (dst, *sources)
+        if self.accumulates and dst.strides[:1] == (0,) and sources[-1].address == dst.address:
             by_row = partial(_compute_by_row, compute), partial(_spread_by_row, self.spread)
-            return vector_instruction(soc, self.name, form, (dst, *sources), *by_row)
-        return vector_instruction(soc, self.name, form, (dst, *sources), compute, self.spread)
-
-    def _stands_still(self, dst: View, sources: Sequence[View]) -> bool:
-        still = [axis for axis, n in enumerate(dst.shape) if n > 1 and dst.strides[axis] == 0]
-        if still and not (self.accumulates and still == [0] and sources[-1].address == dst.address):
-            message = f"{self.name} would write elements of {dst.name!r} several times"
-            raise fault(Kind.OVERLAP, message, "broadcast only sources", buffer=dst.name)
-        return bool(still)
+            return vector_instruction(soc, self.name, form, operands, *by_row, accumulates=True)
+        return vector_instruction(soc, self.name, form, operands, compute, self.spread)
 
 
 def _compute_by_row(compute: Callable[..., object], *arrays: Array) -> None:
-    for rows in zip(*arrays, strict=True):
-        compute(*rows)
+    for row in range(len(arrays[0])):
+        compute(*(array[row, ...] for array in arrays))
 
 
 def _spread_by_row(spread: Spread, shadows: Sequence[Array], values: Sequence[Array]) -> None:
-    for rows in zip(*shadows, strict=True):
-        spread(rows, values)
+    for row in range(len(shadows[0])):
+        spread([shadow[row, ...] for shadow in shadows], values)
 
 
 def rounded_once(function: Callable[[Array], Array]) -> Callable[..., None]:

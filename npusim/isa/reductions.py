@@ -77,6 +77,9 @@ class Reduction:
             raise fault(Kind.OPERAND, message, "slice the destination", buffer=dst.name)
         if self.group in ("block", "pair"):
             require_aligned(dst, min(BLOCK_BYTES, REPEAT_BYTES // lanes))
+            if dst.ndim and dst.shape[-1] > 1 and dst.strides[-1] != dst.dtype.itemsize:
+                message = f"{self.name} packs its results, but {dst} is not contiguous"
+                raise fault(Kind.OPERAND, message, buffer=dst.name)
 
     def _lower(self, src: View, rows: int, width: int, lanes: int) -> Repeats:
         form = lower(self.name, src)

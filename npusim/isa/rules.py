@@ -60,7 +60,16 @@ def stretched(name: str, source: View, like: View) -> View:
     return restrided(source, like.shape, strides)
 
 
+def require_distinct_elements(name: str, dst: View) -> None:
+    if any(n > 1 and stride == 0 for n, stride in zip(dst.shape, dst.strides, strict=True)):
+        message = f"{name} would write elements of {dst.name!r} several times"
+        raise fault(Kind.OVERLAP, message, "broadcast only sources", buffer=dst.name)
+
+
 def overlap(a: View, b: View) -> bool:
+    first, second = sorted((a, b), key=lambda view: view.address)
+    if first.address + footprint(first).span_bytes <= second.address:
+        return False
     a_blocks, _ = block_sets(a._buffer, a.address, footprint(a))
     b_blocks, _ = block_sets(b._buffer, b.address, footprint(b))
     return bool(a_blocks & b_blocks)

@@ -10,10 +10,12 @@ from npusim.base.findings import Kind
 from npusim.isa import banks
 from npusim.isa.instruction import Instruction, Mode, Spread, dataflow, spread_by_element
 from npusim.isa.repeats import Repeats
-from npusim.isa.rules import illegal_overlap, overlap, require_memory
-from npusim.isa.views import View, runs
+from npusim.isa.rules import illegal_overlap, overlap, require_distinct_elements, require_memory
+from npusim.isa.views import View, restrided, runs
 from npusim.soc import REPEAT_BYTES, Memory, Pipe, Soc
 from npusim.soc.schema import Registers
+
+_ON_BITS = ("and", "or", "not", "xor", "duplicate", "brcb", "gather", "gather_mask", "transpose")
 
 
 def cast_route(soc: Soc, src: str, targets: Sequence[str]) -> list[str]:
@@ -40,13 +42,11 @@ def require_support(soc: Soc, name: str, dtype: DType | None, *views: View) -> N
     if dtype is not None and not soc.supports(name, name_of(dtype)):
         taken = [each for each in soc.vector.ops[name].dtypes if soc.supports(name, each)]
         route = cast_route(soc, name_of(dtype), taken)
-        raise fault(
-            Kind.UNSUPPORTED,
-            f"{name} on {soc.name} takes {', '.join(taken)}, but not {dtype}",
-            f"cast {' -> '.join(route)}, and back afterwards"
-            if route
-            else "view it as one of these",
-        )
+        fix = f"cast {' -> '.join(route)}, and back afterwards" if route else ""
+        if name in _ON_BITS and taken:
+            fix = f'it only handles bits, so t.view("{taken[0]}") may serve'
+        message = f"{name} on {soc.name} takes {', '.join(taken)}, but not {dtype}"
+        raise fault(Kind.UNSUPPORTED, message, fix)
 
 
 def require_legal_overlap(name: str, dst: View, *sources: View) -> None:
@@ -55,9 +55,10 @@ def require_legal_overlap(name: str, dst: View, *sources: View) -> None:
         if not overlap(dst, source):
             continue
         lag_bytes = source.address - dst.address
-        narrows = dst.size * dst.dtype.itemsize <= source.size * source.dtype.itemsize
+        narrows = dst.nbytes <= source.nbytes
         trails = not runs(dst)[0] and not runs(source)[0] and narrows
-        in_place = lag_bytes == 0 and (dst.shape, dst.strides) == (source.shape, source.strides)
+        same_rows = (dst.shape, dst.strides[:-1]) == (source.shape, source.strides[:-1])
+        in_place = lag_bytes == 0 and same_rows and narrows
         if not in_place and not (trails and (lag_bytes == 0 or lag_bytes >= REPEAT_BYTES)):
             raise illegal_overlap(name, dst, source, "they must coincide exactly, or be apart")
 
@@ -76,8 +77,12 @@ def vector_instruction(
     *,
     priced_as: str | None = None,
     option: str = "",
+    accumulates: bool = False,
 ) -> Instruction:
     """The first operand is written and the others are read."""
+    dst = operands[0]
+    once = restrided(dst, dst.shape[1:], dst.strides[1:]) if accumulates else dst
+    require_distinct_elements(name, once)
     cost = soc.vector.ops[priced_as or name]
     slot_cycles = max(
         cost.dtype_repeat_cycles.get(name_of(view.dtype), cost.repeat_cycles)

@@ -68,6 +68,10 @@ class View:
         return self._layout.size
 
     @property
+    def nbytes(self) -> int:
+        return self._layout.size * self._layout.dtype.itemsize
+
+    @property
     def dtype(self) -> DType:
         return self._layout.dtype
 

@@ -92,11 +92,19 @@ class Allocator:
         fix = f"the largest {what} that fits is {room // dtype.itemsize} {dtype} ({room:,} B)"
         if not room:
             fix = "shrink the earlier buffers: they leave no room"
+        earlier = [other for other in self._requests if other.memory is memory]
+        alike = [other for other in earlier if other.slot_bytes == request.slot_bytes]
+        if alike and request.address == sum(other.end - other.address for other in earlier):
+            slots = sum(other.slots for other in alike)
+            shared = (capacity - request.address + slots * request.slot_bytes) // (
+                slots + request.slots
+            )
+            elements = shared // spec.align_bytes * spec.align_bytes // dtype.itemsize
+            fix += f"; or {elements} for all {len(alike) + 1} of this size"
         if request.end <= spec.bytes:
             fix += (
                 f"; or launch with claim_reserve=True to use the {spec.reserved_bytes:,} B reserve"
             )
-        table = [str(other) for other in self._requests if other.memory is memory]
         return fault(
             Kind.OVERFLOW,
             f"{request.name!r} does not fit in {memory}: the buffers need {request.end:,} B, "
@@ -105,7 +113,7 @@ class Allocator:
             buffer=request.name,
             notes=(
                 f"{'buffer':<16} {'address':>9} {'size':>18}",
-                *table,
+                *map(str, earlier),
                 f"{request}  <- too large",
             ),
         )

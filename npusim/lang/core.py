@@ -202,7 +202,8 @@ class Core(VectorCalls):
 
     def barrier(self, pipe: str = "ALL") -> None:
         """Holds later work on a pipe, or on all, until its earlier work is complete."""
-        self._flags.barrier(pipe, self._caller())
+        if not (self._fusing and pipe == Pipe.V):  # A function orders its own steps.
+            self._flags.barrier(pipe, self._caller())
 
     def sync_all(self) -> None:
         """Holds every launched core until all have finished their earlier work."""

@@ -68,6 +68,9 @@ class Flags:
 
     def own(self, event: str, flag_id: int) -> Flag:
         """A flag that the kernel names itself."""
+        if not isinstance(event, str) or "_" not in event:
+            fix = 'name the source and the destination in one string, as in "MTE2_V"'
+            raise fault(Kind.FLAG, f"{event!r} is not a pair of pipes", fix)
         flag = self._flags.get((event, flag_id))
         if flag is None:
             event, ids = (
@@ -131,7 +134,7 @@ class Flags:
                 flag,
                 f"flag {flag.name} is set twice with no wait between, which can hang the chip",
                 "wait for it before setting it again, or use another id",
-                {site: "set again", flag.sets[-1][1]: "set first"},
+                {flag.sets[-1][1]: "set first", site: "set again"},
             )
         flag.sets.append((self._stream.append(flag.set_number, site), site))
 
@@ -219,4 +222,5 @@ class Flags:
 
 def _collision(flag: str, queue: str) -> KernelError:
     message = f"flag {flag} is used both by the kernel and by queue {queue!r}"
-    return fault(Kind.FLAG, message, "queues take ids from the top, so number your own from 0")
+    fix = "each slot takes an id from the top: use a lower id, or give the queues fewer buffers"
+    return fault(Kind.FLAG, message, fix)

@@ -33,6 +33,7 @@ class Meetings:
         self._recorder = recorder
         self._blocks = blocks
         self._arrivals: dict[object, dict[Block, deque[Arrival]]] = {}
+        self._senders: dict[object, Sequence[Block]] = {}
         self._counters: dict[tuple[Block, int], deque[int]] = defaultdict(deque)
         self._waiting: dict[Block, tuple[int, int]] = {}
 
@@ -49,6 +50,7 @@ class Meetings:
         group, senders, receivers = self._group(block, mode)
         row = stream.append(self._number("set", Role.CROSS_SET, pipe, flag_id), site)
         arrivals = self._arrivals.setdefault((flag_id, mode, group), {})
+        self._senders[flag_id, mode, group] = senders
         arrivals.setdefault(block, deque()).append(Arrival(block, row, site))
         if len(arrivals) < len(senders):
             return
@@ -121,6 +123,14 @@ class Meetings:
         )
         message = f"no core can go on: {_names(list(self._waiting))} will wait for ever"
         fix = "every sender must set the flag, or reach sync_all, as often as it is waited for"
+        # Where some of a group have reported, the others are the ones to name.
+        absent = {
+            sender
+            for key, arrivals in self._arrivals.items()
+            for sender in self._senders[key]
+            if arrivals and sender not in arrivals
+        }
+        finished = [block for block in finished if block in absent or not absent]
         if finished:
             message += f"; {_names(finished)} returned and will never arrive"
         if unstarted:

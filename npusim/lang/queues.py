@@ -6,7 +6,7 @@ from npusim.base.dtypes import DType
 from npusim.base.errors import KernelError, fault
 from npusim.base.findings import Finding, Kind
 from npusim.isa import copies
-from npusim.isa.views import Buffer, Footprint, Layout, block_sets
+from npusim.isa.views import Buffer, Layout
 from npusim.lang.allocator import padded
 from npusim.lang.flags import Flags
 from npusim.lang.scalars import as_scalar
@@ -18,7 +18,7 @@ from npusim.soc import Pipe
 class Queue:
     """Slots that a producing pipe fills and a consuming pipe uses, taken in turn.
 
-    No call holds up the scalar unit. A slot is undefined after `alloc`.
+    No call holds up the scalar unit.
     """
 
     def __init__(
@@ -38,11 +38,11 @@ class Queue:
         self._shape = shape
         self._dtype = dtype
         self._pipes = pipes
-        self._blocks = [block_sets(slot, slot.address, Footprint(slot.nbytes))[0] for slot in slots]
         self._ready = [flags.take(pipes[0], pipes[1], self._name) for _ in slots]
         self._free = [flags.take(pipes[1], pipes[0], self._name) for _ in slots]
         self._leases: list[Lease | None] = [None] * len(slots)
         self._next = 0
+        self._finished = False
         self._waiting: deque[Tensor] = deque()
         self._layouts: dict[tuple[int, ...], Layout] = {}
 
@@ -88,6 +88,8 @@ class Queue:
         layout = self._layouts.get(shape) if type(shape) is tuple else None
         if layout is None:
             layout = self._layout(kernel_shape(shape))
+        if self._finished:
+            raise self._misuse(f"queue {self._name!r} is used after core.reset", "make a new one")
         index = self._next
         while self._leases[index]:
             index = (index + 1) % len(self._slots)
@@ -99,8 +101,6 @@ class Queue:
         stream, slot = self._stream, self._slots[index]
         if self._free[index].sets:
             self._flags.wait(self._free[index], site)
-        if stream.shadow:
-            stream.shadow.forget(slot, self._blocks[index])
         lease = self._leases[index] = Lease(index, stream.rows)
         return Tensor(slot, slot.address, layout, lease)
 
@@ -154,7 +154,7 @@ class Queue:
 
     def _finish(self) -> None:
         """Slots that were never freed count as in use to the end."""
-        stream = self._stream
+        stream, self._finished = self._stream, True
         for lease in filter(None, self._leases):
             number = stream.recorder.buffers[self._slots[lease.slot]]
             if lease.first_row < stream.rows:

@@ -87,7 +87,8 @@ class Recorder:
 
     def report(self, finding: Finding) -> None:
         """Notes a fault that does not stop the run. The same one again only counts."""
-        key = finding.kind, finding.buffer, finding.pipes, tuple(map(str, finding.locations))
+        places = tuple(map(str, finding.locations))
+        key = finding.kind, finding.buffer, finding.pipes, finding.fix, places
         if first := self._findings.get(key):
             finding = msgspec.structs.replace(first, count=first.count + finding.count)
         self._findings[key] = finding

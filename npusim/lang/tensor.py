@@ -3,8 +3,9 @@
 import operator
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from numbers import Number
 from types import EllipsisType
-from typing import Any, SupportsIndex, TypeAlias
+from typing import Any, NoReturn, SupportsIndex, TypeAlias
 
 import numpy as np
 
@@ -67,6 +68,18 @@ class Tensor(View):
         fix = "use core.copy, core.duplicate or core.set"
         raise fault(Kind.OPERAND, f"only an instruction can write to {self.name!r}", fix)
 
+    def _holds_no_values(self, *_: object, **__: object) -> NoReturn:
+        fix = "read an element with core.get, or compute with an instruction such as core.add"
+        raise fault(Kind.OPERAND, f"{self} is a view of memory, and holds no values", fix)
+
+    def __eq__(self, other: object) -> bool:
+        return self._holds_no_values() if isinstance(other, Number) else self is other
+
+    __hash__ = View.__hash__
+    __bool__ = __float__ = __int__ = __array__ = __neg__ = _holds_no_values
+    __lt__ = __le__ = __gt__ = __ge__ = __truediv__ = __rtruediv__ = _holds_no_values
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = _holds_no_values
+
     def __iter__(self) -> Iterator["Tensor"]:
         return map(self.__getitem__, range(len(self)))
 
@@ -83,6 +96,8 @@ class Tensor(View):
                 start, stop, step = index.indices(old.shape[axis])
                 if step < 0:
                     raise fault(Kind.OPERAND, f"no instruction walks {self.name!r} backwards")
+                if step > 1 and self.memory not in (Memory.GM, Memory.UB):
+                    raise fault(Kind.OPERAND, f"no instruction steps inside the fractals of {self}")
                 offset += start * old.strides[axis]
                 shape.append(len(range(start, stop, step)))
                 strides.append(old.strides[axis] * step)
@@ -113,7 +128,7 @@ class Tensor(View):
 
     def _element(self, index: Index | tuple[Index, ...]) -> "Tensor":
         """One element: by an index for each axis, or by its place in row-major order."""
-        if type(index) is not tuple and self.ndim != 1:
+        if isinstance(index, SupportsIndex) and self.ndim != 1:
             place = self._position(index, self.size)
             index = tuple(map(int, np.unravel_index(place, self.shape)))
         element = self[index]

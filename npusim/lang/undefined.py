@@ -7,7 +7,7 @@ import numpy as np
 from npusim.base.dtypes import Array, bits_of
 from npusim.base.findings import Finding, Kind, element_range
 from npusim.isa.instruction import Instruction, Mode
-from npusim.isa.views import Buffer, View
+from npusim.isa.views import Buffer, View, footprint
 from npusim.lang.global_memory import GlobalTensor, Origin, Output, Spill
 from npusim.lang.recorder import Recorder
 from npusim.soc import BLOCK_BYTES, Memory
@@ -28,14 +28,9 @@ class Shadow:
         self.forget_all()
 
     def forget_all(self) -> None:
-        self._suspect = (1 << self._bytes.size // BLOCK_BYTES) - 1
+        self._suspect = self._untouched = (1 << self._bytes.size // BLOCK_BYTES) - 1
         self._detailed = 0
         self._origins: dict[Buffer, Origin] = {}
-
-    def forget(self, buffer: Buffer, blocks: int) -> None:
-        self._suspect |= blocks
-        self._detailed &= ~blocks
-        self._origins.pop(buffer, None)
 
     def follow(
         self,
@@ -62,6 +57,7 @@ class Shadow:
             self._detailed &= ~filled
         else:
             self._follow_exactly(instruction, site, tensor, offset, values)
+        self._untouched &= ~instruction.written_blocks
 
     def origin_of(
         self, instruction: Instruction, site: int, tensor: GlobalTensor | None, offset: int
@@ -72,7 +68,7 @@ class Shadow:
         self._detail(instruction.read_blocks)
         (element,) = instruction.operands
         undefined = self._of(element, tensor, offset).any()
-        return self._origin(element, site, tensor) if undefined else None
+        return self._origin(element, site, tensor, offset) if undefined else None
 
     def _follow_exactly(
         self,
@@ -91,7 +87,7 @@ class Shadow:
         instruction.spread(shadows, values)
         dst = operands[0]
         if shadows[0].any():
-            origin = self._origin(cause, site, tensor)
+            origin = self._origin(cause, site, tensor, offset)
         elif instruction.leaves_undefined:
             origin = Origin(site, f"this copy leaves the rest of a block of {dst.name!r} undefined")
         else:
@@ -103,10 +99,19 @@ class Shadow:
             self._suspect |= instruction.written_blocks
             self._origins[dst._buffer] = origin
 
-    def _origin(self, view: View, site: int, tensor: GlobalTensor | None) -> Origin:
-        if view.memory is Memory.GM and tensor and tensor.spills:
-            return tensor.spills[-1].origin
+    def _origin(self, view: View, site: int, tensor: GlobalTensor | None, offset: int) -> Origin:
         fresh = Origin(site, f"this reads bytes of {view.name!r} that nothing wrote")
+        if tensor and view.memory is Memory.GM:
+            end = offset + footprint(view).span_bytes
+            for spill in reversed(tensor.spills):
+                if spill.offset < end and offset < spill.offset + spill.footprint.span_bytes:
+                    return spill.origin
+            return fresh
+        # The first undefined element tells the story.
+        first = np.unravel_index(self._of(view, None, 0).argmax(), view.shape)
+        address = view._buffer.memory_offset + view.address + int(np.dot(first, view.strides))
+        if self._untouched >> address // BLOCK_BYTES & 1:
+            return fresh
         return self._origins.get(view._buffer, fresh)
 
     def _detail(self, blocks: int) -> None:

@@ -36,6 +36,8 @@ def launch(
     check_modes(cache, check)
     if not isinstance(tensors, Sequence):
         raise InputError(f"tensors must be a list, not a {type(tensors).__name__}")
+    if not isinstance(params or {}, Mapping):
+        raise InputError(f"params must be a mapping by name, not a {type(params).__name__}")
     given = [as_tensor(value, f"tensor {at}") for at, value in enumerate(tensors)]
     plan = Launch(kernel, cores, dict(params or {}), claim_reserve=claim_reserve)
     execution = execute_launch(plan, given, load_soc(soc), check)

@@ -44,7 +44,6 @@ def test_a_tile_refilled_with_no_free_flag():
     def body(core, x, *, fixed):
         l1, l0 = (core.buffer(at, (16, 16), x.dtype, at) for at in ("L1", "L0A"))
         for step in range(4):
-            core.barrier("MTE2")
             core.copy(l1, x[step])
             signal(core, "MTE2_MTE1")
             core.barrier("MTE1")
@@ -313,6 +312,7 @@ def test_illegal_pairs_and_ids(call, options, words):
         (lambda core, q: q.free(core.buffer("t", 8, "float32")), "not a slot of queue 'q'"),
         (lambda core, q: core.in_queue("r", 8, "float32", 7), "more slots than the 8 event ids"),
         (lambda core, q: core.set_flag("MTE2_V", 7), "both by the kernel and by queue 'q'"),
+        (lambda core, q: (core.reset(), q.alloc()), "used after core.reset"),
         (lambda core, q: q.alloc((3, 17)), "288 B with its padding"),
     ],
 )
@@ -361,6 +361,14 @@ def test_bad_gather_offsets(offset, kind):
             lambda core, t: core.cast(t.view("float16")[:256], t),
             lambda core, t: core.cast(t, t.view("float16")[:256]),
         ),
+        (
+            lambda core, t: core.reduce_max(t[20:21], t[:20]),
+            lambda core, t: core.reduce_max(t[255:].broadcast_to(2), t[:16].reshape(2, 8)),
+        ),
+        (
+            lambda core, t: core.cast(t.reshape(4, 64).view("float16")[:, :64], t.reshape(4, 64)),
+            lambda core, t: core.cast(t.view("float16")[:64].broadcast_to((2, 64)), t[64:128]),
+        ),
         (lambda core, t: core.brcb(t[8:72], t[:8]), lambda core, t: core.brcb(t[:64], t[:8])),
     ],
 )
@@ -408,14 +416,59 @@ def test_undefined_bytes_may_pass_through_workspace():
     assert twins(body, [floats(16), Workspace(16, "float32")]).elements == (9, 9)
 
 
-def test_a_slot_keeps_nothing_from_its_last_use():
+def test_a_slot_keeps_what_its_last_use_wrote():
     def body(core, y, *, fixed):
-        q = core.out_queue("q", 16, y.dtype, 1)
-        for row, count in enumerate((16, 16 if fixed else 8)):
+        q = core.out_queue("q", 16, y.dtype, 1 if fixed else 2)
+        for row, count in enumerate((16, 8)):
             core.duplicate((t := q.alloc())[:count], 1)
             q.store(y[row], t)
 
     assert twins(body, [floats(2, 16)]).elements == (24, 31)
+
+
+def test_rows_that_nothing_wrote_are_not_blamed_on_padding():
+    def body(core, x, y):
+        t = core.buffer("t", (8, 5), x.dtype)
+        core.copy(t[:4], x)
+        core.barrier()
+        core.copy(y, t)
+
+    assert "'t' that nothing wrote" in str(fault_of(body, [floats(4, 5), floats(8, 5)]))
+
+
+def test_a_table_read_many_times_still_races_with_its_refill():
+    def body(core, x, *, fixed):
+        table, out = (core.buffer(name, x.shape, x.dtype) for name in ("table", "out"))
+        for row in range(len(x)):
+            core.copy(table[row], x[row])
+        core.barrier()
+        core.abs(out, table)
+        signal(core, "V_MTE2")
+        core.relu(out, table)
+        if fixed:
+            signal(core, "V_MTE2")
+        core.copy(table[3], x[0])
+
+    assert lines_of(twins(body, [floats(40, 8)]))[0] == "core.relu(out, table)"
+
+
+def test_a_deadlock_names_only_the_missing_sender():
+    def body(core):
+        if core.has_cube:
+            core.cross_core_wait_flag(0)
+        elif core.index != 5:
+            core.cross_core_set_flag(0, "MTE3")
+
+    message = fault_of(body, kind="mix", cores=4).message
+    assert "cube core 2 will wait for ever; vector core 5 returned" in message
+
+
+def test_an_overflow_also_sizes_equal_queues_together():
+    def body(core):
+        for name in "xyz":
+            core.in_queue(name, 8192, "float32", 2)
+
+    assert f"{184 * 1024 // 6 // 32 * 8} for all 3" in fault_of(body).fix
 
 
 def test_output_bytes_that_nothing_wrote():

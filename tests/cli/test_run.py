@@ -99,6 +99,11 @@ def test_bfloat16_and_float8_in_and_out_of_files(capsys, stored):
     assert read_input("z", "z.npz:output:float8_e4m3fnuz").tolist() == [1.5]
 
 
+def test_json_stays_alone_when_a_kernel_prints(capsys):
+    status, out, err = cli(capsys, "run", edited("xs.free(a)", "print('hi'); xs.free(a)"), "--json")
+    assert (status, len(json.loads(out)), err[:3]) == (0, 1, "hi\n")
+
+
 def test_a_wrong_result_is_status_1(capsys):
     status, out, _ = cli(capsys, "run", edited("return x * factor", "return x"))
     assert (status, "WRONG" in out) == (1, True)

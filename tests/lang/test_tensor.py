@@ -59,6 +59,9 @@ def test_views_are_numpys(view):
         (lambda x: x[:, :4].reshape(-1), "operand", "cannot view"),
         (lambda x: x[:, 1:3].view("int64"), "alignment", "must start on 8 B"),
         (lambda x: x.broadcast_to((4, 7)), "operand", "cannot broadcast"),
+        (lambda x: x[0, 0] == 0, "operand", "read an element with core.get"),
+        (lambda x: 2 * x, "operand", "holds no values"),
+        (lambda x: np.exp(x), "operand", "holds no values"),
         (lambda x: x.__setitem__(0, 1), "operand", "only an instruction"),
     ],
 )
