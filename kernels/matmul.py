@@ -209,7 +209,10 @@ class MatMul:
         norms = math.prod(map(longest_norm, job.arrays, axes))
         rtol = float(np.spacing(product.dtype.type(1))) + steps * float(limits.eps) / 4
         atol = 4 * float(limits.eps) * norms / math.sqrt(depth)
-        return rtol, atol + steps * float(np.spacing(product.dtype.type(0)))
+        underflow = (
+            steps * limits.smallest_subnormal.item() + np.spacing(product.dtype.type(0)).item()
+        )
+        return rtol, atol + underflow
 
 
 def longest_norm(matrix: Any, axis: int) -> float:
