@@ -62,7 +62,7 @@ def explore(
     ] = False,
     trials: Annotated[
         int | None,
-        typer.Option(metavar="N", help="Simulate at most N. Default: a quarter, from 20 to 200."),
+        typer.Option(metavar="N", help="Simulate at most N. Default: a quarter, from 20 to 64."),
     ] = None,
     seconds: Annotated[
         float | None, typer.Option(metavar="S", help="Stop searching after S seconds.")
@@ -154,7 +154,7 @@ def _search(op: Operator, jobs: list[Job], plan: Plan) -> list[Exploration | Npu
         latest = status
         stage, done, total, best = status
         count = f" {done}/{total}" if total else ""
-        so_far = f", best {best.time_us:,.2f} us" if best else ""
+        so_far = f", best {best.time_us:,.2f} us" if best and len(jobs) == 1 else ""
         progress(f"{stage}{count}{so_far}", done / total if total else None)
 
     try:

@@ -39,7 +39,7 @@ from npusim.search.user_code import fingerprint
 from npusim.search.workers import open_workers
 from npusim.soc import SocLike, load_soc
 
-MAX_REJECTED = 20
+MAX_FAILURES = 20
 
 
 class NoWinnerError(KernelError):
@@ -123,10 +123,17 @@ class _Search:
         self._resumed = 0
         self.best: Trial | None = None
         legal = len(self._space.tilings)
-        self._takes_all = plan.exhaustive or usual_trials(legal) == legal <= (plan.trials or legal)
         usual = legal if plan.exhaustive or plan.seconds else usual_trials(legal)
         self.budget = min(legal, plan.trials or usual)
         self.done = 0
+        self._takes_all = plan.exhaustive or (self.budget == legal and not plan.seconds)
+
+    @property
+    def can_stop(self) -> bool:
+        """Whether there is a trial to show and the baseline for it, or little hope of one."""
+        if self.best is None:
+            return self.done >= min(self.budget, MAX_FAILURES)
+        return self._space.default is None or key_of(self._space.default) in self._outcomes
 
     def batches(self) -> Iterator[list[Tiling]]:
         """The tilings that must be simulated and recorded before the next batch is asked for."""
@@ -185,7 +192,7 @@ class _Search:
         while failure := verify(self.problem._replace(job=self._job), trials[0].tiling):
             rejected.append(failure)
             del trials[0]
-            if not trials or len(rejected) == MAX_REJECTED:
+            if not trials or len(rejected) == MAX_FAILURES:
                 which = f"the {len(rejected)} fastest" if trials else "all"
                 return _no_winner(f"{which} trials of {where} fail their checks", rejected[0])
         default = None if space.default is None else self._outcomes.get(key_of(space.default))
@@ -224,10 +231,7 @@ def explore_jobs(
         watch(Status(stage, sum(search.done for search in searches), total, best))
 
     def is_late() -> bool:
-        """Time is never up before each search has something to show."""
-        return time.monotonic() > deadline and all(
-            search.best or search.done >= min(search.budget, MAX_REJECTED) for search in searches
-        )
+        return time.monotonic() > deadline and all(search.can_stop for search in searches)
 
     rounds = [search.batches() for search in searches]
     problems = [search.problem for search in searches]
@@ -270,7 +274,7 @@ def explore(
     """Finds an operator's fastest tiling. The first arguments are those of `run`.
 
     `tiling` pins a parameter to a value, or to a list of them. The search stops after `trials` or
-    `seconds`; with neither, after a quarter of the legal tilings (at least 20, at most 200).
+    `seconds`; with neither, after a quarter of the legal tilings (at least 20, at most 64).
     Trials run in `workers` processes, by default one for each core, or on the Dask cluster of
     `scheduler`. They are kept in the file `results`, from which a later call carries on.
 

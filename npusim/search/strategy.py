@@ -14,9 +14,9 @@ from npusim.search.records import Setting
 from npusim.search.space import Space
 
 LEAST_TRIALS = 20
-MOST_TRIALS = 200
+MOST_TRIALS = 64
 _LEAST_BATCH = 4
-_BATCHES = 12
+_BATCHES = 8
 _FITTED_TRIALS = 200
 _FITTING_STEPS = 120
 _GAP_FLOOR = 0.1

@@ -4,6 +4,7 @@ The code may be a file with helper modules, a script, a notebook's cell or a clo
 """
 
 import copyreg
+import dis
 import functools
 import hashlib
 import importlib
@@ -121,11 +122,13 @@ def _members(owner: object) -> dict[str, object]:
     }
 
 
-def _names_in(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
+def _globals_in(code: CodeType) -> Iterator[str]:
+    for step in dis.get_instructions(code):
+        if step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and not step.argval.startswith("__"):
+            yield step.argval
     for inner in code.co_consts:
         if isinstance(inner, CodeType):
-            yield from _names_in(inner)
+            yield from _globals_in(inner)
 
 
 def _closed_over(function: FunctionType) -> list[object]:
@@ -139,7 +142,7 @@ def _closed_over(function: FunctionType) -> list[object]:
 def _function_parts(function: FunctionType) -> Iterable[object]:
     """A script's text is left out, since most of it is about other things than the kernel."""
     code, scope = function.__code__, function.__globals__
-    used = {name: scope[name] for name in _names_in(code) if name in scope and name[:2] != "__"}
+    used = {name: scope[name] for name in _globals_in(code) if name in scope}
     text = "" if function.__module__ == "__main__" else linecache.getlines(code.co_filename)
     defaults = function.__defaults__, function.__kwdefaults__
     return code, "".join(text), defaults, _closed_over(function), used

@@ -105,7 +105,7 @@ class Pool(_Elsewhere):
         self._size = size
         self._executor: Any = None
 
-    def run(self, tasks: Sequence[Task], stop: Stop) -> Outcomes:
+    def run(self, tasks: Sequence[Task], stop: Stop, last_try: bool = False) -> Outcomes:
         """A death breaks the whole pool, so the trials that it took along are run one by one."""
         import loky
 
@@ -123,12 +123,12 @@ class Pool(_Elsewhere):
                     unfinished.remove(task)
             except futures.BrokenExecutor:
                 self.close()
-                if len(tasks) == 1:
+                if last_try:
                     yield tasks[0][0], Failure(tasks[0][1], _LOST, retry=True)
                     return
                 suspects, unfinished = unfinished[: self._size], unfinished[self._size :]
                 for task in suspects:
-                    yield from self.run([task], stop)
+                    yield from self.run([task], stop, last_try=True)
 
     def close(self) -> None:
         if self._executor:

@@ -40,6 +40,6 @@ def test_a_quarter_of_the_trials_finds_a_lone_optimum(seed):
     assert best in cycles.values()
 
 
-@pytest.mark.parametrize(("legal", "trials"), [(7, 7), (40, 20), (83, 20), (403, 100), (5000, 200)])
+@pytest.mark.parametrize(("legal", "trials"), [(7, 7), (40, 20), (83, 20), (203, 50), (5000, 64)])
 def test_the_usual_budget(legal, trials):
     assert usual_trials(legal) == trials

@@ -46,6 +46,15 @@ def test_values_that_a_kernel_closes_over_are_part_of_its_key():
     assert keys == list(map(key, values()))
 
 
+def test_a_notebooks_variables_count_only_if_the_kernel_reads_them():
+    def key(**variables):
+        cell = {"__name__": "__main__", **variables}
+        exec("def size(job): return job.inputs[0].size // parts", cell)
+        return user_code.fingerprint(problem_of(closing_over(cell["size"])))
+
+    assert key(parts=2, inputs=1) == key(parts=2, inputs=5) != key(parts=3, inputs=5)
+
+
 def test_arrays_that_may_steer_a_kernel_are_part_of_the_key(op_file):
     def key(value):
         inputs = [npusim.TensorSpec(8, "float32"), np.full(8, value, np.float32)]
