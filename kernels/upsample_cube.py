@@ -106,7 +106,9 @@ class CubeTile(Tile):
             max(multiplying, feeding) if self.buffers > 1 else multiplying + feeding,
             traffic("L0C_GM", outputs, step.filter.outputs, self.outputs, size),
             soc.paths["GM_L1"].latency_cycles,
+            span,
             round(steps),
+            ((1 - reloads) * weights.cycles + min(multiplying, feeding)) / steps,
         )
 
     @property

@@ -51,13 +51,19 @@ class Traffic(NamedTuple):
 
 
 class Price(NamedTuple):
-    """What a tile takes of each stage. `wait_cycles` is how long its first data is on the way."""
+    """What a tile takes of each stage.
+
+    It loads `span` inputs of each lane in so many `steps`. The first are `wait_cycles` on the way.
+    A core's first tile takes `setup_cycles` more, mostly to fetch its weights.
+    """
 
     load: Traffic
     compute_cycles: float
     store: Traffic
     wait_cycles: float
-    steps: int = 1
+    span: float
+    steps: int
+    setup_cycles: float
 
 
 class Place(NamedTuple):
@@ -138,8 +144,8 @@ class Tile(ABC):
         l2_rate = soc.bytes_per_cycle(soc.l2.tb_per_s) if soc.l2 else gm_rate
         missed, wait = 0.0, price.wait_cycles
         if not (soc.l2 and self.step.is_fed):
-            # The first tile to touch an input misses L2. Not all of its neighbours come later.
-            missed = min(1, self.step.source_bytes / self.count / price.load.nbytes) ** 0.5
+            # Neighbouring slices overlap, and the second to ask finds those inputs in L2.
+            missed = min(1, self.step.filter.inputs / (self.grid[0] * price.span))
             wait = max(wait, soc.gm.latency_cycles)
         reading = (1 - missed) * price.load.nbytes / l2_rate
         reading += missed * (price.load.nbytes + price.steps * soc.gm.copy_overhead_bytes) / gm_rate
@@ -161,7 +167,8 @@ class Tile(ABC):
         first = max(load, price.compute_cycles) + min(load, price.compute_cycles) / price.steps
         shared = max(reading, writing) if self.chip.soc.l2 else reading + writing
         rest = max((rounds - 1) * period, (count - busy_cores) * shared)
-        return first + wait + store + rest + rounds * TILE_CYCLES
+        wait = max(wait, self.chip.soc.gm.latency_cycles)  # The weights always miss L2.
+        return price.setup_cycles + first + wait + store + rest + rounds * TILE_CYCLES
 
 
 def part(number: int, size: int) -> slice:

@@ -179,7 +179,7 @@ def choose_tiles(options: Mapping[str, Plan], choose: Chooser) -> None:
     plan = plan.of_planes(batch)
     buffers = choose("buffers", buffers, plan.buffer_counts)
     # How many lengths and widths to offer. With two passes the choices multiply.
-    counts = (5, 4) if len(plan.passes) == 1 else (3, 2)
+    counts = (5, 4) if len(plan.passes) == 1 else (3 if plan.most_cores > 1 else 4, 2)
     for step in plan.passes:
         _choose_tile(plan, step, choose, cores, buffers, counts)
 

@@ -196,7 +196,9 @@ class VectorTile(Tile):
             self._compute_cycles(self.width(math.ceil(outer), math.ceil(inner))),
             traffic("UB_GM", outputs, step.filter.outputs, self.outputs, step.result_dtype),
             soc.paths["GM_UB"].latency_cycles,
+            comb.pieces * inputs,
             comb.pieces,
+            comb.taps * comb.outputs / BLOCK,
         )
 
     def _compute_cycles(self, width: int) -> float:
