@@ -139,7 +139,7 @@ def _single_buffering(study: Study, path: _PathWork) -> Iterator[Advice]:
     for operation in header.operations:
         for use in operation.accesses:
             readers[use.buffer] |= (use.mode is Mode.READ) << PIPES.index(operation.pipe)
-    # Halves of one buffer are twins too, so a call must always write at the same address.
+    # Outside a queue, a call takes turns between twins if it writes at several addresses.
     place = study.table(lambda each: each.accesses[0].address if each.accesses else 0)
     own = np.flatnonzero(study.is_work & (columns.core == columns.core[rows[-1]]))
     calls = np.unique(columns.site[own].astype(np.int64) * len(target) + columns.operation[own])
@@ -148,11 +148,12 @@ def _single_buffering(study: Study, path: _PathWork) -> Iterator[Advice]:
     is_fixed = np.bincount(places, minlength=len(header.sites)) == 1
     has_twin = {each.name for each in header.buffers if each.slot}
     is_single = np.array([each.name not in has_twin for each in header.buffers] + [False])
+    is_slot = np.array([each.slot is not None for each in header.buffers] + [False])
 
     buffer, lane = target[columns.operation[rows]], study.lane[rows].astype(np.int64)
     handed_on = (readers[buffer] & ~(1 << lane | 1 << S_LANE) != 0) & (lane != S_LANE)
-    refills = is_single[buffer] & is_fixed[columns.site[rows]] & handed_on
-    refills &= path.repeats >= LEAST_REPEATS
+    refills = is_single[buffer] & (is_slot[buffer] | is_fixed[columns.site[rows]])
+    refills &= handed_on & (path.repeats >= LEAST_REPEATS)
     before = study.previous_work[rows]
     stalls = refills & (before != NO_ROW) & ~_is_fed(study, rows, target)
     idle = (columns.start[rows] - columns.release[before]) * stalls

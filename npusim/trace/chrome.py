@@ -7,7 +7,7 @@ from typing import Any, BinaryIO, TypeAlias
 import msgspec
 import numpy as np
 
-from npusim.isa.instruction import PIPES, Role
+from npusim.isa.instruction import PIPES, S_LANE, Role
 from npusim.trace.columns import NO_ROW
 from npusim.trace.study import Study
 
@@ -15,13 +15,15 @@ Event: TypeAlias = dict[str, Any]
 
 # Perfetto keeps nanoseconds. Whole ones keep rounding from making neighbours overlap.
 _NS_PER_US = 1000
+# Rows that take no time have their own thread. Among the others, they would catch the arrows.
+_INSTANTS = len(PIPES)
 
 
 def write_chrome(study: Study, file: BinaryIO) -> None:
     header, encode = study.header, msgspec.json.Encoder().encode
     about = {"name": header.name, "chip": header.chip.name, "cycles": header.cycles}
     file.write(b'{"displayTimeUnit":"ns","otherData":' + encode(about) + b',"traceEvents":[')
-    events = chain(_names(study), _slices(study), _counters(study))
+    events = chain(_names(study), _slices(study), _arrows(study), _counters(study))
     file.writelines((b",\n" if at else b"\n") + encode(event) for at, event in enumerate(events))
     file.write(b"\n]}\n")
 
@@ -35,9 +37,8 @@ def _place(seat: int, lane: int) -> Event:
     return {"pid": seat + 1, "tid": (seat + 1) * 10 + lane}
 
 
-def _span(study: Study, start: int, stop: int) -> Event:
-    start, stop = _ns(study, start), _ns(study, stop)
-    return {"ph": "X", "ts": start / _NS_PER_US, "dur": (stop - start) / _NS_PER_US}
+def _span(start_ns: int, stop_ns: int) -> Event:
+    return {"ph": "X", "ts": start_ns / _NS_PER_US, "dur": (stop_ns - start_ns) / _NS_PER_US}
 
 
 def _names(study: Study) -> Iterator[Event]:
@@ -45,54 +46,64 @@ def _names(study: Study) -> Iterator[Event]:
         yield {"ph": "M", "name": f"{what}_name", **place, "args": {"name": name}}
         yield {"ph": "M", "name": f"{what}_sort_index", **place, "args": {"sort_index": rank}}
 
+    launch = _span(0, _ns(study, study.header.launch_cycles))
     for at, seat in enumerate(study.seats):
         yield from about({"pid": at + 1}, "process", f"{seat.kind} core {seat.number}", at)
-        yield {"name": "launch", **_span(study, 0, study.header.launch_cycles), **_place(at, 0)}
-    used = np.flatnonzero(np.bincount(study.seat * len(PIPES) + study.lane)).tolist()
-    for key in sorted({*used, *range(0, len(study.seats) * len(PIPES), len(PIPES))}):
-        at, lane = divmod(key, len(PIPES))
-        yield from about(_place(at, lane), "thread", PIPES[lane], lane)
+        for lane, pipe in enumerate(PIPES):
+            if lane == S_LANE or len(study.lanes[lane].rows_of(at)):
+                yield from about(_place(at, lane), "thread", pipe, lane)
+        yield from about(_place(at, _INSTANTS), "thread", "flags", _INSTANTS)
+        yield {"name": "launch", **launch, **_place(at, S_LANE)}
+
+
+def _locate(study: Study, row: int) -> tuple[Event, int, int]:
+    """A row's thread, and the nanoseconds at which it takes its pipe and lets go of it."""
+    columns = study.columns
+    start, stop = _ns(study, columns.start.item(row)), _ns(study, columns.release.item(row))
+    lane = study.lane.item(row) if start < stop else _INSTANTS
+    return _place(study.seat.item(row), lane), start, stop
 
 
 def _slices(study: Study) -> Iterator[Event]:
-    """A slice is the time for which a row holds its pipe. Waits that waited get an arrow."""
     header, columns = study.header, study.columns
     places = [f"{site.file}:{site.line}" for site in header.sites]
     for row in range(len(columns.end)):
-        operation = study.operation(row)
-        start, release = columns.start.item(row), columns.release.item(row)
-        place, span = (
-            _place(study.seat.item(row), study.lane.item(row)),
-            _span(study, start, release),
-        )
+        operation, (place, start, stop) = study.operation(row), _locate(study, row)
         details = {
             "row": row,
             "code": places[columns.site.item(row)],
             "detail": operation.detail,
-            "start_cycle": start,
+            "start_cycle": columns.start.item(row),
             "end_cycle": columns.end.item(row),
             "critical": study.on_path.item(row),
         }
         if operation.transfer:
             details["process_bytes"] = operation.transfer.nbytes
-        event = {"name": operation.name, "cat": operation.role, **span, **place, "args": details}
-        yield event
-        sender = columns.waited_for.item(row)
-        if operation.role in (Role.WAIT, Role.CROSS_WAIT) and sender != NO_ROW and release > start:
-            yield from _arrow(study, sender, row)
+        title = {"name": operation.name, "cat": operation.pipe}
+        yield {**title, **_span(start, stop), **place, "args": details}
 
 
-def _arrow(study: Study, sender: int, wait: int) -> Iterator[Event]:
-    """From the work behind a set, since the set itself takes no time, to the end of the wait."""
+def _arrows(study: Study) -> Iterator[Event]:
+    """For each wait that took time: from the work behind its set to the work that it held up.
+
+    Perfetto would turn round an arrow to the wait itself, which often starts before its source.
+    """
     columns = study.columns
-    work = columns.waited_for.item(sender)
-    source = sender if work == NO_ROW else work
-    pipes = PIPES[study.lane[source]], PIPES[study.lane[wait]]
-    flow = {"name": "flow", "cat": "To".join(pipes), "id": wait, "bp": "e"}
-    for phase, row in (("s", source), ("f", wait)):
-        start, stop = _ns(study, columns.start.item(row)), _ns(study, columns.release.item(row))
-        place = _place(study.seat.item(row), study.lane.item(row))
-        yield {"ph": phase, **flow, "ts": max(start, stop - 1) / _NS_PER_US, **place}
+    stalls = study.has_role(Role.WAIT, Role.CROSS_WAIT) & (columns.release > columns.start)
+    for lane, pipe in enumerate(PIPES):
+        waits = np.flatnonzero(stalls & (study.lane == lane) & (columns.waited_for != NO_ROW))
+        held = np.flatnonzero(study.is_work & ((study.lane == lane) | (lane == S_LANE)))
+        targets = np.r_[held, NO_ROW][np.searchsorted(held, waits)]
+        for wait, target in zip(waits.tolist(), targets.tolist(), strict=True):
+            if target == NO_ROW or columns.core[target] != columns.core[wait]:
+                continue
+            sender = columns.waited_for.item(wait)
+            source = sender if columns.waited_for[sender] == NO_ROW else columns.waited_for[sender]
+            flow = {"name": "flow", "cat": f"{PIPES[study.lane[source]]}To{pipe}", "id": wait}
+            place, start, stop = _locate(study, source)
+            yield {"ph": "s", **flow, "ts": max(start, stop - 1) / _NS_PER_US, **place}
+            place, start, _ = _locate(study, target)
+            yield {"ph": "f", "bp": "e", **flow, "ts": start / _NS_PER_US, **place}
 
 
 def _counters(study: Study) -> Iterator[Event]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
+from itertools import groupby
 from pathlib import PurePath
 
 import numpy as np
@@ -57,30 +58,32 @@ def source_view(study: Study, scope: Scope, width: int) -> Iterator[Text]:
         marks[study.lines[study.line[scope.row]]] = "▶"
 
     yield heading("Source", scope.caption(study, scope.chosen(study)))
+    blank, table, styles = [""] * (len(totals) + 1), [], []
     for file in study.texts:
-        excerpt = _excerpt(study, file)
-        table = [
-            [*cells.get(site, [""] * (len(totals) + 1)), f"{marks.get(site, '')}{site.line}", code]
-            for site, code in excerpt.items()
-        ]
-        titles = *totals, "path", "line", name(file)
-        header, *lines = grid(titles, table, ">" * (len(titles) - 1) + "<", 1 + (width >= WIDE))
-        yield header
-        for site, text in zip(excerpt, lines, strict=True):
-            text.stylize(_MARK_STYLES.get(marks.get(site, ""), "dim" * (site not in cells)))
-            yield text
+        table.append([*blank, "", name(file)])
+        styles.append("cyan")
+        for site, code in _excerpts(study, file):
+            mark = marks.get(site, "")
+            table.append([*cells.get(site, blank), f"{mark}{site.line}", code])
+            styles.append(_MARK_STYLES.get(mark, "dim" * (site not in cells)))
+    titles = *totals, "path", "line", ""
+    lines = grid(titles, table, ">" * (len(titles) - 1) + "<", 1 + (width >= WIDE))
+    for text, style in zip(lines, ["", *styles], strict=True):
+        text.stylize(style)
+        yield text
     legend = "Cycles holding a pipe, and waiting; share of the critical path (● the largest)."
     yield prose(Text(legend, "dim"))
 
 
-def _excerpt(study: Study, file: str) -> dict[Site, str]:
-    """The lines that issued instructions, and those around them."""
-    text, used = study.texts[file], [site.line for site in study.lines if site.file == file]
-    near = {n + step for n in used for step in range(-CONTEXT_LINES, CONTEXT_LINES + 1)}
-    shown = sorted({*used, *(n for n in near if 0 < n <= len(text) and text[n - 1].strip())})
-    codes = {Site(file, n): name("".join(text[n - 1 : n]).expandtabs()) for n in shown}
-    indent = min((len(code) - len(code.lstrip()) for code in codes.values()), default=0)
-    return {site: code[indent:] for site, code in codes.items()}
+def _excerpts(study: Study, file: str) -> Iterator[tuple[Site, str]]:
+    """The lines that issued instructions and those around them, each stretch moved to the left."""
+    text, used = study.texts[file], {site.line for site in study.lines if site.file == file}
+    near = sorted({n + step for n in used for step in range(-CONTEXT_LINES, CONTEXT_LINES + 1)})
+    for _, stretch in groupby(enumerate(near), key=lambda each: each[1] - each[0]):
+        codes = {n: text[n - 1].expandtabs() if 0 < n <= len(text) else "" for _, n in stretch}
+        codes = {n: name(code) for n, code in codes.items() if code.strip() or n in used}
+        indent = min(len(code) - len(code.lstrip()) for code in codes.values())
+        yield from ((Site(file, n), code[indent:]) for n, code in codes.items())
 
 
 def _operand(study: Study, use: Access) -> str:

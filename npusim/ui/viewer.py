@@ -141,7 +141,8 @@ class Canvas(Widget, can_focus=True):
         self._top_lines, self._body_lines = len(top), room
         more = f"── lines {first + 1}-{first + room} of {len(body)}: PgUp, PgDn "
         rule = Text((more * (len(body) > room)).ljust(width, "─"), "dim")
-        shown = (body[first:] + [Text()] * room)[:room]
+        pinned = 2 if at.view is View.SOURCE else 0  # Its column titles stay in sight.
+        shown = (body[:pinned] + body[first + pinned :] + [Text()] * room)[:room]
         return Text("\n", no_wrap=True).join([*top, *shown, rule, *bottom])
 
 

@@ -1,0 +1,183 @@
+"""Each flaw is named, and following the advice saves cycles."""
+
+import re
+
+import pytest
+from support import FAMILIES, add
+
+import npusim
+from npusim import TensorSpec
+from npusim.cli.problems import read_problem
+from npusim.ops.registry import find_operator
+
+
+def timed(kernel, shape, soc="910b", cores=1, tensors=3, **params):
+    specs = [TensorSpec(shape, "float16")] * tensors
+    return npusim.launch(kernel, specs, soc=soc, cores=cores, params=params).trace
+
+
+def advice_for(kind, flawed):
+    (advice,) = [each for each in flawed.analyse().advice if each.kind == kind]
+    return advice
+
+
+def assert_helps(advice, flawed, mended):
+    """The estimate must be within a factor of two of what is saved."""
+    saved = flawed.cycles - mended.cycles
+    assert advice.cycles / 2 < saved < advice.cycles * 2
+    assert advice.kind not in [each.kind for each in mended.analyse().advice]
+
+
+@pytest.mark.parametrize("soc", FAMILIES)
+def test_single_buffering(soc):
+    flawed = timed(add, (1 << 18,), soc, buffers=1)
+    advice = advice_for("single buffering", flawed)
+    assert "'x'" in advice.message
+    assert "buffers=2" in advice.fix
+    assert "xs.load" in advice.locations[0].source
+    assert_helps(advice, flawed, timed(add, (1 << 18,), soc, buffers=2))
+
+
+def test_single_buffering_on_the_cube():
+    specs = [TensorSpec((512, 2048), "float16"), TensorSpec((2048, 512), "float16")]
+    flawed, mended = (
+        npusim.run("MatMul", specs, soc="910b", tiling={"buffers": n}, check="off").trace
+        for n in (1, 2)
+    )
+    assert_helps(advice_for("single buffering", flawed), flawed, mended)
+
+
+@npusim.kernel
+def exp_with_own_flags(core, x, y, *, halves):
+    tiles = core.buffer("tiles", (2, 8192), x.dtype)
+    parts = list(core.tiles(x.size, 8192))
+    for turn, part in enumerate(parts):
+        half = turn % halves
+        if turn >= halves:
+            core.wait_flag("MTE3_MTE2", half)
+        core.copy(tiles[half], x[part])
+        core.set_flag("MTE2_V", half)
+        core.wait_flag("MTE2_V", half)
+        core.exp(tiles[half], tiles[half])
+        core.set_flag("V_MTE3", half)
+        core.wait_flag("V_MTE3", half)
+        core.copy(y[part], tiles[half])
+        if turn + halves < len(parts):
+            core.set_flag("MTE3_MTE2", half)
+
+
+def test_single_buffering_without_queues():
+    flawed, mended = (timed(exp_with_own_flags, (1 << 18,), tensors=2, halves=n) for n in (1, 2))
+    assert_helps(advice_for("single buffering", flawed), flawed, mended)
+
+
+@pytest.mark.parametrize("soc", FAMILIES)
+def test_small_copies(soc):
+    flawed = timed(add, (1 << 16,), soc, tile=256)
+    advice = advice_for("small copies", flawed)
+    assert "512 B" in advice.message
+    assert_helps(advice, flawed, timed(add, (1 << 16,), soc, tile=8192))
+
+
+@npusim.kernel
+def copy_columns(core, x, y, *, first, columns):
+    rows = core.queue("rows", (16384 // columns, columns), x.dtype, pipes="MTE2_MTE3")
+    for part in core.tiles(x.shape[0], 16384 // columns):
+        for left in range(first, first + 512, columns):
+            rows.store(y[part, left : left + columns], rows.load(x[part, left : left + columns]))
+
+
+def columns_copied(first, columns):
+    return timed(copy_columns, (1024, 576), tensors=2, first=first, columns=columns)
+
+
+def test_short_bursts_are_small_copies():
+    flawed = columns_copied(0, 64)
+    advice = advice_for("small copies", flawed)
+    assert "256 bursts of 128 B" in advice.message
+    assert_helps(advice, flawed, columns_copied(0, 512))
+
+
+def test_misaligned_copies():
+    flawed = columns_copied(16, 512)
+    advice = advice_for("misaligned copies", flawed)
+    assert "multiples of 128 B" in advice.fix
+    assert_helps(advice, flawed, columns_copied(64, 512))
+
+
+@npusim.kernel
+def add_first_blocks(core, x, *, pitch):
+    a, b = (core.buffer(name, (128, pitch), x.dtype) for name in "ab")
+    core.duplicate(a, 1)
+    for _ in range(100):
+        core.adds(b[:, :16], a[:, :16], 1)
+
+
+def test_bank_conflicts():
+    flawed = timed(add_first_blocks, (16,), tensors=1, pitch=256)
+    advice = advice_for("bank conflicts", flawed)
+    assert advice.locations[0].source.startswith("core.adds(")
+    assert_helps(advice, flawed, timed(add_first_blocks, (16,), tensors=1, pitch=256 + 16))
+
+
+@npusim.kernel
+def exp_in_shares(core, x, y, *, unit):
+    xs, ys = core.in_queue("x", 8192, x.dtype), core.out_queue("y", 8192, x.dtype)
+    for part in core.tiles(x.size, 8192, align=unit):
+        a = xs.load(x[part])
+        b = ys.alloc(a.shape)
+        for _ in range(16):
+            core.exp(b, a)
+        xs.free(a)
+        ys.store(y[part], b)
+
+
+def test_uneven_tail():
+    flawed, mended = (
+        timed(exp_in_shares, (9 << 16,), cores=8, tensors=2, unit=unit) for unit in (1 << 16, 256)
+    )
+    advice = advice_for("uneven tail", flawed)
+    assert "core v0 has 1.8 times the mean work" in advice.message  # 2 units of 9 over 8 cores.
+    assert_helps(advice, flawed, mended)
+
+
+def test_a_last_wave_with_one_block_is_an_uneven_tail():
+    flawed, mended = (
+        timed(exp_in_shares, (3 << 20,), cores=cores, tensors=2, unit=256) for cores in (49, 48)
+    )
+    advice = advice_for("uneven tail", flawed)
+    assert advice.fix == "launch a multiple of 48 blocks, not 49"
+    assert_helps(advice, flawed, mended)
+
+
+@pytest.mark.parametrize(
+    ("soc", "kind", "size", "cores"),
+    [
+        ("910b", "too many cores", 1 << 14, 48),
+        ("910b", "too few cores", 1 << 21, 2),
+        ("950", "too few cores", 1 << 21, 2),
+    ],
+)
+def test_core_count(soc, kind, size, cores):
+    flawed = timed(add, (size,), soc, cores)
+    advice = advice_for(kind, flawed)
+    suggested = int(re.fullmatch(r"try (\d+) cores?", advice.fix)[1])
+    assert_helps(advice, flawed, timed(add, (size,), soc, suggested))
+
+
+@pytest.mark.parametrize(
+    ("soc", "size", "cores"),
+    [("910b", 1 << 24, 24), ("950", 1 << 24, 48), ("kirin", 1 << 20, 1), ("910b", 4096, 1)],
+)
+def test_a_tuned_kernel_gets_none(soc, size, cores):
+    assert timed(add, (size,), soc, cores).analyse().advice == []
+
+
+@pytest.mark.parametrize("soc", FAMILIES)
+@pytest.mark.parametrize(
+    "name", ["SplitV", "IsClose", "IFMR", "Pow2ScaleThenCast", "UpsampleBicubic2dAA", "MatMul"]
+)
+def test_default_tilings_get_none(name, soc):
+    op = find_operator(name)
+    run = npusim.run(op, *read_problem(op, None, None), soc=soc, check="off", unregistered=True)
+    assert run.trace.analyse().advice == []

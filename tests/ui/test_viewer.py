@@ -1,0 +1,113 @@
+"""`npusim view`, driven by keys."""
+
+import asyncio
+import random
+from pathlib import Path
+
+import pytest
+from support import on_one_core
+
+from npusim import Trace
+from npusim.ui.navigation import Navigator
+from npusim.ui.viewer import Canvas, Viewer
+from npusim.ui.views import View, draw
+
+STORED = Path(__file__).parent.parent / "trace" / "format-1"
+
+
+def screens(*steps, name="vector", size=(80, 24)):
+    """The screen after each step: keys with spaces between them, or a place to click."""
+
+    async def drive():
+        found = []
+        async with Viewer(Trace.load(STORED / f"{name}.npz")).run_test(size=size) as pilot:
+            for step in steps:
+                if isinstance(step, str):
+                    await pilot.press(*step.split())
+                else:
+                    await pilot.click(offset=step)
+                await pilot.pause()
+                canvas = pilot.app.query_one(Canvas)
+                found.append("\n".join(canvas.render_line(y).text for y in range(size[1])))
+        return found
+
+    return asyncio.run(drive())
+
+
+def test_each_view_opens_with_the_keys_on_screen():
+    for view, screen in zip(View, screens(*"12345678", name="cube"), strict=True):
+        assert ("Bottleneck" if view is View.SUMMARY else f"\n{view.title()}  ") in screen
+        assert "W S zoom  A D pan" in screen
+
+
+def test_zoom_and_pan():
+    cycles = Trace.load(STORED / "vector.npz").cycles
+    first, half = round(cycles / 4), round(cycles / 2)
+    whole, zoomed, left, right, out = screens("2", "w", "a a a", "d d d d d", "s")
+    assert f"cycles {first:,} to {first + half:,}" in zoomed
+    assert f"cycles 0 to {half:,}" in left
+    assert f"cycles {cycles - half:,} to {cycles:,}" in right
+    assert out == whole
+
+
+def test_choosing_a_core():
+    found = screens("2", "right_square_bracket", "right_square_bracket", "left_square_bracket")
+    start, *rest = (int(screen.partition("Timeline  vector core ")[2][0]) for screen in found)
+    assert rest == [(start + 1) % 3, (start + 2) % 3, (start + 1) % 3]
+
+
+def test_selecting_and_jumping_to_what_was_waited_for():
+    add, load, back, following = screens("slash a d d enter down", "enter", "b", "right")
+    assert "Operands   write UB z[0]" in add
+    assert "core.add(c, a, b)" in add
+    assert "Waited for wait_flag MTE2_V id 6 of queue 'y' → copy" in add
+    assert "MTE2  critical  copy 'y'" in load
+    assert back == add
+    assert "wait_flag MTE2_V id 7 of queue 'x'" in following
+
+
+def test_stepping_along_the_critical_path():
+    """With one buffer, it is x, y and the sum, over and over."""
+    *steps, back = screens("n", "n", "n", "n", "p")
+    for screen, what in zip(steps, ("copy 'x'", "copy 'y'", "add 'z'", "copy 'x'"), strict=True):
+        assert f"critical  {what}" in screen
+        assert "▶" in screen
+    assert back == steps[2]
+
+
+def test_arrows_and_the_mouse_change_pipe():
+    load, compute, clicked, cleared = screens("2 n", "down", (40, 6), "0")
+    for screen, pipe in ((load, "MTE2"), (compute, "V"), (clicked, "MTE3")):
+        assert screen.partition("\nRow ")[2].split()[2] == pipe
+    assert "Row " not in cleared
+
+
+def test_paging_and_leaving_the_filter():
+    top, scrolled, page, kept = screens("1", "pagedown", "7 down pagedown", "slash q escape")
+    assert ("Tensors" in top, "Tensors" in scrolled) == (True, False)
+    assert "12 to 22 of" in page
+    assert kept == page
+
+
+def test_quitting():
+    async def drive():
+        async with Viewer(Trace.load(STORED / "kirin.npz")).run_test() as pilot:
+            await pilot.press("q")
+        return pilot.app.return_code
+
+    assert asyncio.run(drive()) == 0
+
+
+@pytest.mark.parametrize("name", ["cube", "kirin", None])
+def test_any_moves_stay_inside_the_trace(name):
+    trace = Trace.load(STORED / f"{name}.npz") if name else on_one_core(lambda core: None).trace
+    at, rng = Navigator(trace._study), random.Random(0)
+    steppers = at.change_core, at.along_pipe, at.across_pipes, at.along_list, at.along_path, at.pan
+    for _ in range(120):
+        at.view = rng.choice(list(View))
+        at.zoom(rng.choice([0.01, 0.5, 2, 30]))
+        rng.choice(steppers)(rng.choice([-1, 1]))
+        rng.choice([at.jump, at.back])()
+        assert 0 <= at.window.start < at.window.stop <= trace.cycles
+        assert -1 <= at.row < len(trace)
+        assert list(draw(trace._study, at.view, at.scope(rng.randrange(1, 30)), 40))
