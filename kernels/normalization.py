@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 import npusim
 from npusim import Chooser, Core, InputError, Job, Tensor, TensorSpec
 
-from .rows import REPEAT_LANES, RowKernel, Tile, choose_tiling
+from .rows import REPEAT_LANES, RowKernel, Tile
+from .rows_tiling import RowTiling
 
 FLOATS = ("float16", "bfloat16", "float32")
 LOWEST_FLOAT = float(np.finfo(np.float32).min)
@@ -120,7 +121,7 @@ class Softmax:
         return [_with_last_axis(job.inputs[0])]
 
     def tiling(self, job: Job, choose: Chooser) -> None:
-        choose_tiling(job, choose, passes=10, weights=False)
+        RowTiling(job, passes=9, weights=False).choose(choose)
 
     def reference(self, x: NDArray[Any]) -> NDArray[Any]:
         wide = x.astype(np.float64)
@@ -162,7 +163,7 @@ class RmsNorm:
         return [x]
 
     def tiling(self, job: Job, choose: Chooser) -> None:
-        choose_tiling(job, choose, passes=8, weights=True)
+        RowTiling(job, passes=6, weights=True).choose(choose)
 
     def reference(self, x: NDArray[Any], gamma: NDArray[Any], epsilon: float) -> NDArray[Any]:
         wide = x.astype(np.float64)

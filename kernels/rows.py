@@ -1,32 +1,17 @@
-"""What operators on the last axis share: the walk over tiles of rows, and its tiling."""
+"""What operators on the last axis share: the walk over tiles of rows."""
 
-import bisect
-import math
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
-from npusim import Chooser, Core, InputError, Job, Tensor
+from npusim import Core, Tensor
 
-from .tiling import (
-    BLOCK_BYTES,
-    REPEAT_BYTES,
-    ceil_div,
-    choose_bypass,
-    choose_cores,
-    round_down,
-    round_up,
-    sizes_around,
-    slices,
-    worthwhile_cores,
-)
+from .tiling import BLOCK_BYTES, REPEAT_BYTES, ceil_div, round_up, slices
 
 FLOAT_BYTES = 4
 LANES = BLOCK_BYTES // FLOAT_BYTES
 REPEAT_LANES = REPEAT_BYTES // FLOAT_BYTES
 BANK_ROW_BYTES = 512  # Buffers this far apart go through the banks in step, which costs nothing.
 ROW_STATISTICS = 4
-CHUNK_COLUMNS = 128  # Parts of a row start on whole repeats, in any dtype.
-TILE_CYCLES = 400  # About what the start-ups of one tile's calls add up to.
 
 Unary: TypeAlias = Callable[[Tensor, Tensor], None]
 Binary: TypeAlias = Callable[[Tensor, Tensor, Tensor], None]
@@ -152,49 +137,10 @@ class RowKernel:
         operation(*operands)
 
 
-def _ub_bytes(rows: int, columns: int, itemsize: int, buffers: int, weights: bool) -> int:
+def ub_bytes(rows: int, columns: int, itemsize: int, buffers: int, weights: bool) -> int:
+    """The most that a RowKernel allocates. `weights` adds one row of float32."""
     elements = rows * round_up(columns, BLOCK_BYTES // itemsize)
     floats = sum(_partial_floats(rows, columns)) + ROW_STATISTICS * round_up(rows, LANES)
     floats += 2 * _floats(elements) * (itemsize < FLOAT_BYTES)
     floats += (REPEAT_LANES + round_up(columns, LANES)) * weights
     return 2 * buffers * round_up(elements * itemsize, BANK_ROW_BYTES) + floats * FLOAT_BYTES
-
-
-def _largest(fits: Callable[[int], bool], most: int) -> int:
-    return bisect.bisect_left(range(1, most + 1), True, key=lambda count: not fits(count))
-
-
-def choose_tiling(job: Job, choose: Chooser, passes: int, weights: bool) -> None:
-    """`passes` is about the vector cycles of one repeat; `weights` says if a row stays in UB."""
-    soc, x = job.soc, job.inputs[0]
-    width, itemsize = x.shape[-1], x.dtype.itemsize
-    rows, capacity = x.size // width, soc.capacity_bytes()
-
-    def fits(tile_rows: int, columns: int, buffers: int) -> bool:
-        return _ub_bytes(tile_rows, columns, itemsize, buffers, weights) <= capacity
-
-    def tallest(columns: int, buffers: int) -> int:
-        return _largest(lambda count: fits(count, columns, buffers), min(share, capacity))
-
-    row_cycles = passes * round_up(width, 2 * LANES) / REPEAT_LANES
-    available = min(rows, soc.cores.vector)
-    cores = choose_cores(choose, available, worthwhile_cores(soc, available, rows * row_cycles))
-    share = ceil_div(rows, cores)
-    # Reading a row twice costs more than loads and stores that take turns with the arithmetic.
-    default = 1 if fits(1, width, 1) and not fits(1, width, 2) else 2
-    buffers = choose("buffers", default, (1, 2, 3) if available > 1 else (1, 2, 3, 4))
-    widest = _largest(lambda columns: fits(1, columns, buffers), min(width, capacity))
-    if not widest:
-        raise InputError(f"{buffers} buffers do not fit in UB; use fewer")
-    if widest < width:  # Equal parts, so that none is a sliver.
-        widest = round_down(widest, min(widest, CHUNK_COLUMNS))
-        widest = min(widest, round_up(ceil_div(width, ceil_div(width, widest)), CHUNK_COLUMNS))
-    parts = (round_up(widest // count, CHUNK_COLUMNS) for count in (8, 4, 3, 2))
-    narrower = [each for each in parts if 2 * CHUNK_COLUMNS <= each < widest]
-    options = [*narrower[-1 if available > 1 else 0 :], widest]
-    columns = min(width, choose("tile_columns", widest, options))
-    most = max(1, tallest(columns, buffers))
-    tiles = max(ceil_div(share, most), round(math.sqrt(share * row_cycles / TILE_CYCLES)))
-    default = ceil_div(share, tiles)
-    choose("tile_rows", default, sizes_around(default, most, 4 if available > 1 else 12))
-    choose_bypass(choose, soc, x.nbytes, x.nbytes)
