@@ -62,7 +62,7 @@ def explore(
     ] = False,
     trials: Annotated[
         int | None,
-        typer.Option(metavar="N", help="Simulate at most N. Default: a quarter, from 20 to 64."),
+        typer.Option(metavar="N", help="Simulate at most N. Default: up to a quarter, or 20."),
     ] = None,
     seconds: Annotated[
         float | None, typer.Option(metavar="S", help="Stop searching after S seconds.")

@@ -33,7 +33,7 @@ from npusim.search.records import (
 )
 from npusim.search.space import list_space
 from npusim.search.store import Store
-from npusim.search.strategy import Strategy, usual_trials
+from npusim.search.strategy import Strategy, has_done_enough, usual_trials
 from npusim.search.trials import Problem, verify
 from npusim.search.user_code import fingerprint
 from npusim.search.workers import open_workers
@@ -123,8 +123,8 @@ class _Search:
         self._resumed = 0
         self.best: Trial | None = None
         legal = len(self._space.tilings)
-        usual = legal if plan.exhaustive or plan.seconds else usual_trials(legal)
-        self.budget = min(legal, plan.trials or usual)
+        self._is_usual = not (plan.exhaustive or plan.seconds or plan.trials)
+        self.budget = usual_trials(legal) if self._is_usual else min(legal, plan.trials or legal)
         self.done = 0
         self._takes_all = plan.exhaustive or (self.budget == legal and not plan.seconds)
 
@@ -148,6 +148,8 @@ class _Search:
             batch = [tilings[at] for at in picks[: self.budget - self.done]]
             yield [tiling for tiling in baseline + batch if not self._recall(tiling)]
             baseline = []
+            if self._is_usual and has_done_enough(self._tried().values()):
+                self.budget = self.done
 
     def _tried(self) -> dict[int, Outcome]:
         """By number, and in that order, whatever the order in which they finished."""
@@ -225,17 +227,19 @@ def explore_jobs(
     store = None if plan.results is None else Store(plan.results)
     watch(Status("listing tilings", 0, 0, None))
     searches = [_Search(op, job, plan, store) for job in jobs]
-    total = sum(search.budget for search in searches)
+
+    def total() -> int:
+        return sum(search.budget for search in searches)
 
     def report(stage: str, best: Trial | None) -> None:
-        watch(Status(stage, sum(search.done for search in searches), total, best))
+        watch(Status(stage, sum(search.done for search in searches), total(), best))
 
     def is_late() -> bool:
         return time.monotonic() > deadline and all(search.can_stop for search in searches)
 
     rounds = [search.batches() for search in searches]
     problems = [search.problem for search in searches]
-    with closing(open_workers(problems, plan.workers, plan.scheduler, total)) as workers:
+    with closing(open_workers(problems, plan.workers, plan.scheduler, total())) as workers:
         report("searching", None)
         while not is_late() and any(search.done < search.budget for search in searches):
             places = [
@@ -274,7 +278,7 @@ def explore(
     """Finds an operator's fastest tiling. The first arguments are those of `run`.
 
     `tiling` pins a parameter to a value, or to a list of them. The search stops after `trials` or
-    `seconds`; with neither, after a quarter of the legal tilings (at least 20, at most 64).
+    `seconds`; with neither, after at most a quarter of the legal tilings, or 20.
     Trials run in `workers` processes, by default one for each core, or on the Dask cluster of
     `scheduler`. They are kept in the file `results`, from which a later call carries on.
 

@@ -90,7 +90,7 @@ def _rows(point: Point) -> Iterator[dict[str, object]]:
 
 _COLUMNS = (
     *("op", "soc", "overrides", "inputs", "attrs", "rank", "cycles", "time_us", "gain", "tie"),
-    *("cores", "buffer_bytes", "bottleneck", "limit_cycles", "failure", "caveat"),
+    *("cores", "buffer_bytes", "bottleneck", "limit_cycles", "instructions", "failure", "caveat"),
 )
 
 

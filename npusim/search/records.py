@@ -39,6 +39,7 @@ class Trial(Struct, frozen=True):
     buffer_bytes: dict[str, _Whole]
     bottleneck: str
     limit_cycles: _Whole
+    instructions: _Whole
 
     @property
     def total_buffer_bytes(self) -> int:

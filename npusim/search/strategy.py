@@ -5,16 +5,17 @@ best. Each batch depends only on the seed and on the batches before it, never on
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
 from npusim.base.dtypes import Array
-from npusim.search.records import Setting
+from npusim.search.records import Outcome, Setting, Trial
 from npusim.search.space import Space
 
 LEAST_TRIALS = 20
 MOST_TRIALS = 64
+ENOUGH_INSTRUCTIONS = 2_000_000
 _LEAST_BATCH = 4
 _BATCHES = 8
 _FITTED_TRIALS = 200
@@ -25,6 +26,12 @@ _NOISE = 1e-3
 
 def usual_trials(legal: int) -> int:
     return min(legal, max(LEAST_TRIALS, min(legal // 4, MOST_TRIALS)))
+
+
+def has_done_enough(outcomes: Collection[Outcome]) -> bool:
+    """Ends the usual search of a large problem early. Unlike seconds, instructions repeat."""
+    instructions = sum(each.instructions for each in outcomes if isinstance(each, Trial))
+    return len(outcomes) >= LEAST_TRIALS and instructions >= ENOUGH_INSTRUCTIONS
 
 
 def _axis(values: Sequence[Setting | None]) -> Array:

@@ -37,6 +37,7 @@ def simulate(problem: Problem, tiling: Tiling) -> Outcome:
         {str(memory): nbytes for memory, nbytes in summary.peak_bytes.items()},
         summary.bottleneck,
         summary.limit_cycles,
+        len(run.trace),
     )
 
 

@@ -4,7 +4,7 @@ from npusim.timing.accuracy import PUBLISHED_ERROR
 
 
 def trial(cycles, nbytes=0, cores=1, **tiling):
-    return Trial(tiling, cycles, cycles / 1000, cores, {"UB": nbytes, "L1": nbytes}, "V", 50)
+    return Trial(tiling, cycles, cycles / 1000, cores, {"UB": nbytes, "L1": nbytes}, "V", 50, 9)
 
 
 TRIALS = [

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import npusim
+from npusim.search import strategy
 
 FEW = {"cores": 2, "buffers": 2, "tile": [2048, 4096]}
 
@@ -30,6 +31,7 @@ def test_run_repeats_the_trials(everything, op_file, vectors, arrays):
     for trial in everything.trials[::10]:
         run = npusim.run(op_file, arrays, soc="910b", tiling=trial.tiling)
         assert (run.cycles, run.time_us) == (trial.cycles, trial.time_us)
+        assert trial.instructions == len(run.trace)
         assert trial.cores == trial.tiling["cores"]
         assert trial.buffer_bytes == {"UB": 3 * 4 * trial.tiling["tile"] * trial.tiling["buffers"]}
         assert 0 < trial.limit_cycles < trial.cycles
@@ -46,6 +48,15 @@ def test_the_seed_decides_and_a_budget_cuts_the_same_search_short(explore, searc
     assert len(short) == 6
     assert all(trial in searched.trials for trial in short)
     assert explore(seed=4, trials=6).trials != short
+
+
+def test_slow_trials_end_the_usual_search_early_but_not_a_budgeted_one(explore, monkeypatch):
+    wide = {"cores": 1, "buffers": 1, "tile": range(1024, 1024 + 8 * 96, 8)}
+    arguments = {"inputs": [npusim.TensorSpec(64, "float32")] * 2, "tiling": wide}
+    assert len(explore(**arguments).trials) == 24
+    monkeypatch.setattr(strategy, "ENOUGH_INSTRUCTIONS", 1)
+    assert len(explore(**arguments).trials) == 20
+    assert len(explore(**arguments, trials=24).trials) == 24
 
 
 def test_when_time_is_up_at_once_there_is_still_an_answer(explore):

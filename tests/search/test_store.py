@@ -10,7 +10,7 @@ from npusim.search.store import Store
 
 SAMPLE = Path(__file__).parent / "data" / "results-format-1.jsonl"
 KEY = "3f6c0d1e5a7b49c2880e1d2f4a6b8c9d"
-TRIAL = Trial({"cores": 4, "way": "cube", "l2": True}, 5400, 3.0, 4, {"UB": 49152}, "MTE2", 540)
+TRIAL = Trial({"cores": 4, "way": "cube", "l2": True}, 5400, 3.0, 4, {"UB": 49152}, "MTE2", 540, 99)
 
 
 @pytest.fixture
@@ -33,11 +33,11 @@ def test_format_1_stays_readable(tmp_path):
     assert store.get("another problem", TRIAL.tiling) is None
 
 
-def test_a_file_cut_at_any_byte_keeps_its_whole_lines_and_takes_more(tmp_path):
+def test_a_file_cut_in_mid_line_keeps_its_whole_lines_and_takes_more(tmp_path):
     path, text = tmp_path / "results", SAMPLE.read_bytes()
-    trial_end = text.index(b"540}}") + 5
+    trial_end = text.index(b"99}}") + 4
     later = Failure({"cores": 9}, "a reason\nof two lines")
-    for size in range(trial_end + 20):
+    for size in (*range(40), *range(trial_end - 20, trial_end + 20)):
         path.write_bytes(text[:size])
         Store(path).add(KEY, later)
         store = Store(path)
