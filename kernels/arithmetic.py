@@ -13,67 +13,63 @@ class Binary(Elementwise):
     example = {"x1": "512x1024:float16", "x2": "1024:float16"}
 
 
+class Arithmetic(Binary):
+    """The operator is its one native instruction."""
+
+    def compute(self, core: Core, y: Tensor, x1: Tensor, x2: Tensor) -> None:
+        getattr(core, self.native[0])(y, x1, x2)
+
+
 class Comparison(Binary):
     native = ("compare",)
+    mode = "EQ"
+
+    def compute(self, core: Core, y: Tensor, x1: Tensor, x2: Tensor) -> None:
+        core.compare(y, x1, x2, self.mode)
 
     def output_dtype(self, job: Job) -> object:
         return "bool"
 
 
 @npusim.operator
-class Add(Binary):
+class Add(Arithmetic):
     """Adds two tensors, with broadcasting."""
 
     native = ("add",)
     reference = np.add
 
-    def compute(self, core: Core, y: Tensor, x1: Tensor, x2: Tensor) -> None:
-        core.add(y, x1, x2)
-
 
 @npusim.operator
-class Sub(Binary):
+class Sub(Arithmetic):
     """Subtracts one tensor from another, with broadcasting."""
 
     native = ("sub",)
     reference = np.subtract
 
-    def compute(self, core: Core, y: Tensor, x1: Tensor, x2: Tensor) -> None:
-        core.sub(y, x1, x2)
-
 
 @npusim.operator
-class Mul(Binary):
+class Mul(Arithmetic):
     """Multiplies two tensors, with broadcasting."""
 
     native = ("mul",)
     reference = np.multiply
 
-    def compute(self, core: Core, y: Tensor, x1: Tensor, x2: Tensor) -> None:
-        core.mul(y, x1, x2)
-
 
 @npusim.operator
-class RealDiv(Binary):
+class RealDiv(Arithmetic):
     """Divides one tensor by another, with broadcasting."""
 
     native = ("div",)
     vector_cycles = 3
     reference = np.divide
 
-    def compute(self, core: Core, y: Tensor, x1: Tensor, x2: Tensor) -> None:
-        core.div(y, x1, x2)
-
 
 @npusim.operator
-class Maximum(Binary):
+class Maximum(Arithmetic):
     """The larger of each pair of elements, with broadcasting. NaN wins."""
 
     native = ("max",)
     reference = np.maximum
-
-    def compute(self, core: Core, y: Tensor, x1: Tensor, x2: Tensor) -> None:
-        core.max(y, x1, x2)
 
 
 @npusim.operator
@@ -81,9 +77,7 @@ class Less(Comparison):
     """Whether each element of x1 is less than that of x2, with broadcasting."""
 
     reference = np.less
-
-    def compute(self, core: Core, y: Tensor, x1: Tensor, x2: Tensor) -> None:
-        core.compare(y, x1, x2, "LT")
+    mode = "LT"
 
 
 @npusim.operator
@@ -91,6 +85,4 @@ class GreaterEqual(Comparison):
     """Whether each element of x1 is at least that of x2, with broadcasting."""
 
     reference = np.greater_equal
-
-    def compute(self, core: Core, y: Tensor, x1: Tensor, x2: Tensor) -> None:
-        core.compare(y, x1, x2, "GE")
+    mode = "GE"

@@ -58,6 +58,9 @@ class Elementwise:
 
     def infer(self, job: Job) -> Sequence[TensorSpec]:
         tensors = self._tensors(job)
+        if self.outputs[0] in self.inputs:
+            fix = 'rename the output, as in outputs = ("z",)'
+            raise InputError(f"{self.outputs[0]!r} names both an input and the output; {fix}")
         if len({spec.dtype for spec in tensors}) > 1:
             names = " and ".join(str(spec.dtype) for spec in tensors)
             raise InputError(f"the inputs must have one dtype, not {names}; cast them first")
@@ -163,7 +166,8 @@ def elementwise(
             named = zip(scalar_names, tensors[count:], strict=False)
             scalars = {name: core.get(tensor.reshape(-1)) for name, tensor in named}
         piece = grid.piece(grid.shape, tile)
-        size = round_up(math.prod(_held(piece.shape, grid.padded(piece.shape))), lanes)
+        held = grid.padded(piece.shape) if len(piece.shape) > 1 else piece.shape
+        size = round_up(math.prod(held), lanes)
         target = result.alloc(size)
         with core.fused():
             for operand in stale:
@@ -184,11 +188,6 @@ def _allocate(core: Core, plan: Plan, pad_banks: bool) -> dict[str, Any]:
         else:
             rooms[name] = core.buffer(name, size, dtype, at=at)
     return rooms
-
-
-def _held(shape: Shape, padded: Shape) -> Shape:
-    """A lone row needs no padding."""
-    return padded if len(shape) > 1 else shape
 
 
 def _shaped(flat: Tensor, shape: Shape) -> Tensor:
@@ -220,9 +219,7 @@ class _Operand:
         self._l2 = l2 or shape != plan.grid.shape  # Several cores may read a smaller input.
         self._queue: Queue = rooms[name]
         self._wide: Tensor | None = rooms.get(f"{name} wide")
-        self._blocks, self._offsets, self._stretched = (
-            rooms.get(f"{name} {part}", tensor) for part in ("blocks", "offsets", "stretched")
-        )
+        self._room: Callable[[str], Tensor] = lambda part: rooms[f"{name} {part}"]
         self._piece = Piece(0, ())
         self._slot: Tensor
 
@@ -256,18 +253,18 @@ class _Operand:
             self.tile = self._wide
         if self._stretch is Stretch.NONE:
             return
-        source, self.tile = self.tile[:size], self._stretched
+        source, self.tile = self.tile[:size], self._room("stretched")
         # An input that repeats along the split axis fills the longest tile, for all to use.
         length = shape[0] if self._shape[grid.axis] > 1 else grid.step
         whole = grid.padded((length, *grid.tile_shape[1:]))
         if self._stretch is Stretch.GATHER:
             count = math.prod(whole)
-            core.gather(self.tile[:count], source, self._offsets[:count])
+            core.gather(self.tile[:count], source, self._room("offsets")[:count])
         elif self._stretch is Stretch.ROWS:
             core.copy(_shaped(self.tile, whole), source.reshape(shape))
         else:
             lanes = BLOCK_BYTES // source.dtype.itemsize
-            blocks = self._blocks[: size * lanes]
+            blocks = self._room("blocks")[: size * lanes]
             core.brcb(blocks, source)
             by_block = (*whole[:-1], whole[-1] // lanes, lanes)
             core.copy(_shaped(self.tile, by_block), blocks.reshape(*shape, lanes))
@@ -286,7 +283,7 @@ class _Result:
         self._mask: Tensor | None = rooms.get(f"{name} mask")
         self._slot: Tensor
         if self._mask is not None:
-            self._ones = rooms["ones"][: BLOCK_BYTES // plan.work.result.itemsize]
+            self._ones = rooms[f"{name} ones"][: BLOCK_BYTES // plan.work.result.itemsize]
             core.duplicate(self._ones, 1)
 
     def alloc(self, size: int) -> Tensor:

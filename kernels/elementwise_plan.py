@@ -111,7 +111,7 @@ class Plan(NamedTuple):
                 yield Room(f"scratch {at}", tile, np.dtype(dtype), at % 2 == 0)
         if work.gives_mask:
             yield Room(f"{name} mask", ceil_div(tile, MASK_WORD_BITS), MASK_WORD)
-            yield Room("ones", BLOCK_BYTES // work.result.itemsize, work.result)
+            yield Room(f"{name} ones", BLOCK_BYTES // work.result.itemsize, work.result)
         if work.result != work.output:
             yield Room(f"{name} wide", tile, work.result)
         yield Room(name, tile, work.output, False, "V_MTE3", self.out_buffers)

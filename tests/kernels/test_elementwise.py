@@ -195,7 +195,11 @@ def test_a_users_operator_may_have_three_inputs(broadcast, soc):
     np.testing.assert_array_equal(run.outputs[0], start + (end - start) * weight, strict=True)
 
 
-def test_an_operator_without_compute_is_refused():
-    lazy = npusim.operator(type("Lazy", (Elementwise,), {"inputs": ("x",), "reference": np.abs}))
-    with pytest.raises(InputError, match="operator Lazy must define compute"):
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("x", "operator Lazy must define compute"), ("y", "'y' names both an input and the output")],
+)
+def test_a_faulty_definition_is_refused(name, message):
+    lazy = npusim.operator(type("Lazy", (Elementwise,), {"inputs": (name,), "reference": np.abs}))
+    with pytest.raises(InputError, match=message):
         timed(lazy, [(4,)], "910b")
