@@ -1,6 +1,5 @@
-"""IFMR: its interface, tiling and reference. The kernel is in `ifmr_kernel.py`."""
+"""IFMR: its interface and reference. The kernel is in `ifmr_kernel.py`."""
 
-from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,8 +9,9 @@ from numpy.typing import NDArray
 import npusim
 from npusim import Chooser, InputError, Job, Launch, TensorSpec, Workspace
 
-from .ifmr_kernel import BLOCK_LANES, MAX_TILE, TILE_UNIT, Search, buffer_bytes, ifmr
-from .tiling import ceil_div, choose_cores, round_down, round_up, slices, worthwhile_cores
+from .ifmr_kernel import Search, ifmr
+from .ifmr_tiling import choose_tiles
+from .tiling import slices
 
 Array = NDArray[Any]
 
@@ -19,8 +19,6 @@ MAX_ELEMENTS = 2**31
 MAX_BINS = 8192
 MAX_CANDIDATES = 4096
 IMPLIED_BINS = 512
-GROUPS = (8, 16, 32, 64)
-ELEMENTS_PER_CYCLE = 8  # Roughly, for one candidate on one core. It only sizes the launch.
 LOSS_TOLERANCE = 5e-4  # Float32 sums in different orders can disagree by this share.
 REFERENCE_CHUNK = 1 << 15
 
@@ -99,42 +97,7 @@ class IFMR:
         return [TensorSpec((1,), data.dtype)] * 2
 
     def tiling(self, job: Job, choose: Chooser) -> None:
-        soc, data, candidates = job.soc, job.inputs[0], search_of(job.attrs).candidates
-        units = ceil_div(data.size, TILE_UNIT)
-        available = min(soc.cores.vector, units)
-        worthwhile = worthwhile_cores(soc, available, data.size * candidates / ELEMENTS_PER_CYCLE)
-        cores = choose_cores(choose, available, ceil_div(units, ceil_div(units, worthwhile)))
-        if cores > soc.cores.vector:
-            raise InputError(
-                f"tiling cores is {cores}, but sync_all can join only the {soc.cores.vector} "
-                f"vector cores of {soc.name}"
-            )
-        share = ceil_div(units, cores) * TILE_UNIT
-
-        def longest_tile(buffers: int, group: int) -> int:
-            def needed_bytes(tile: int) -> int:
-                return buffer_bytes(data.dtype.itemsize, candidates, tile, buffers, group)
-
-            tiles = range(TILE_UNIT, MAX_TILE + 1, TILE_UNIT)
-            return TILE_UNIT * max(1, bisect_right(tiles, soc.capacity_bytes(), key=needed_bytes))
-
-        groups = [each for each in GROUPS if each < 2 * max(candidates, BLOCK_LANES)]
-        group = choose("group", min(16, groups[-1]), groups)
-        if group % BLOCK_LANES:
-            raise InputError(f"tiling group must be a multiple of {BLOCK_LANES}, not {group}")
-        # A second buffer hides a load, but shortens the tiles, and each costs every candidate more.
-        same_tiles = len({ceil_div(share, longest_tile(each, group)) for each in (1, 2)}) == 1
-        buffers = choose("buffers", 2 if same_tiles else 1, (1, 2))
-
-        # Half a tile should also hold the histogram, so that it takes one load.
-        wanted = max(share, round_up(2 * job.inputs[3].size, TILE_UNIT))
-        longest = min(longest_tile(buffers, group), wanted)
-        shorter = {round_down(longest * eighths // 8, TILE_UNIT) for eighths in range(3, 8)}
-        tile = choose("tile", longest, sorted(shorter))
-        if tile % TILE_UNIT or tile > MAX_TILE:
-            raise InputError(
-                f"tiling tile must be a multiple of {TILE_UNIT} up to {MAX_TILE:,}, not {tile:,}"
-            )
+        choose_tiles(job, search_of(job.attrs).candidates, choose)
 
     def launch(self, job: Job, tiling: Mapping[str, Any]) -> Launch:
         search = search_of(job.attrs)
