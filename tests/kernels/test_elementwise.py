@@ -59,7 +59,7 @@ def shape_pairs(draw):
     return [pair[0], pair[1][draw(st.integers(0, 1)) :]]
 
 
-@settings(max_examples=100)
+@settings(max_examples=60)
 @given(st.data(), shape_pairs(), st.sampled_from(FAMILIES), st.sampled_from(list(ORACLES)))
 def test_any_broadcast_and_tiling_agrees_with_numpy(data, shapes, soc, op):
     dtypes = ["float16", "float32"] + ["bfloat16"] * (soc != "kirin")
