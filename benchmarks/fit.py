@@ -22,8 +22,6 @@ ROUNDS = 2
 PROBE = 0.05  # The step of a finite difference, as a log ratio.
 DAMPING = 2  # Keeps a figure near its start if the rows say little about it.
 TYPICAL_ERROR = 0.08  # Far larger errors hardly count: a slow stock kernel says little of a chip.
-# Longer rows are too slow to simulate dozens of times.
-MAX_EFFORT = {Suite.STUDIES: 60_000, Suite.OPERATORS: 10_000}
 PRICED_ON_EXECUTION = ("paths.", "bursts.misaligned", "bursts.short")
 
 
@@ -36,12 +34,17 @@ class Stage(NamedTuple):
     keys: tuple[str, ...]
 
 
+# Rows of more effort are too slow to simulate many times.
 def is_study(row: Measurement) -> bool:
-    return row.suite is Suite.STUDIES
+    return row.suite is Suite.STUDIES and effort(row) < 60_000
 
 
 def is_stock(row: Measurement) -> bool:
-    return row.suite is Suite.OPERATORS
+    return row.suite is Suite.OPERATORS and effort(row) < 10_000
+
+
+def is_beyond_l2(row: Measurement) -> bool:
+    return row.suite is Suite.OPERATORS and row.measured_us > 500 and effort(row) < 30_000
 
 
 def is_short(row: Measurement) -> bool:
@@ -53,7 +56,7 @@ def is_warm(row: Measurement) -> bool:
 
 
 def is_matmul(row: Measurement) -> bool:
-    return is_stock(row) and row.op == "MatMul"
+    return row.suite is Suite.OPERATORS and row.op == "MatMul" and effort(row) < 30_000
 
 
 MEMORY = (
@@ -88,7 +91,7 @@ STAGES = {
     ),
     "910b-warm": Stage("families/ascend910b.toml", ALL_910B, is_warm, ("l2.warm_dirty_share",)),
     "910b2": Stage("Ascend910B2.toml", ("Ascend910B2",), is_stock, ("gm.tb_per_s",)),
-    "910b4": Stage("Ascend910B4.toml", ("Ascend910B4",), is_stock, ("gm.tb_per_s",)),
+    "910b4": Stage("Ascend910B4.toml", ("Ascend910B4",), is_beyond_l2, ("gm.tb_per_s",)),
     "950-launch": Stage("families/ascend950.toml", ("Ascend950PR_957b",), is_short, LAUNCH[:1]),
     "957b": Stage("Ascend950PR_957b.toml", ("Ascend950PR_957b",), is_stock, ("gm.tb_per_s",)),
     "950dt": Stage(
@@ -146,7 +149,6 @@ def best_step(error: np.ndarray, slopes: np.ndarray) -> np.ndarray:
 
 def fit(name: str, stage: Stage) -> None:
     rows = [row for row in published() if row.fitted and row.soc in stage.chips and stage.uses(row)]
-    rows = [row for row in rows if effort(row) <= MAX_EFFORT[row.suite]]
     known = figures_of(npusim.load_soc(stage.chips[0]))
     start = figures = {key: known[key].value for key in stage.keys}
     errors = errors_of(rows)

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice, product
 from pathlib import Path
@@ -85,7 +86,7 @@ def parse_profile(text: str, soc: Soc, cache: str, name: str = "the profile") ->
 
 
 def _squeezed(title: str) -> str:
-    return re.sub(r"[\s_]", "", title).lower()
+    return re.sub(r"[\s_]", "", unicodedata.normalize("NFKC", title)).lower()
 
 
 def _places(header: Sequence[str]) -> dict[str, int]:
@@ -140,9 +141,13 @@ def _rows(text: str, name: str) -> Iterator[tuple[str, dict[str, str]]]:
 
 
 def _duration_us(text: str) -> float:
+    """Thousands may be grouped, if a decimal mark shows which sign does that."""
+    number = _squeezed(text)
+    if grouped := re.fullmatch(r"(\d{1,3}([.,])\d{3}(?:\2\d{3})*)(?!\2)[.,](\d+)", number):
+        number = f"{grouped[1].replace(grouped[2], '')}.{grouped[3]}"
     try:
-        if 1e-6 <= float(text) < 1e15:
-            return float(text)
+        if 1e-6 <= float(number) < 1e15:
+            return float(number)
     except ValueError:
         pass
     raise InputError(f"the duration is {text!r}, not a positive number such as 1234.5")

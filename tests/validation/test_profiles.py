@@ -48,6 +48,16 @@ def test_both_profilers_are_read(header):
     assert not skipped
 
 
+@pytest.mark.parametrize(
+    ("text", "delimiter"),
+    [("1,234.5", ","), ("1.234,5", ";"), ("1\xa0234,5", ";"), ("1234.5", "\t")],
+)
+def test_numbers_are_read_as_spreadsheets_write_them(text, delimiter):
+    header = [title.replace("(us)", "\uff08us\uff09") for title in OP_SUMMARY]
+    (row,), _ = parsed(call("Exp", "8", "8", text), delimiter=delimiter, header=header)
+    assert row.measured_us == 1234.5
+
+
 def test_calls_with_one_problem_give_their_median():
     (row,), _ = parsed(*(call("Exp", "8", "8", us) for us in ("9", "1\t", " 2")))
     assert row.measured_us == 2
