@@ -154,8 +154,11 @@ def repacking_plan(soc: Soc, plain: Plan, band_bytes: int) -> Plan:
         dense = span == plain.pitch < DENSE_ROW_BYTES and not lead
         pitch = span if dense else round_up(span, BLOCK_BYTES)
         rows = max(1, offsets * unit // pitch)
-        if dense or rows * unit >= BLOCK_BYTES:  # Then each group starts on a block.
-            rows = round_down(rows, BLOCK_BYTES // math.gcd(BLOCK_BYTES, *widths))
+        # With a multiple of this many rows, groups and segments are whole blocks.
+        unpadded = dense or rows * unit >= BLOCK_BYTES
+        multiple = BLOCK_BYTES // math.gcd(BLOCK_BYTES, *widths) if unpadded else 1
+        groups = ceil_div(plain.rows, round_down(rows, multiple))
+        rows = round_up(ceil_div(plain.rows, groups), multiple)  # The last is gathered whole too.
         bands.append(Band(run, Pattern(lead, widths, pitch, min(rows, plain.rows))))
     lane_bytes = unit if soc.supports("gather", f"uint{8 * unit}") else 2 * unit
     return Plan(plain.rows, plain.pitch, direct, bands, unit, lane_bytes)

@@ -10,7 +10,6 @@ from .tiling import (
     REPEAT_BYTES,
     ceil_div,
     choose_bypass,
-    choose_cores,
     ladder,
     round_down,
     round_up,
@@ -28,7 +27,8 @@ def choose_tiling(job: Job, choose: Chooser) -> None:
     counts = ladder(1, soc.cores.vector)
     allowed_cycles = CORES_SLACK * work.least_cycles()
     cores = max(each for each in counts if work.best_tile(each, 2)[0] <= allowed_cycles)
-    cores = choose_cores(choose, soc.cores.vector, cores)
+    nearby = cores // 2, cores * 2 // 3, ceil_div(cores * 3, 2), soc.cores.vector
+    cores = choose("cores", cores, sorted({each for each in nearby if 0 < each <= nearby[-1]}))
 
     # A table takes one of the flags that the tiles pass under.
     most_buffers = soc.sync.flag_ids - bool(work.plan.bands)
