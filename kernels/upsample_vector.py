@@ -15,14 +15,14 @@ from numpy.typing import NDArray
 
 from npusim import Core, Tensor
 
-from .tiling import BLOCK_BYTES, REPEAT_BYTES, ceil_div, round_up
+from .tiling import BLOCK_BYTES, REPEAT_BYTES, ceil_div, ladder, round_up
 from .upsample_tile import Price, Tile, Traffic, part
 from .upsample_weights import FLOAT_BYTES, Filter, Indices, itemsize
 
 BLOCK = BLOCK_BYTES // FLOAT_BYTES
 TRANSPOSE_ROWS = 16
 MAX_WINDOW_ROWS = 128  # A lone output with more taps is summed in pieces.
-CALL_ROWS = 4  # Starting a call is worth about this many rows of arithmetic.
+CALL_ROWS = 16  # How many rows of arithmetic it is worth to save a call.
 
 
 class Comb(NamedTuple):
@@ -68,11 +68,13 @@ def comb_for(filter: Filter, outputs: int) -> Comb:
     """The cheapest for slices of this length. Phases per stride approximate 1 / ratio."""
     per_input = 1 / max(filter.ratio, 1 / outputs)
     choices = {outputs, *(count for n in (1, 2, 3, 4) for count in (n, round(n * per_input)))}
-    combs = [_comb(filter, outputs, phases) for phases in sorted(choices) if 1 <= phases <= outputs]
+    combs = [
+        comb for n in sorted(choices) if 1 <= n <= outputs for comb in _combs(filter, outputs, n)
+    ]
     return min(combs, key=lambda comb: comb.work_rows + CALL_ROWS * comb.all_calls)
 
 
-def _comb(filter: Filter, outputs: int, phases: int) -> Comb:
+def _combs(filter: Filter, outputs: int, phases: int) -> list[Comb]:
     groups = ceil_div(outputs, phases)
     stride = max(1, min(round(phases * filter.ratio), filter.inputs)) if groups > 1 else 1
     first, stop = filter.windows
@@ -88,8 +90,10 @@ def _comb(filter: Filter, outputs: int, phases: int) -> Comb:
         pieces = ceil_div(taps, MAX_WINDOW_ROWS)
         taps = ceil_div(taps, pieces)
         stride = ceil_div(taps, 4)
-    teeth = stride if phases == 1 else 1
-    return Comb(groups, phases, stride, teeth, ceil_div(taps, teeth), pieces, starts)
+    return [
+        Comb(groups, phases, stride, teeth, ceil_div(taps, teeth), pieces, starts)
+        for teeth in ladder(1, stride)
+    ]
 
 
 class Room(NamedTuple):
@@ -303,7 +307,8 @@ class _Pipeline:
         outer, length, inner = source.shape
         width, top = self.tile.width(outer, inner), max(-start, 0)
         slot = self.ins.alloc()
-        core.copy(self._as_in_gm(slot if self.along_rows else slot[top:], source.shape), source)
+        target = self._as_in_gm(slot if self.along_rows else slot[top:], source.shape)
+        core.copy(target, source, pad=0)
         self.ins.enque(slot)
         slot = self.ins.deque()
 
