@@ -53,7 +53,7 @@ def critical_path(index: Index, links: Array) -> Path:
             events.append(event)
             # Cutting each link ends the walk even in a file whose links go round in a circle.
             causes[event], event = _LAUNCH, causes[event]
-    row, stage = np.divmod(np.array(events[::-1], np.int64), EVENTS)
+    row, stage = np.divmod(np.frombuffer(events, np.int64)[::-1], EVENTS)
     times = np.choose(stage, [columns.issue[row], columns.release[row], columns.end[row]])
     times = np.maximum.accumulate(np.r_[index.header.launch_cycles, times])
     return Path(row, stage, times[:-1], times[1:])

@@ -27,7 +27,7 @@ PIPE_STYLES = {
     Pipe.V: "green",
     Pipe.MTE3: "yellow",
 }
-_ASCII = str.maketrans("▁▂▃▄▅▆▇█▓▒░·─┬▏…→▶●", "__--==##%%:.-+|~>>*")
+_ASCII = str.maketrans("▁▂▃▄▅▆▇█▓▒░·─┬▏…→▶●", "__--==##%&:.-+|~>>*")
 
 
 class Prose(Text):

@@ -82,7 +82,7 @@ def row_at(study: Study, seat: int, number: int, cycle: float) -> int:
 def _label(study: Study, row: int) -> str:
     operation = study.operation(row)
     if operation.role is not Role.WORK:
-        return operation.detail.split(" ")[0]
+        return operation.detail.split(" ")[0] if operation.role is Role.WAIT else operation.name
     buffers = [study.header.buffers[use.buffer] for use in operation.accesses]
     outside = [each for each in buffers if each.memory is Memory.GM]
     return " ".join([operation.name, *(each.name for each in (outside or buffers)[:1])])
@@ -98,11 +98,12 @@ def _write_names(study: Study, seat: int, number: int, window: Window, cells: Ce
         if not is_work:  # The latency of earlier work may cover the start of a wait.
             first += sum(glyph == "░" for glyph, _ in cells[first : max(stop, 0)])
         label = name(_label(study, row)).encode("ascii", "replace").decode()
-        fitting = [each for each in (label, label.split(" ")[0]) if len(each) < stop - first]
+        forms = (f"▏{label}", f"▏{label.split(' ')[0]}") if is_work else (f" {label} ",)
+        first += not is_work
+        fitting = [each for each in forms if len(each) + (not is_work) <= stop - first]
         if fitting:
             style = f"reverse {PIPE_STYLES[PIPES[number]]}" if is_work else "dim"
-            text = ("▏" if is_work else cells[first][0]) + fitting[0]
-            cells[first : first + len(text)] = [(glyph, style) for glyph in text]
+            cells[first : first + len(fitting[0])] = [(glyph, style) for glyph in fitting[0]]
 
 
 def _mark(study: Study, row: int, window: Window, cells: Cells) -> None:
