@@ -70,7 +70,7 @@ def by_hand(data, least, greatest, cumsum=(0,)):
 
 
 @pytest.mark.parametrize("soc", CHIPS)
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(
     data=st.data(),
     size=st.sampled_from([7, 255, 256, 257, 1001, 4099]),

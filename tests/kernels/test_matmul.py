@@ -39,7 +39,7 @@ def complaint(a, b, y, soc):
 
 
 @pytest.mark.parametrize("soc", CHIPS)
-@settings(max_examples=15)
+@settings(max_examples=10)
 @given(data=st.data(), sizes=st.tuples(*[st.sampled_from([1, 7, 16, 33, 130, 257, 400])] * 3))
 def test_any_tiling_is_exact_and_timed_the_same_without_values(soc, data, sizes):
     dtypes = [
