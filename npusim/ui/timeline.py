@@ -147,7 +147,10 @@ def _path_lane(study: Study, window: Window, count: int) -> Text:
         else:
             pipe = PIPES[run[0]]
             line.append(
-                (pipe if len(pipe) < len(run) else "").ljust(len(run), "─"), PIPE_STYLES[pipe]
+                (pipe if len(pipe) < len(run) else pipe.removeprefix("MTE")[0]).ljust(
+                    len(run), "─"
+                ),
+                PIPE_STYLES[pipe],
             )
     return line
 
