@@ -138,11 +138,14 @@ def direct_plan(job: Job) -> Plan:
 
 
 def repacking_plan(soc: Soc, plain: Plan, band_bytes: int) -> Plan:
-    """Pieces that fit in `band_bytes` with a neighbour are repacked. The others stay direct."""
+    """Neighbours that fit in `band_bytes` together are repacked. Wider pieces stay direct."""
     offsets = max(1, min(MAX_TABLE_OFFSETS, soc.capacity_bytes() // 64))
     runs = list(_runs(plain.direct, band_bytes, offsets // 16))
     direct = [run[0] for run in runs if len(run) == 1]
-    runs = [run for run in runs if len(run) > 1]
+    if len(direct) < len(runs) and all(piece.width <= band_bytes for piece in direct):
+        direct = []  # Narrow leftovers are not worth a third of UB for a queue of their own.
+    else:
+        runs = [run for run in runs if len(run) > 1]
     # Where rows are aligned, a band is loaded from the aligned address before it.
     align = soc.bursts.align_bytes if plain.pitch % soc.bursts.align_bytes == 0 else 1
     leads = [run[0].start % align for run in runs]
