@@ -14,6 +14,7 @@ from npusim import Chooser, Core, InputError, Job, Launch, Queue, Tensor, Tensor
 from .matmul_tiling import FRACTAL, Product, choose_tiles
 from .tiling import BLOCK_BYTES, ceil_div, slices
 
+FLOATS = ("float16", "bfloat16", "float32")
 ZEROS_TILE = 4096
 
 
@@ -159,7 +160,7 @@ class MatMul:
 
     inputs = ("x1", "x2")
     outputs = ("y",)
-    dtypes = ("float16", "bfloat16", "float32")
+    dtypes = {"*": FLOATS, "kirinx90": ("float16",), "kirin9030": ("float16",)}
     example = {"x1": "512x1024:float16", "x2": "1024x768:float16"}
 
     class Attrs:
@@ -170,7 +171,7 @@ class MatMul:
         product, soc = Product.of(job), job.soc
         if job.inputs[1].dtype != product.dtype:
             raise InputError(f"x1 is {product.dtype} and x2 is {job.inputs[1].dtype}; cast one")
-        taken = [dtype for dtype in self.dtypes if soc.supports("mmad", dtype)]
+        taken = [dtype for dtype in FLOATS if soc.supports("mmad", dtype)]
         if product.dtype.name not in taken:
             raise InputError(
                 f"the cube of {soc.name} cannot multiply {product.dtype}; "

@@ -1,5 +1,6 @@
 """A cycle-approximate simulator of Huawei's NPUs: exact values, timing and traces."""
 
+import typing as _typing
 from pathlib import Path as _Path
 
 from npusim.base.errors import ConfigError, InputError, KernelError, NpuSimError
@@ -16,9 +17,21 @@ from npusim.ops.job import Chooser, Job
 from npusim.ops.launching import launch
 from npusim.ops.running import run
 from npusim.ops.simulation import Launch, Run
-from npusim.search.exploring import explore
 from npusim.soc import Pipe, Soc, load_soc
 from npusim.trace import Trace
+
+if _typing.TYPE_CHECKING:
+    from npusim.search.exploring import explore
+else:
+
+    def __getattr__(name):
+        """The search is imported on first use, which keeps start-up short."""
+        if name != "explore":
+            raise AttributeError(f"module 'npusim' has no attribute {name!r}")
+        from npusim.search.exploring import explore
+
+        return explore
+
 
 __version__ = _VERSION
 __all__ = [

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from npusim.ops.samples import complete_inputs
 from support import cli
 
 import npusim
@@ -90,13 +91,22 @@ def test_the_support_table_is_true():
         cells = []
         for soc in families().values():
             dtypes = dict.fromkeys(each.inputs[0] for each in registered_signatures(op, soc))
-            short = [
-                re.sub(r"float|(?<=i)nt", lambda m: "f" * (m[0] == "float"), d) for d in dtypes
-            ]
-            cells.append(" ".join(short).replace("ui", "u") or "no")
+            names = " ".join(dtypes).replace("float", "f").replace("uint", "u").replace("int", "i")
+            cells.append(names or "no")
         row = re.search(rf"^\| \[{name}\]\(.*?\) (.*)$", text, re.M)
         assert row, name
         assert row[1] == f"| {' | '.join(cells)} |"
+
+
+@pytest.mark.parametrize("op", builtin_operators().values(), ids=builtin_operators())
+def test_all_that_is_registered_runs(op):
+    example, attrs = complete_inputs(op, {}, {})
+    for family in ("ascend910b", "ascend950", "kirin9030"):
+        for signature in registered_signatures(op, npusim.load_soc(family)):
+            pairs = zip(op._definition.inputs, signature.inputs, strict=True)
+            inputs = [npusim.TensorSpec(example[name].shape, dtype) for name, dtype in pairs]
+            to = {"to": signature.outputs[0]} if op.name == "Cast" and signature.outputs else {}
+            assert npusim.run(op, inputs, attrs | to, soc=family, check="off").cycles > 0
 
 
 def test_the_limits_are_listed():

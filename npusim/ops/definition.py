@@ -114,7 +114,7 @@ class Operator:
         self._attributes = declared_attributes(self._definition.Attrs)
         dtypes = self._definition.dtypes
         by_family = dtypes if isinstance(dtypes, Mapping) else {EVERY_CHIP: dtypes}
-        self._signatures = {
+        self._signatures: dict[str, list[Signature]] = {
             family: [self._signature(text) for text in texts] for family, texts in by_family.items()
         }
 

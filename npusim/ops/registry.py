@@ -6,7 +6,7 @@ import linecache
 import os
 import pkgutil
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 from types import ModuleType
@@ -26,12 +26,21 @@ def _defined_in(module: ModuleType) -> list[Operator]:
     return own or found
 
 
+def _plain_name(name: str) -> str:
+    return name.lower().replace("_", "")
+
+
+def _builtins(likely: str = "") -> Iterator[Operator]:
+    """Imports modules only as they are reached, starting with one named like `likely`."""
+    package = importlib.import_module(KERNELS_PACKAGE)
+    names = [each.name for each in pkgutil.iter_modules(package.__path__)]
+    for name in sorted(names, key=lambda name: _plain_name(name) != _plain_name(likely)):
+        yield from _defined_in(importlib.import_module(f"{KERNELS_PACKAGE}.{name}"))
+
+
 @cache
 def builtin_operators() -> dict[str, Operator]:
-    package = importlib.import_module(KERNELS_PACKAGE)
-    names = [f"{KERNELS_PACKAGE}.{each.name}" for each in pkgutil.iter_modules(package.__path__)]
-    found = [each for name in names for each in _defined_in(importlib.import_module(name))]
-    return {each.name: each for each in sorted(found, key=lambda each: each.name.lower())}
+    return {each.name: each for each in sorted(_builtins(), key=lambda each: each.name.lower())}
 
 
 def find_operator(op: OpLike) -> Operator:
@@ -43,7 +52,7 @@ def find_operator(op: OpLike) -> Operator:
     text = os.fspath(op).strip()
     stem, suffix, name = text.rpartition(".py")
     if not suffix or name[:1] not in ("", ":"):
-        return _named(text, builtin_operators().values(), "see `npusim ops`")
+        return _named(text, _builtins(text), "see `npusim ops`")
     found = _defined_in(_import(Path(os.path.expanduser(stem + suffix))))  # noqa: PTH111
     if name:
         return _named(name[1:], found, f"in {stem}{suffix}")
@@ -56,12 +65,11 @@ def find_operator(op: OpLike) -> Operator:
 
 
 def _named(name: str, operators: Iterable[Operator], where: str) -> Operator:
-    known = {each.name: each for each in operators}
-    for each in known.values():
-        if each.name.lower() == name.lower().replace("_", ""):
+    known = []
+    for each in operators:
+        if _plain_name(each.name) == _plain_name(name):
             return each
-    if name in known:
-        return known[name]
+        known.append(each.name)
     raise InputError(f"unknown operator {name!r}; {suggest(name, known)} ({where})")
 
 

@@ -88,10 +88,21 @@ def test_random_programs_get_the_same_verdicts():
 
 
 # Small problems and tilings that still go round their loops more often than they have buffers.
+IMAGE, RESIZE = {"x": ((1, 2, 40, 40), "float16")}, {"output_size": [33, 50]}
+SPLIT = {"size_splits": [2, 1, 300], "split_dim": 1, "num_split": 3}
+MATRICES = {"x1": ((32, 96), "float16"), "x2": ((96, 48), "float16")}
+BASES = {"base_m": 16, "base_n": 16, "base_k": 16, "steps_a": 2, "steps_b": 3}
 PROBLEMS = [
     ("IsClose", {"x1": ((5, 700), "float16"), "x2": ((700,), "float16")}, {}, {"tile": 512}),
     ("Pow2ScaleThenCast", {"input": (3000, "float32")}, {"to": "FLOAT8_143"}, {"tile": 512}),
-    ("IFMR", {"data": (3000, "float16")}, {"search_step": 0.3}, {"tile": 512}),
+    ("IFMR", {"data": (3000, "float16")}, {"search_step": 0.3}, {"tile": 512, "cores": 2}),
+    ("SplitV", {"x": ((40, 303), "int16")}, SPLIT, {"strategy": "repack", "tile_bytes": 4096}),
+    ("UpsampleBicubic2dAA", IMAGE, RESIZE, {"strategy": "cube"}),
+    ("UpsampleBicubic2dAA", IMAGE, {"output_size": [9, 10]}, {"strategy": "vector"}),
+    ("MatMul", MATRICES, {}, BASES),
+    ("Softmax", {"x": ((9, 70), "float32")}, {}, {"tile_rows": 2}),
+    ("RmsNorm", {"x": ((9, 70), "float16")}, {}, {"tile_rows": 2}),
+    ("TensorMove", {"x": (3000, "float16")}, {}, {"tile": 512}),
 ]
 
 
