@@ -5,6 +5,7 @@ import inspect
 import re
 import runpy
 import shlex
+import shutil
 import textwrap
 from pathlib import Path
 
@@ -37,11 +38,20 @@ def run_commands(capsys, text):
 
 
 @pytest.mark.parametrize(
-    "page", ["../README.md", "tutorial.md", "command.md", "operators/elementwise.md"]
+    "page",
+    [
+        "../README.md",
+        "tutorial.md",
+        "command.md",
+        "exploring.md",
+        "traces.md",
+        "operators/elementwise.md",
+    ],
 )
 def test_code_and_commands_run_as_written(page, tmp_path, monkeypatch, capsys):
     text = (DOCS / page).read_text()
     monkeypatch.chdir(tmp_path)
+    shutil.copytree(ROOT / "traces", "traces")
     for block in blocks(text, "python"):
         if name := re.match(r"# (\w+\.py)\n", block):
             Path(name[1]).write_text(block)
