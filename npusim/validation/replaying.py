@@ -74,7 +74,9 @@ def _roofline_us(row: Measurement, program: Program) -> float:
     nbytes = sum(buffer.nbytes for buffer in program.buffers if buffer.memory is Memory.GM)
     cycles = nbytes / soc.bytes_per_cycle(soc.gm.tb_per_s)
     if cube := soc.cube.dtypes.get(name_of(row.inputs[0].dtype)):
-        flops = np.array([each.flops for each in program.instructions])[program.instruction].sum()
+        flops = int(
+            np.take([each.flops for each in program.instructions], program.instruction).sum()
+        )
         cycles = max(cycles, flops / (2 * FRACTAL_ROWS**2 * cube.k_per_cycle * soc.cores.cube))
     return soc.launch.fixed_us + cycles / soc.clock_mhz
 

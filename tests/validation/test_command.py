@@ -39,6 +39,13 @@ def test_a_profile_is_replayed_as_run_would(capsys, profile, cache):
     assert found["totals"]["all"]["median"] == abs(row["error"])
 
 
+def test_the_roofline_of_a_product_is_the_peak_of_the_cubes(capsys, profile):
+    profile.write_text(PROFILE + 'MatMulV2,9,"512,512;512,512",FLOAT;FLOAT,"512,512",FLOAT\n')
+    (row,) = facts(capsys, profile, "--soc", "950", "--op", "MatMul")["rows"]
+    cube_us = 512**3 / (16 * 16 * 32) / 1650  # A fractal a cycle for each k, on 32 cubes.
+    assert row["roofline_us"] == pytest.approx(npusim.load_soc("950").launch.fixed_us + cube_us)
+
+
 def test_the_report_lists_what_was_not_replayed_as_plain_text(capsys, profile):
     status, out, _ = cli(capsys, "validate", profile, "--soc", "kirin", "--workers", 1)
     assert status == 0
