@@ -8,10 +8,10 @@ import typer
 
 from npusim.base import limits
 from npusim.base.errors import InputError, KernelError, NpuSimError, suggest
-from npusim.base.files import check_writable, replacing
+from npusim.base.files import replacing
 from npusim.base.spreadsheet import csv_bytes
 from npusim.cli import options, sweeps
-from npusim.cli.problems import default_soc, read_problem
+from npusim.cli.problems import check_destination, default_soc, read_problem
 from npusim.ops.definition import Operator
 from npusim.ops.job import Job
 from npusim.ops.problems import make_job
@@ -95,7 +95,7 @@ def explore(
     pinned, axes = sweeps.listed("-t", tiling), _axes(heat_map)
     plan = Plan(exhaustive, pinned, trials, seconds, seed, workers, scheduler, results, cache)
     if csv:
-        check_writable(csv)
+        check_destination(csv, op, inputs, soc)
         if results and csv.expanduser().resolve() == results.expanduser().resolve():
             raise InputError(f"--results and --csv both name {csv}; give each its own file")
     operator = find_operator(op)

@@ -1,8 +1,13 @@
 """From a command's options to an operator's inputs, attributes and chips."""
 
 from collections.abc import Iterable
+from contextlib import suppress
+from itertools import accumulate
+from pathlib import Path
 
 from npusim.base.dtypes import Array
+from npusim.base.errors import InputError
+from npusim.base.files import check_writable
 from npusim.base.tensors import TensorSpec
 from npusim.cli.inputs import read_input
 from npusim.cli.options import DEFAULT_SOC, load_socs, pairs, soc_names
@@ -19,6 +24,19 @@ def read_problem(
     check_input_names(op, sources)
     given = {name: read_input(name, source) for name, source in sources.items()}
     return complete_inputs(op, given, pairs("-a", attrs))
+
+
+def check_destination(
+    path: Path, op: str, inputs: Iterable[str] | None, socs: Iterable[str] | None
+) -> None:
+    """Before the work starts: the file can be written, and is not one that the command reads."""
+    check_writable(path)
+    for text in (op, *(each.partition("=")[2] for each in inputs or ()), *soc_names(socs)):
+        # A path may be followed by a shape, a dtype or a name, each after a colon.
+        for source in accumulate(text.strip().split(":"), "{}:{}".format):
+            with suppress(OSError, ValueError, RuntimeError):
+                if path.expanduser().samefile(Path(source).expanduser()):
+                    raise InputError(f"{path} is read by this command; save under another name")
 
 
 def chosen_socs(

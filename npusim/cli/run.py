@@ -2,16 +2,16 @@
 
 import re
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from npusim.base.errors import InputError, KernelError
-from npusim.base.files import check_writable
 from npusim.cli import options
 from npusim.cli.inputs import check_output_file, save_outputs
-from npusim.cli.problems import chosen_socs, read_problem
+from npusim.cli.problems import check_destination, chosen_socs, read_problem
 from npusim.ops.definition import Operator, output_names
 from npusim.ops.job import Job
 from npusim.ops.problems import make_job
@@ -61,6 +61,8 @@ def run(
     chips, pinned = chosen_socs(operator, soc, settings), options.pairs("-t", tiling)
     jobs = [make_job(operator, given, attributes, chip, unregistered, layout) for chip in chips]
     _check_files(trace, save, timing_only, len(jobs[0].outputs))
+    for path, position in product(filter(None, (trace, save)), range(len(jobs))):
+        check_destination(_for_chip(path, jobs, position), op, inputs, soc)
     if not timing_only:
         arrays = with_random_values(operator, jobs[0], seed).arrays
         jobs = [replace(job, arrays=arrays) for job in jobs]
@@ -103,8 +105,6 @@ def run(
 
 def _check_files(trace: Path | None, save: Path | None, timing_only: bool, outputs: int) -> None:
     """Before the run, so that a slip here does not waste it."""
-    for path in filter(None, (trace, save)):
-        check_writable(path)
     if save:
         if timing_only:
             raise InputError("--save needs values, which --timing-only does not compute")
@@ -125,7 +125,7 @@ def _simulate(op: Operator, job: Job, tiling: dict[str, str], cache: str, check:
 
 def _for_chip(path: Path, jobs: list[Job], position: int) -> Path:
     """With several chips, `out.npz` becomes `out-Ascend910B1.npz` and so on."""
-    if len(jobs) == 1:
+    if len(jobs) == 1 or not path.name:
         return path
     names = [re.sub(r"[^\w.-]", "_", job.soc.name) for job in jobs]
     number = f"-{position + 1}" if names.count(names[position]) > 1 else ""

@@ -91,7 +91,7 @@ class Allocator:
         what = "slot" if request.slots > 1 else "size"
         fix = f"the largest {what} that fits is {room // dtype.itemsize} {dtype} ({room:,} B)"
         if not room:
-            fix = "shrink the earlier buffers: they leave no room"
+            fix = "the earlier buffers leave no room"
         earlier = [other for other in self._requests if other.memory is memory]
         alike = [other for other in earlier if other.slot_bytes == request.slot_bytes]
         if alike and request.address == sum(other.end - other.address for other in earlier):
@@ -100,15 +100,16 @@ class Allocator:
                 slots + request.slots
             )
             elements = shared // spec.align_bytes * spec.align_bytes // dtype.itemsize
-            fix += f"; or {elements} for all {len(alike) + 1} of this size"
+            fix += f"; the {len(alike) + 1} of this size would all fit with {elements}"
         if request.end <= spec.bytes:
             fix += (
                 f"; or launch with claim_reserve=True to use the {spec.reserved_bytes:,} B reserve"
             )
         return fault(
             Kind.OVERFLOW,
-            f"{request.name!r} does not fit in {memory}: the buffers need {request.end:,} B, "
-            f"{request.end - capacity:,} B more than the {capacity:,} B of {soc.name}",
+            f"{request.name!r} does not fit in {memory}: the buffers so far need "
+            f"{request.end:,} B, {request.end - capacity:,} B more than the "
+            f"{capacity:,} B of {soc.name}",
             fix,
             buffer=request.name,
             notes=(

@@ -147,7 +147,7 @@ class Tensor(View):
             layout = _reshaped(self._layout, dims)
         except (TypeError, ValueError) as error:
             message = f"cannot view {self}, with strides of {self.strides} B, as {shape}: {error}"
-            fix = "rows of a buffer are padded to 32 B; allocate it flat to reshape freely"
+            fix = "rows are padded to 32 B: allocate whole blocks, and slice after the reshape"
             raise fault(Kind.OPERAND, message, fix, buffer=self.name) from None
         if self.memory not in (Memory.GM, Memory.UB) and layout.shape[-1:] != self.shape[-1:]:
             message = f"{self} lies in fractals, so a reshape must keep the length of its rows"

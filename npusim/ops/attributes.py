@@ -84,7 +84,10 @@ def resolve_attributes(
 ) -> dict[str, Any]:
     for name in given:
         if name not in declared:
-            raise InputError(f"{op_name} has no attribute {name!r}; {suggest(name, declared)}")
+            hint = suggest(name, declared)
+            if not hint.endswith("?"):
+                hint += " (tiling parameters are given apart, with -t)"
+            raise InputError(f"{op_name} has no attribute {name!r}; {hint}")
     for name, each in declared.items():
         if name not in given and each.default is REQUIRED:
             raise InputError(f"{op_name} needs the attribute {name} ({each.type_name})")

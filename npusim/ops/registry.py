@@ -52,7 +52,8 @@ def find_operator(op: OpLike) -> Operator:
     text = os.fspath(op).strip()
     stem, suffix, name = text.rpartition(".py")
     if not suffix or name[:1] not in ("", ":"):
-        return _named(text, _builtins(text), "see `npusim ops`")
+        hint = f"for the file, write {text}.py" if os.path.isfile(f"{text}.py") else ""  # noqa: PTH113
+        return _named(text, _builtins(text), hint or "see `npusim ops`")
     found = _defined_in(_import(Path(os.path.expanduser(stem + suffix))))  # noqa: PTH111
     if name:
         return _named(name[1:], found, f"in {stem}{suffix}")
@@ -86,7 +87,9 @@ def _run_file(path: Path, source: bytes) -> ModuleType:
     digest = hashlib.sha256(os.fsencode(path) + source).hexdigest()[:16]
     module = ModuleType(USER_MODULE_PREFIX + digest)
     module.__file__ = str(path)
-    module.__package__ = KERNELS_PACKAGE  # So that a copy of a built-in finds its neighbours.
+    # Relative imports find the file's neighbours, and then the built-ins', which a copy needs.
+    module.__package__ = module.__name__
+    module.__path__ = [str(path.parent), *importlib.import_module(KERNELS_PACKAGE).__path__]
     try:
         code = compile(source, str(path), "exec", dont_inherit=True)
     except (SyntaxError, ValueError) as error:

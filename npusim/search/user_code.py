@@ -167,6 +167,8 @@ def pack(problem: Problem) -> bytes:
         def reducer_override(self, value: Any) -> Any:
             if isinstance(value, _CachedFunction) and value.__module__ in modules:
                 return _cached, (value.__wrapped__, value.cache_parameters())
+            if isinstance(value, functools.cached_property):  # It holds a lock.
+                return type(value), (value.func,), {"attrname": value.attrname}
             if isinstance(value, ModuleType) and value.__name__ in modules:
                 return ModuleType, (value.__name__,), _members(value)  # Without its loader.
             return super().reducer_override(value)

@@ -42,6 +42,10 @@ def flatten(
 
 def overlay(figures: dict[str, Figure], key: str, figure: Figure) -> None:
     """Sets one figure. `false` in place of a table removes the table."""
+    if key not in figures and "." in key:
+        for whole in figures:
+            if whole.lower().endswith(f".{key.lower()}") and key.split(".")[0] not in _fields(Soc):
+                raise ConfigError(f"unknown key {key}; did you mean {whole}?")
     expected = _type_at(key)
     if not (_fields(expected) or typing.get_origin(expected) is dict):
         try:

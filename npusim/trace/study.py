@@ -95,8 +95,10 @@ class Study(Index):
 
     @cached_property
     def peak_bytes(self) -> dict[Memory, int]:
-        """The highest address taken in each of a core's memories."""
-        tops = dict.fromkeys(Memory, 0)
-        for buffer in self.header.buffers:
-            tops[buffer.memory] = max(tops[buffer.memory], buffer.address + buffer.nbytes)
-        return {memory: top for memory, top in tops.items() if top and memory is not Memory.GM}
+        """The bytes that buffers cover in each of a core's memories, gaps left out."""
+        tops, covered = dict.fromkeys(Memory, 0), dict.fromkeys(Memory, 0)
+        for buffer in sorted(self.header.buffers, key=lambda each: each.address):
+            top, end = tops[buffer.memory], buffer.address + buffer.nbytes
+            covered[buffer.memory] += max(0, end - max(top, buffer.address))
+            tops[buffer.memory] = max(top, end)
+        return {memory: n for memory, n in covered.items() if n and memory is not Memory.GM}

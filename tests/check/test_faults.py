@@ -468,7 +468,7 @@ def test_an_overflow_also_sizes_equal_queues_together():
         for name in "xyz":
             core.in_queue(name, 8192, "float32", 2)
 
-    assert f"{184 * 1024 // 6 // 32 * 8} for all 3" in fault_of(body).fix
+    assert f"3 of this size would all fit with {184 * 1024 // 6 // 32 * 8}" in fault_of(body).fix
 
 
 def test_output_bytes_that_nothing_wrote():

@@ -104,6 +104,20 @@ def test_json_stays_alone_when_a_kernel_prints(capsys):
     assert (status, len(json.loads(out)), err[:3]) == (0, 1, "hi\n")
 
 
+def test_a_copy_of_a_built_in_uses_the_modules_beside_it(capsys):
+    kernels = Path(__file__).parents[2] / "kernels"
+    for name in ("split_v.py", "split_v_kernel.py"):
+        Path(name).write_text((kernels / name).read_text())
+    assert cli(capsys, "run", "split_v.py", "--trace", "t.npz")[0] == 0
+    assert list(npusim.Trace.load("t.npz").header.sources) == ["split_v_kernel.py"]
+    assert cli(capsys, "explore", "split_v.py", "--trials", 4, "--workers", 2)[0] == 0
+
+
+def test_buffer_use_leaves_out_gaps(capsys):
+    op = edited("    for part", '    core.buffer("far", 8, "float32", at=100_000)\n    for part')
+    assert as_json(capsys, "run", op)[1][0]["peak_bytes"] == {"UB": 4 * 2048 * 4 + 32}
+
+
 def test_a_wrong_result_is_status_1(capsys):
     status, out, _ = cli(capsys, "run", edited("return x * factor", "return x"))
     assert (status, "WRONG" in out) == (1, True)
@@ -144,6 +158,9 @@ def test_a_users_exception_names_their_line(capsys):
         (["-i", "x=void.npy"], "does not name its dtype"),
         (["-i", "x=100000x100000:fp32"], "--timing-only"),
         (["--timing-only", "--save", "y.npz"], "--save needs values"),
+        (["-i", "x=raw.bin:4x6:fp32", "--trace", "./raw.bin"], "is read by this command"),
+        (["--set", "UB.bytes=65536"], "did you mean memories.UB.bytes"),
+        (["-a", "tile=256"], "given apart, with -t"),
         (["--trace", "no/t.npz"], "there is no folder no"),
         (["-i", "x=[red]\x1b[2J"], "[red]\\x1b[2J"),
     ],
