@@ -11,7 +11,7 @@ from npusim import Chooser, InputError, Soc
 from .broadcasting import broadcast_shape
 from .elementwise_estimate import Chip, estimate_cycles, memory_cycles
 from .elementwise_plan import Plan, Work
-from .tiling import REPEAT_BYTES, ceil_div, ladder, round_up
+from .tiling import REPEAT_BYTES, ceil_div, choose_slots, ladder, require_ub, round_up
 
 TILE_UNIT = 256
 WHOLE = 1 << 62
@@ -67,11 +67,9 @@ def choose_tiling(work: Work, soc: Soc, choose: Chooser) -> None:
 
     tile = choose("tile", _best_tile(setup, cores)[1], _tile_options(setup, cores))
     if not setup.fits(tile):
-        most = _largest_tile(setup)
         raise InputError(
             f"tiles of {tile:,} elements need {setup.plan(tile).nbytes:,} B of UB, but {soc.name} "
-            f"has {chip.capacity_bytes:,} B; "
-            + (f"tile={most} fits" if setup.fits(most) else "use fewer buffers, or a larger UB")
+            f"has {chip.capacity_bytes:,} B; {_fitting_instead(setup, soc)} fits"
         )
     if soc.vector.banks and any(room.upper for room in setup.plan(tile).rooms()):
         choose("pad_banks", True, (False, True))
@@ -82,18 +80,26 @@ def choose_tiling(work: Work, soc: Soc, choose: Chooser) -> None:
         choose("bypass_l2", through > BYPASS_GAIN * past, (False, True))
 
 
+def _fitting_instead(setup: Setup, soc: Soc) -> str:
+    """A tiling to suggest, with as few changes as will do."""
+    if setup.fits(most := _largest_tile(setup)):
+        return f"tile={most}"
+    lean = setup._replace(gathers=False, buffers=1, out_buffers=min(1, setup.out_buffers))
+    tiles = ladder(1, _largest_tile(lean))
+    require_ub(soc, min(lean.plan(tile).nbytes for tile in tiles))
+    words = "broadcast=rows " * setup.gathers + "buffers=1 " + "out_buffers=1 " * lean.out_buffers
+    return f"{words}tile={max(filter(lean.fits, tiles))}"
+
+
 def _choose_buffers(setup: Setup, flags: int, choose: Chooser) -> Setup:
     """Each slot takes a flag, and the inputs share those from MTE2 to V."""
 
     def slots(name: str, default: int, offered: int, most: int) -> int:
-        count = choose(name, min(default, most), range(1, min(offered, most) + 1))
-        if count > most:
-            raise InputError(f"{name} is at most {most} here, not {count}: each slot takes a flag")
-        return count
+        return choose_slots(choose, name, default, range(1, offered + 1), most)
 
     if not setup.work.vector_cycles:  # One queue both loads and stores.
         return setup._replace(buffers=slots("buffers", 4, 4, flags), out_buffers=0)
-    most = max(1, flags // len(setup.work.shapes))
+    most = flags // len(setup.work.shapes)
     double, triple = (_least_cycles(setup._replace(buffers=count)) for count in (2, 3))
     setup = setup._replace(buffers=slots("buffers", 3 if SLACK * triple < double else 2, 3, most))
     if setup.chip.cores > 1:

@@ -70,6 +70,14 @@ def buffer_bytes(itemsize: int, candidates: int, tile: int, buffers: int, group:
     return buffers * tile * itemsize + floats * FLOAT.itemsize + 4 * REPEAT_BYTES
 
 
+def least_bytes(itemsize: int, candidates: int, buffers: int, group: int) -> int:
+    """Exactly what `Buffers` takes with the shortest tile, whose rows are one block each."""
+    widened = TILE_UNIT if itemsize < FLOAT.itemsize else 0
+    floats = TILE_UNIT // 2 + widened + group * (2 * BLOCK_LANES + 1) + BLOCK_LANES + candidates
+    free = buffers * TILE_UNIT * itemsize + floats * FLOAT.itemsize
+    return round_up(free, 2 * REPEAT_BYTES) + REPEAT_BYTES + TILE_UNIT * FLOAT.itemsize
+
+
 @npusim.kernel
 def ifmr(
     core: Core,

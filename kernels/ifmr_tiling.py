@@ -7,8 +7,16 @@ import numpy as np
 
 from npusim import Chooser, InputError, Job
 
-from .ifmr_kernel import BLOCK_LANES, MAX_TILE, TILE_UNIT, buffer_bytes
-from .tiling import ceil_div, choose_cores, round_down, round_up, worthwhile_cores
+from .ifmr_kernel import BLOCK_LANES, MAX_TILE, TILE_UNIT, buffer_bytes, least_bytes
+from .tiling import (
+    ceil_div,
+    choose_cores,
+    choose_slots,
+    require_ub,
+    round_down,
+    round_up,
+    worthwhile_cores,
+)
 
 GROUPS = (8, 16, 32, 64)
 GROUP_AND_TILE_OPTIONS = 24
@@ -32,14 +40,24 @@ def choose_tiles(job: Job, candidates: int, choose: Chooser) -> None:
             f"vector cores of {soc.name}"
         )
 
+    def fits(buffers: int, group: int) -> bool:
+        return least_bytes(itemsize, candidates, buffers, group) <= soc.capacity_bytes()
+
+    require_ub(soc, least_bytes(itemsize, candidates, 1, GROUPS[0]))
     groups = [each for each in GROUPS if each < 2 * max(candidates, BLOCK_LANES)]
-    group = choose("group", min(16, groups[-1]), groups)
+    group = choose("group", min(16 if fits(1, 16) else 8, groups[-1]), groups)
     if group % BLOCK_LANES:
         raise InputError(f"tiling group must be a multiple of {BLOCK_LANES}, not {group}")
 
     shared_rate = soc.bytes_per_cycle(soc.gm.tb_per_s) / cores
     loading = itemsize / min(shared_rate, soc.paths["GM_UB"].bytes_per_cycle)
-    buffers = choose("buffers", 2 if loading > SECOND_BUFFER_COST * computing else 1, (1, 2))
+    default = 2 if loading > SECOND_BUFFER_COST * computing and fits(2, group) else 1
+    buffers = choose_slots(choose, "buffers", default, (1, 2), soc.sync.flag_ids)
+    if not fits(buffers, group):
+        raise InputError(
+            f"no tile fits in UB with group={group} buffers={buffers}; "
+            f"group={group if fits(1, group) else GROUPS[0]} buffers=1 fits"
+        )
 
     fitting = bisect_right(
         range(TILE_UNIT, MAX_TILE + 1, TILE_UNIT),

@@ -10,7 +10,7 @@ import numpy as np
 
 from npusim import Chooser, InputError, Job, Soc
 
-from .tiling import ceil_div, ladder, round_up
+from .tiling import ceil_div, choose_slots, ladder, round_up
 
 FRACTAL = 16
 MAX_BASE = 512
@@ -225,7 +225,9 @@ def choose_tiles(product: Product, choose: Chooser) -> None:
     base_n = _best_tile(product, (base_m,)).base_n
     base_n = size("base_n", base_n, _near(base_n, widths, 4), product.n)
     plan = _Plan(product, base_m, base_n)
-    plan = plan._replace(buffers=choose("buffers", 2 if plan.fits() else 1, (1, 2)))
+    most = product.soc.sync.flag_ids // 2  # The two operands share the flags.
+    buffers = choose_slots(choose, "buffers", 2 if plan.fits() else 1, (1, 2), most)
+    plan = plan._replace(buffers=buffers)
 
     depths = plan.depths()
     depths = [size("base_k", _best_steps(plan, depths).base_k, depths, product.k)]

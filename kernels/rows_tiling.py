@@ -10,7 +10,9 @@ from .tiling import (
     ceil_div,
     choose_bypass,
     choose_cores,
+    choose_slots,
     ladder,
+    require_ub,
     round_down,
     round_up,
     sizes_around,
@@ -32,8 +34,9 @@ class RowTiling:
 
     def choose(self, choose: Chooser) -> None:
         available = min(self._rows, self._soc.cores.vector)
-        depths = (1, 2, 3) if available > 1 else (1, 2, 3, 4)
-        self._widest_or_refuse(1)
+        flags = self._soc.sync.flag_ids
+        depths = ((1, 2, 3) if available > 1 else (1, 2, 3, 4))[:flags]
+        require_ub(self._soc, ub_bytes(1, 1, self._itemsize, 1, self._weights))
         widest = {buffers: self._widest(buffers) for buffers in depths}
 
         def best_depth(cores: int) -> tuple[float, int]:
@@ -43,7 +46,7 @@ class RowTiling:
         cycles = {cores: best_depth(cores)[0] for cores in ladder(1, available)}
         cores = max(each for each in cycles if cycles[each] <= CORES_SLACK * min(cycles.values()))
         cores = choose_cores(choose, available, cores)
-        buffers = choose("buffers", best_depth(cores)[1], depths)
+        buffers = choose_slots(choose, "buffers", best_depth(cores)[1], depths, flags)
         columns = self._widest_or_refuse(buffers)
         parts = (round_up(columns // count, CHUNK_COLUMNS) for count in (8, 4, 3, 2))
         narrower = [each for each in parts if 2 * CHUNK_COLUMNS <= each < columns]
@@ -69,7 +72,8 @@ class RowTiling:
     def _widest_or_refuse(self, buffers: int) -> int:
         if widest := self._widest(buffers):
             return widest
-        raise InputError(f"no tile fits in UB with buffers={buffers}; use fewer, or a larger UB")
+        most = max(each for each in range(1, buffers) if self._widest(each))
+        raise InputError(f"no tile fits in UB with buffers={buffers}; buffers={most} fits")
 
     def _tallest(self, cores: int, buffers: int, columns: int) -> int:
         share, room = ceil_div(self._rows, cores), (self._itemsize, buffers, self._weights)

@@ -2,7 +2,7 @@
 
 import math
 
-from npusim import Chooser, InputError, Job, Soc
+from npusim import Chooser, Job, Soc
 
 from .split_v_plan import OFFSET_BYTES, Plan, direct_plan, repacking_plan
 from .tiling import (
@@ -10,6 +10,7 @@ from .tiling import (
     REPEAT_BYTES,
     ceil_div,
     choose_bypass,
+    choose_slots,
     ladder,
     round_down,
     round_up,
@@ -34,9 +35,7 @@ def choose_tiling(job: Job, choose: Chooser) -> None:
     most_buffers = soc.sync.flag_ids - bool(work.plan.bands)
     depths = range(1, 1 + min(most_buffers, 3 if soc.cores.vector > 1 else 4))
     default = min(depths[1:] or depths, key=lambda each: work.best_tile(cores, each)[0])
-    buffers = choose("buffers", default, depths)
-    if buffers > most_buffers:
-        raise InputError(f"{soc.name} has flags for {most_buffers} buffers, not for {buffers}")
+    buffers = choose_slots(choose, "buffers", default, depths, most_buffers)
 
     tile_bytes, most_bytes = work.best_tile(cores, buffers)[1], work.most_tile_bytes(buffers)
     count = 3 if soc.cores.vector > 1 else 12
@@ -50,7 +49,7 @@ def _choose_plan(soc: Soc, plain: Plan, choose: Chooser) -> "_Work":
         plan = repacking_plan(soc, plain, band_bytes)
         if plan.bands and all(plan != work.plan for work in banded.values()):
             banded[band_bytes] = _Work(soc, plan)
-    if not banded:
+    if not banded or soc.sync.flag_ids == 1:
         choose("strategy", "direct")
         return direct
     cycles = {band_bytes: work.least_cycles() for band_bytes, work in banded.items()}

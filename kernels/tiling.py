@@ -1,8 +1,9 @@
 """Tiling choices that most operators share."""
 
 import math
+from collections.abc import Iterable
 
-from npusim import Chooser, Soc
+from npusim import Chooser, InputError, Soc
 
 BLOCK_BYTES = 32
 REPEAT_BYTES = 256
@@ -45,6 +46,32 @@ def choose_cores(choose: Chooser, available: int, default: int) -> int:
     options = {available, available * 3 // 4, available // 2, available // 4}
     options |= {default * 2, default * 3 // 2, default * 2 // 3, default // 2}
     return choose("cores", default, sorted(each for each in options if 1 <= each <= available))
+
+
+def choose_slots(
+    choose: Chooser, name: str, default: int, options: Iterable[int], most: int
+) -> int:
+    """The depth of some queues, for which the chip's flags allow `most` slots."""
+    if not most:
+        raise InputError(f"the chip has too few flags even for {name}=1; raise sync.flag_ids")
+    count = choose(name, min(default, most), [each for each in options if each <= most])
+    if count > most:
+        raise InputError(
+            f"tiling {name} is at most {most} here, not {count}: each slot takes a flag"
+        )
+    return count
+
+
+def require_ub(soc: Soc, least_bytes: int) -> None:
+    """Refuses a chip on which even the smallest tiling, of `least_bytes`, does not fit."""
+    if least_bytes > (usable := soc.capacity_bytes()):
+        (reserve,) = (each.reserved_bytes for name, each in soc.memories.items() if name == "UB")
+        raise InputError(
+            f"the UB of {soc.name} is too small: the smallest tiling needs {least_bytes:,} usable "
+            f"bytes, and it has {usable:,}"
+            + f", since its reserve of {reserve:,} B is not usable" * bool(reserve)
+            + f"; set memories.UB.bytes to at least {least_bytes + reserve}"
+        )
 
 
 def sizes_around(default: int, most: int, count: int, multiple: int = 1) -> list[int]:

@@ -15,6 +15,8 @@ from .upsample_weights import FLOAT_BYTES, Filter, Indices, itemsize
 
 FRACTAL = 16
 K_STEP = BLOCK_BYTES // FLOAT_BYTES
+WIDENING_UNIT = 256
+WIDENING_UNIT_BYTES = 2 * WIDENING_UNIT * (FLOAT_BYTES + itemsize("float16"))  # Two slots each way.
 MAX_WIDENING_TILE = 8192
 
 
@@ -199,5 +201,5 @@ def widen(core: Core, wide: Tensor, narrow: Tensor) -> None:
 
 
 def widening_tile(soc: Soc) -> int:
-    slots_bytes = 2 * (FLOAT_BYTES + itemsize("float16"))
-    return min(MAX_WIDENING_TILE, max(1, soc.capacity_bytes() // slots_bytes // 256) * 256)
+    units = max(1, soc.capacity_bytes() // WIDENING_UNIT_BYTES)
+    return min(MAX_WIDENING_TILE, units * WIDENING_UNIT)

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from npusim import Chooser, InputError, Soc
 
-from .tiling import ceil_div, ladder, round_up
-from .upsample_cube import CubeTile
+from .tiling import ceil_div, choose_slots, ladder, require_ub, round_up
+from .upsample_cube import WIDENING_UNIT_BYTES, CubeTile
 from .upsample_tile import Chip, Tile
 from .upsample_vector import VectorTile
 from .upsample_weights import FLOAT_BYTES, Pass, itemsize
@@ -33,6 +33,12 @@ class Plan(NamedTuple):
     def most_cores(self) -> int:
         cores = self.chip.soc.cores
         return cores.cube if self.strategy == "cube" else cores.vector
+
+    @property
+    def most_buffers(self) -> int:
+        """The cube's two operands share the flags. On the vector unit, the weights take one."""
+        flags = self.chip.soc.sync.flag_ids
+        return flags // 2 if self.strategy == "cube" else flags - 1
 
     @property
     def buffer_counts(self) -> tuple[int, ...]:
@@ -177,7 +183,9 @@ def choose_tiles(options: Mapping[str, Plan], choose: Chooser) -> None:
     if plan.spilled_share(batch):
         choose("bypass_l2", True, [False])
     plan = plan.of_planes(batch)
-    buffers = choose("buffers", buffers, plan.buffer_counts)
+    buffers = choose_slots(choose, "buffers", buffers, plan.buffer_counts, plan.most_buffers)
+    if plan.widens:
+        require_ub(plan.chip.soc, WIDENING_UNIT_BYTES)
     # How many lengths and widths to offer. With two passes the choices multiply.
     counts = (5, 4) if len(plan.passes) == 1 else (3 if plan.most_cores > 1 else 4, 2)
     for step in plan.passes:
@@ -197,7 +205,15 @@ def _choose_tile(
     lanes = _fastest(tiles, cores).lanes if tiles else LANE_UNIT
     lanes = choose(lanes_name, lanes, _near(lanes, [tile.lanes for tile in tiles], counts[1]))
     if shortage := plan.tile(step, outputs, lanes, buffers).shortage:
+        if plan.strategy == "vector":
+            require_ub(plan.chip.soc, max(_least_ub_bytes(plan.chip, each) for each in plan.passes))
+        fix = "lower one of them" if _fitting(plan, step, 1) else "use strategy=vector"
         raise InputError(
             f"the tiling {length_name}={outputs}, {lanes_name}={lanes}, buffers={buffers} "
-            f"{shortage} on {plan.chip.soc.name}; lower one of them"
+            f"{shortage} on {plan.chip.soc.name}; {fix}"
         )
+
+
+def _least_ub_bytes(chip: Chip, step: Pass) -> int:
+    lengths = ladder(1, min(step.filter.outputs, MAX_OUTPUTS))
+    return min(VectorTile(chip, step, outputs, LANE_UNIT, 1).ub_bytes for outputs in lengths)

@@ -165,10 +165,13 @@ class VectorTile(Tile):
         return rooms
 
     @cached_property
+    def ub_bytes(self) -> int:
+        further_slots = (self.buffers - 1) * (self.rooms["in"].nbytes + self.rooms["out"].nbytes)
+        return sum(room.nbytes for room in self.rooms.values()) + further_slots
+
+    @property
     def shortage(self) -> str | None:
-        soc, rooms = self.chip.soc, self.rooms
-        nbytes = sum(room.nbytes for room in rooms.values())
-        nbytes += (self.buffers - 1) * (rooms["in"].nbytes + rooms["out"].nbytes)
+        soc, nbytes = self.chip.soc, self.ub_bytes
         if nbytes > soc.capacity_bytes():
             return f"takes {nbytes:,} B of UB, which has {soc.capacity_bytes():,} B"
         if self.buffers >= soc.sync.flag_ids:

@@ -110,7 +110,7 @@ def test_values_outside_the_options_are_exact_too(tiling):
 def test_tilings_that_cannot_fit_say_why():
     with pytest.raises(KernelError, match="'direct' does not fit in UB"):
         timed(64, [4096, 4096], tile_bytes=1 << 20)
-    with pytest.raises(InputError, match="flags for 3 buffers, not for 4"):
+    with pytest.raises(InputError, match="buffers is at most 3 here, not 4"):
         timed(64, [1, 1], "kirin", strategy="repack", buffers=4)
 
 
