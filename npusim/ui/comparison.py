@@ -20,7 +20,7 @@ def _facts(trace: Trace) -> dict[str, str]:
     header, study, summary = trace.header, trace._study, summarise(trace)
     given = {**header.tensors, **header.attrs, **header.tiling}
     return {
-        **{name(key): name(value) for key, value in given.items()},
+        **{name(key): report.setting(value) for key, value in given.items()},
         "cache": name(header.cache),
         "clock": f"{header.chip.clock_mhz:g} MHz",
         "cores used": str(len(study.seats)),

@@ -27,7 +27,7 @@ PIPE_STYLES = {
     Pipe.V: "green",
     Pipe.MTE3: "yellow",
 }
-_ASCII = str.maketrans("▁▂▃▄▅▆▇█▓▒░·─┬▏…→▶●", "__--==##%&:.-+|~>>*")
+_ASCII = str.maketrans("▁▂▃▄▅▆▇█▓▒░·─┬▏…⋮→▶●", "__--==##%&:.-+|~:>>*")
 
 
 class Prose(Text):
@@ -98,6 +98,11 @@ def fit(text: str, width: int) -> str:
     return line.plain
 
 
+def tail(text: str, width: int) -> str:
+    """Cut from the left, if it is wider than that."""
+    return text if cell_len(text) <= width else fit(text[::-1], width).rstrip()[::-1]
+
+
 def heading(title: str, note: str = "") -> Text:
     return Text.assemble((title, "bold"), (f"  {note}" if note else "", "dim"))
 
@@ -131,12 +136,18 @@ def axis(window: Window, margin: int, cells: int, unit: str = "cycle") -> list[T
     least = max(1, window.cycles * (len(f"{window.stop:,}") + 4) / cells)
     power = 10 ** math.floor(math.log10(least))
     step = next(power * each for each in (1, 2, 5, 10) if power * each >= least)
-    rule, labels = ["─"] * cells, ""
-    for cycle in range(-(-window.start // step) * step, window.start + window.cycles, step):
-        at, label = min(window.cell(cycle, cells), cells - 1), f"{cycle:,}"
-        rule[at] = "┬"
-        if at + len(label) <= cells:
-            labels = labels.ljust(at) + label
+    cycles = range(-(-window.start // step) * step, window.start + window.cycles, step)
+    ticks = {min(window.cell(cycle, cells), cells - 1): f"{cycle:,}" for cycle in cycles}
+    fitting = {at: label for at, label in ticks.items() if at + len(label) <= cells}
+    labels = ""
+    for at, label in fitting.items():
+        labels = labels.ljust(at) + label
+    if len(fitting) < 2:  # One label gives no scale, so a short axis names its ends.
+        first, last = (f"{cycle:,}" for cycle in window)
+        first *= len(first) + len(last) < cells
+        ticks = {0: first, cells - 1: last}
+        labels = first + last.rjust(cells - len(first))
+    rule = ("┬" if at in ticks else "─" for at in range(cells))
     lines = " " * margin + "".join(rule), unit.ljust(margin) + labels
     return [Text(line, "dim") for line in lines]
 

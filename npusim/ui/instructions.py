@@ -18,7 +18,7 @@ from npusim.trace.critical import blocker
 from npusim.trace.header import Access, Site
 from npusim.trace.index import total_by
 from npusim.trace.study import Study
-from npusim.ui.drawing import SELECTED, field, grid, heading, name, percent, prose
+from npusim.ui.drawing import SELECTED, field, grid, heading, name, percent, prose, tail
 from npusim.ui.memory import buffer_name
 from npusim.ui.scope import Scope
 
@@ -58,16 +58,22 @@ def source_view(study: Study, scope: Scope, width: int) -> Iterator[Text]:
         marks[study.lines[study.line[scope.row]]] = "▶"
 
     yield heading("Source", scope.caption(study, scope.chosen(study)))
-    blank, table, styles = [""] * (len(totals) + 1), [], []
+    blank, table, styles, files = [""] * (len(totals) + 1), [], [], {}
     for file in study.texts:
-        table.append([*blank, "", name(file)])
-        styles.append("cyan")
-        for site, code in _excerpts(study, file):
-            mark = marks.get(site, "")
-            table.append([*cells.get(site, blank), f"{mark}{site.line}", code])
-            styles.append(_MARK_STYLES.get(mark, "dim" * (site not in cells)))
-    titles = *totals, "path", "line", ""
-    lines = grid(titles, table, ">" * (len(titles) - 1) + "<", 1 + (width >= WIDE))
+        for number, excerpt in enumerate(_excerpts(study, file)):
+            table.append([*blank, "⋮" if number else "", ""])
+            styles.append("dim" if number else "cyan")
+            if not number:
+                files[len(table)] = name(file)
+            for site, code in excerpt:
+                mark = marks.get(site, "")
+                table.append([*cells.get(site, blank), f"{mark}{site.line}", code])
+                styles.append(_MARK_STYLES.get(mark, "dim" * (site not in cells)))
+    titles, gap = (*totals, "path", "line", ""), 1 + (width >= WIDE)
+    lines = grid(titles, table, ">" * (len(titles) - 1) + "<", gap)
+    margin = len(lines[0].plain.rstrip()) + gap
+    for at, file in files.items():
+        lines[at] = Text(" " * margin + tail(file, width - margin))
     for text, style in zip(lines, ["", *styles], strict=True):
         text.stylize(style)
         yield text
@@ -75,7 +81,7 @@ def source_view(study: Study, scope: Scope, width: int) -> Iterator[Text]:
     yield prose(Text(legend, "dim"))
 
 
-def _excerpts(study: Study, file: str) -> Iterator[tuple[Site, str]]:
+def _excerpts(study: Study, file: str) -> Iterator[list[tuple[Site, str]]]:
     """The lines that issued instructions and those around them, each stretch moved to the left."""
     text, used = study.texts[file], {site.line for site in study.lines if site.file == file}
     near = sorted({n + step for n in used for step in range(-CONTEXT_LINES, CONTEXT_LINES + 1)})
@@ -83,7 +89,7 @@ def _excerpts(study: Study, file: str) -> Iterator[tuple[Site, str]]:
         codes = {n: text[n - 1].expandtabs() if 0 < n <= len(text) else "" for _, n in stretch}
         codes = {n: name(code) for n, code in codes.items() if code.strip() or n in used}
         indent = min(len(code) - len(code.lstrip()) for code in codes.values())
-        yield from ((Site(file, n), code[indent:]) for n, code in codes.items())
+        yield [(Site(file, n), code[indent:]) for n, code in codes.items()]
 
 
 def _operand(study: Study, use: Access) -> str:

@@ -50,8 +50,7 @@ def _buffer_map(study: Study, scope: Scope, seat: int, width: int) -> Iterator[T
     for memory, (cycles, nbytes) in study.occupancy.steps(seat).items():
         capacity = study.header.chip.capacity_bytes[memory]
         own = sorted((buffers[n].address, n) for n in uses if buffers[n].memory is memory)
-        top = max(address + buffers[number].nbytes for address, number in own)
-        note = f"{byte_size(top)} of {byte_size(capacity)} taken"
+        note = f"{byte_size(study.peak_bytes.get(memory, 0))} of {byte_size(capacity)} taken"
         yield heading(memory, f"{note}, at most {byte_size(nbytes.max())} in use at once")
         colours: dict[str, str] = {}
         for address, number in own:

@@ -43,8 +43,13 @@ def caveat(study: Study) -> Iterator[Text]:
         yield prose(Text(name(study.header.chip.caveat), "yellow"))
 
 
+def setting(value: object) -> str:
+    """As it is written on the command line."""
+    return name(str(value).lower() if isinstance(value, bool) else value)
+
+
 def settings(values: Mapping[str, object]) -> str:
-    return " ".join(name(f"{key}={value}") for key, value in values.items())
+    return " ".join(f"{name(key)}={setting(value)}" for key, value in values.items())
 
 
 def bandwidth(study: Study, bytes_per_cycle: float) -> str:

@@ -1,19 +1,16 @@
 """The interactive viewer. It draws the same lines as `npusim show`."""
 
 from collections.abc import Iterable
-from typing import ClassVar
 
 from rich.text import Text
 from textual import events
 from textual.app import App, ComposeResult
-from textual.binding import Binding, BindingType
 from textual.widget import Widget
-from textual.widgets import Input
 
 from npusim.trace import Trace
 from npusim.trace.columns import NO_ROW
 from npusim.ui import report
-from npusim.ui.drawing import Page
+from npusim.ui.drawing import Page, name, tail
 from npusim.ui.instructions import details, page_rows
 from npusim.ui.navigation import LISTS, OF_ALL_CORES, Navigator
 from npusim.ui.scope import Scope
@@ -26,38 +23,40 @@ _KEYS = (
     {"1-8": "view", "Enter": "what it waited for", "B": "back", "/": "filter", "0": "reset"},
 )
 _SHORT_NAMES = {View.INSTRUCTIONS: "instr", View.ACCESSES: "access"}
-_MOVES = {
-    "w,W": ("zoom", 1 / _ZOOM),
-    "s,S": ("zoom", _ZOOM),
-    "a,A": ("pan", -_PAN),
-    "d,D": ("pan", _PAN),
-    "left_square_bracket": ("change_core", -1),
-    "right_square_bracket": ("change_core", 1),
-    "left": ("along_pipe", -1),
-    "right": ("along_pipe", 1),
-    "n,N": ("along_path", 1),
-    "p,P": ("along_path", -1),
-    "enter": ("jump",),
-    "b,B,backspace": ("back",),
-    "0": ("reset",),
+_FILTER_HINT = "a pipe, a name, a buffer, :LINE or critical; then Enter, or Esc"
+_BINDINGS = {
+    "w W": f"move('zoom', {1 / _ZOOM})",
+    "s S": f"move('zoom', {_ZOOM})",
+    "a A": f"move('pan', {-_PAN})",
+    "d D": f"move('pan', {_PAN})",
+    "left_square_bracket": "move('change_core', -1)",
+    "right_square_bracket": "move('change_core', 1)",
+    "left": "move('along_pipe', -1)",
+    "right": "move('along_pipe', 1)",
+    "n N": "move('along_path', 1)",
+    "p P": "move('along_path', -1)",
+    "enter": "move('jump')",
+    "b B backspace": "move('back')",
+    "0": "move('reset')",
+    **{str(at + 1): f"view({at})" for at in range(len(View))},
+    "tab": "next_view(1)",
+    "shift+tab": "next_view(-1)",
+    "up": "vertical(-1)",
+    "down": "vertical(1)",
+    "pageup": "page(-1)",
+    "pagedown space": "page(1)",
+    "slash": "ask_filter",
+    "q Q": "app.quit",
 }
+_ACTIONS = {key: action for keys, action in _BINDINGS.items() for key in keys.split()}
 
 
 class Canvas(Widget, can_focus=True):
-    """The whole screen but for the filter."""
+    """The whole screen.
 
-    BINDINGS: ClassVar[list[BindingType]] = [
-        *(Binding(keys, f"move({', '.join(map(repr, move))})") for keys, move in _MOVES.items()),
-        *(Binding(str(at + 1), f"view({at})") for at in range(len(View))),
-        Binding("tab", "next_view(1)"),
-        Binding("shift+tab", "next_view(-1)"),
-        Binding("up", "vertical(-1)"),
-        Binding("down", "vertical(1)"),
-        Binding("pageup", "page(-1)"),
-        Binding("pagedown,space", "page(1)"),
-        Binding("slash", "app.ask_filter"),
-        Binding("q,Q", "app.quit"),
-    ]
+    It takes every key itself, in order. Textual's bindings and changes of focus act later, by which
+    time keys that came in the same burst have gone to the wrong place.
+    """
 
     def __init__(self, navigator: Navigator) -> None:
         super().__init__()
@@ -65,6 +64,35 @@ class Canvas(Widget, can_focus=True):
         self._first_line = self._top_lines = 0
         self._body_lines = 1
         self._drawn: tuple[View, int] | None = None
+        self._typed: str | None = None  # While a filter is being typed.
+
+    async def on_key(self, event: events.Key) -> None:
+        event.stop()
+        if self._typed is not None:
+            self._type(self._typed, event)
+        elif event.key in _ACTIONS:
+            await self.run_action(_ACTIONS[event.key])
+
+    def on_paste(self, event: events.Paste) -> None:
+        if self._typed is not None:
+            self._typed += " ".join(event.text.splitlines())
+            self.refresh()
+
+    def _type(self, typed: str, event: events.Key) -> None:
+        if event.key == "enter":
+            self.navigator.words = typed
+            if self.navigator.view not in LISTS:
+                self.navigator.view = View.INSTRUCTIONS
+        if event.is_printable:
+            self._typed = f"{typed}{event.character}"
+        else:
+            edits = {"enter": None, "escape": None, "backspace": typed[:-1], "ctrl+u": ""}
+            self._typed = edits.get(event.key, typed)
+        self.refresh()
+
+    def action_ask_filter(self) -> None:
+        self._typed = ""
+        self.refresh()
 
     def action_move(self, move: str, *amount: float) -> None:
         getattr(self.navigator, move)(*amount)
@@ -127,6 +155,11 @@ class Canvas(Widget, can_focus=True):
             )
             for line in _KEYS
         )
+        if self._typed is not None:
+            words = tail(name(self._typed), width - 9)
+            hint = _FILTER_HINT * (not words), "dim"
+            prompt = Text.assemble(("Filter ", "bold cyan"), words, (" ", "reverse"), hint)
+            bottom[-1] = prompt[:width]
         if at.row != NO_ROW and at.view not in (View.SUMMARY, *OF_ALL_CORES):
             is_roomy = height > 30
             bottom[:0] = self._lines(s if is_roomy else Text() + s for s in details(study, at.row))
@@ -147,11 +180,10 @@ class Canvas(Widget, can_focus=True):
 
 
 class Viewer(App[None]):
-    CSS = "Canvas { height: 1fr; } Input { display: none; }"
+    CSS = "Canvas { height: 1fr; }"
     ENABLE_COMMAND_PALETTE = False
     ALLOW_SELECT = False
     AUTO_FOCUS = "Canvas"
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "close_filter")]
 
     def __init__(self, trace: Trace) -> None:
         super().__init__(ansi_color=True)
@@ -162,19 +194,3 @@ class Viewer(App[None]):
 
     def compose(self) -> ComposeResult:
         yield Canvas(self.navigator)
-        yield Input(placeholder="Words to match: a pipe, a name, a buffer, :LINE or critical")
-
-    def action_ask_filter(self) -> None:
-        box = self.query_one(Input)
-        box.display, box.value = True, self.navigator.words
-        box.focus()
-
-    def action_close_filter(self) -> None:
-        self.query_one(Input).display = False
-        self.query_one(Canvas).focus().refresh()
-
-    def on_input_submitted(self, event: Input.Submitted) -> None:
-        self.navigator.words = event.value
-        if self.navigator.view not in LISTS:
-            self.navigator.view = View.INSTRUCTIONS
-        self.action_close_filter()

@@ -9,6 +9,7 @@ from rich.text import Text
 from npusim.base.findings import Location
 from npusim.trace.analysis import Analysis, analyse
 from npusim.trace.header import Site
+from npusim.trace.index import Cause
 from npusim.trace.study import Study
 from npusim.ui import instructions, memory, report, timeline
 from npusim.ui.drawing import field, name, percent, prose
@@ -43,7 +44,12 @@ def _code(site: Site | Location, source: str) -> Text:
 
 
 def _advice(analysis: Analysis) -> Iterator[Text]:
-    if not analysis.advice:
+    launch_cycles = analysis.critical_path.by_cause.get(Cause.LAUNCH)
+    if not analysis.advice and launch_cycles and analysis.bottleneck == Cause.LAUNCH:
+        share = percent(launch_cycles, analysis.cycles)
+        fix = "to gain much, give each launch more work, or fuse this kernel with another"
+        yield field("Advice", f"the launch dominates, at {share} of the run: {fix}")
+    elif not analysis.advice:
         yield field("Advice", Text("none: no common flaw costs much here", "green"))
     for at, advice in enumerate(analysis.advice):
         stake = f"about {advice.cycles:,} cycles ({percent(advice.cycles, analysis.cycles)})"

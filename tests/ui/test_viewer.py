@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from support import on_one_core
+from textual import events
 
 from npusim import Trace
 from npusim.ui.navigation import Navigator
@@ -87,6 +88,33 @@ def test_paging_and_leaving_the_filter():
     assert ("Tensors" in top, "Tensors" in scrolled) == (True, False)
     assert "12 to 22 of" in page
     assert kept == page
+
+
+@pytest.mark.parametrize(
+    ("keys", "view", "words"),
+    [
+        ("slash s q", View.SUMMARY, ""),
+        ("slash M T E 3 enter", View.INSTRUCTIONS, "MTE3"),
+        ("0 slash v x backspace enter 8", View.ACCESSES, "v"),
+        ("slash v enter slash q escape 2", View.TIMELINE, "v"),
+    ],
+)
+def test_keys_that_come_in_one_burst_keep_their_order(keys, view, words):
+    async def drive():
+        async with Viewer(Trace.load(STORED / "kirin.npz")).run_test() as pilot:
+            for key in keys.split():
+                pilot.app.post_message(events.Key(key, None))
+            await pilot.pause()
+            await pilot.pause()
+            return pilot.app.return_code, pilot.app.navigator.view, pilot.app.navigator.words
+
+    assert asyncio.run(drive()) == (None, view, words)
+
+
+def test_the_filter_shows_as_it_is_typed():
+    empty, typed = screens("slash", "a d d")
+    assert "Filter  a pipe, a name" in empty
+    assert typed.splitlines()[-1].strip() == "Filter add"
 
 
 def test_quitting():

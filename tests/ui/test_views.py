@@ -1,6 +1,8 @@
 """The static views, through the commands. Golden text is drawn from stored traces."""
 
 import json
+import re
+import runpy
 import shutil
 from pathlib import Path
 
@@ -11,6 +13,7 @@ from support import cli, on_one_core
 
 import npusim
 from npusim import Trace
+from npusim.ui.drawing import Window, axis
 from npusim.ui.report import run_report
 from npusim.ui.terminal import console
 
@@ -132,6 +135,54 @@ def test_names_stay_text(output, tmp_path):
         assert r"[red]\x1b[2J\n界 on" in text
         assert "\x1b" not in text
         assert max(map(cell_len, text.splitlines())) <= 80
+
+
+def test_source_keeps_the_file_name_and_marks_skipped_lines(output, tmp_path):
+    path = tmp_path / ("long" * 20) / "mine.py"
+    path.parent.mkdir()
+    call = "    core.scalar_ops(9)\n"
+    path.write_text("def kernel(core):\n" + call + "    pass\n" * 9 + call)
+    on_one_core(runpy.run_path(str(path))["kernel"]).trace.save(tmp_path / "trace")
+    _, file, *lines = output("show", tmp_path / "trace", "-v", "source").splitlines()[-11:-1]
+    assert re.fullmatch(r" +…[long]+.mine\.py", file)
+    assert [re.search(r"⋮|\d+(?= +[dcp])", line)[0] for line in lines] == [
+        *"1234⋮",
+        *("10", "11", "12"),
+    ]
+
+
+def test_a_gap_between_buffers_is_not_taken(output, tmp_path):
+    def kernel(core):
+        for name, at in (("low", 0), ("high", 100 << 10)):
+            core.duplicate(core.buffer(name, 256, "float32", at=at), 0)
+
+    on_one_core(kernel).trace.save(tmp_path / "trace")
+    assert "UB  2 KiB of " in output("show", tmp_path / "trace", "-v", "buffers")
+
+
+@pytest.mark.parametrize(
+    ("window", "labels"),
+    [((0, 12_000), ["0", "12,000"]), ((1_000_000, 1_000_900), ["1,000,900"])],
+)
+def test_a_short_axis_names_its_ends(window, labels):
+    assert axis(Window(*window), 6, 14)[1].plain.split() == ["cycle", *labels]
+
+
+def test_booleans_are_in_lower_case(output, tmp_path):
+    for name in ("true", "false"):
+        inputs = [npusim.TensorSpec((64,), "float32")] * 2
+        npusim.run("Add", inputs, soc="910b", tiling={"pad_banks": name}).trace.save(
+            tmp_path / name
+        )
+    assert "pad_banks=true" in output("show", tmp_path / "true")
+    assert re.search(
+        "pad_banks +true +false", output("diff", tmp_path / "true", tmp_path / "false")
+    )
+
+
+def test_a_small_run_says_that_the_launch_dominates(output, tmp_path):
+    on_one_core(lambda core: core.scalar_ops(1)).trace.save(tmp_path / "idle")
+    assert "Advice     the launch dominates" in output("show", tmp_path / "idle")
 
 
 def test_a_run_with_nothing_to_do(output, tmp_path):
