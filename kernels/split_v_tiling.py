@@ -19,6 +19,7 @@ from .tiling import (
 
 BAND_BYTES = (128, 512, 2048, 8192)
 LEAST_TILE_BYTES = 1024
+REPACK_GAIN = 1.02  # For less, keep to plain copies, which take far fewer instructions.
 CORES_SLACK = 1.01  # More cores are worth this much, as they do better when L2 holds the input.
 
 
@@ -54,7 +55,7 @@ def _choose_plan(soc: Soc, plain: Plan, choose: Chooser) -> "_Work":
         return direct
     cycles = {band_bytes: work.least_cycles() for band_bytes, work in banded.items()}
     best = sorted(cycles, key=cycles.__getitem__)[:2]
-    default = "repack" if cycles[best[0]] < direct.least_cycles() else "direct"
+    default = "repack" if REPACK_GAIN * cycles[best[0]] < direct.least_cycles() else "direct"
     if choose("strategy", default, ("direct", "repack")) == "direct":
         return direct
     band_bytes = choose("band_bytes", best[0], sorted(best))

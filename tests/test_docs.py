@@ -11,7 +11,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from npusim.ops.samples import complete_inputs
 from support import cli
 
 import npusim
@@ -20,6 +19,7 @@ from npusim.base.findings import Kind
 from npusim.ops.describing import families
 from npusim.ops.problems import registered_signatures
 from npusim.ops.registry import builtin_operators
+from npusim.ops.samples import complete_inputs
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"

@@ -1,6 +1,6 @@
 """Small pieces of text that messages and reports share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 
 def byte_size(nbytes: float) -> str:
@@ -23,3 +23,12 @@ def number_ranges(numbers: Iterable[int]) -> str:
         else:
             runs.append([number, number])
     return ", ".join(str(first) if first == last else f"{first}-{last}" for first, last in runs)
+
+
+def setting_text(value: object) -> str:
+    """As it is written on the command line."""
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def settings_text(values: Mapping[str, object]) -> str:
+    return " ".join(f"{name}={setting_text(value)}" for name, value in values.items())

@@ -10,6 +10,7 @@ from npusim.base import limits
 from npusim.base.errors import InputError, KernelError, NpuSimError, suggest
 from npusim.base.files import replacing
 from npusim.base.spreadsheet import csv_bytes
+from npusim.base.text import settings_text
 from npusim.cli import options, sweeps
 from npusim.cli.problems import check_destination, default_soc, read_problem
 from npusim.ops.definition import Operator
@@ -20,7 +21,7 @@ from npusim.ops.running import has_values
 from npusim.search.analysis import parameters
 from npusim.search.exploring import Plan, Status, explore_jobs
 from npusim.search.exports import Point, as_record, as_table
-from npusim.search.records import Exploration, tiling_text
+from npusim.search.records import Exploration
 from npusim.ui.exploration import exploration_report, run_lines, sweep_report
 from npusim.ui.terminal import console, plain, progress_bar
 
@@ -163,7 +164,7 @@ def _search(op: Operator, jobs: list[Job], plan: Plan) -> list[Exploration | Npu
     except KeyboardInterrupt:
         lines = [f"Stopped after {latest.done} of {latest.total} trials."]
         if latest.best and len(jobs) == 1:
-            best = f"{latest.best.time_us:,.2f} us with {tiling_text(latest.best.tiling)}"
+            best = f"{latest.best.time_us:,.2f} us with {settings_text(latest.best.tiling)}"
             lines.append(f"The best so far, not yet checked: {best}")
         lines.append(
             f"They are kept in {plan.results}; the same command carries on."

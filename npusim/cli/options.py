@@ -10,6 +10,7 @@ from contextvars import ContextVar
 from typing import Annotated, Any, TextIO
 
 import msgspec
+import numpy as np
 import typer
 
 from npusim.base.errors import InputError
@@ -94,6 +95,10 @@ def load_socs(names: Iterable[str], settings: Iterable[str] | None) -> list[Soc]
     return [load_soc(name, overrides) for name in names]
 
 
+def _simple(value: object) -> object:
+    return value.item() if isinstance(value, np.generic) else str(value)
+
+
 def print_json(value: object) -> None:
     """Strict JSON, in which an infinite number is a string."""
 
@@ -104,7 +109,7 @@ def print_json(value: object) -> None:
             return list(map(finite, each))
         return str(each) if isinstance(each, float) and not math.isfinite(each) else each
 
-    text = json.dumps(finite(msgspec.to_builtins(value, enc_hook=str)), indent=2)
+    text = json.dumps(finite(msgspec.to_builtins(value, enc_hook=_simple)), indent=2)
     print(text, file=_json_file.get())
 
 

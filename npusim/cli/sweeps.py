@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from npusim.base.errors import InputError
+from npusim.base.text import setting_text
 from npusim.cli.options import pairs
-from npusim.search.records import Tiling, setting_text
+from npusim.search.records import Tiling
 
 _AFTER_DTYPE = re.compile(r"(?P<dtype>:[a-z]+\d*\w*)\s*,\s*", re.I)
 _OUTSIDE_BRACKETS = re.compile(r"""(?:\[.*\]|\{.*\}|"[^"]*"|'[^']*'|[^,])+""")

@@ -57,6 +57,9 @@ class Tensor(View):
             if type(index) is slice and index.step is None and layout.shape:
                 start, stop, _ = index.indices(layout.shape[0])
                 offset, layout = start * layout.strides[0], _with_length(layout, stop - start)
+            elif type(index) is int and layout.shape and 0 <= index < layout.shape[0]:
+                offset = index * layout.strides[0]
+                layout = layout_of(layout.shape[1:], layout.strides[1:], layout.dtype)
             else:
                 offset, layout = self._select(index if type(index) is tuple else (index,))
         except (TypeError, ValueError):

@@ -14,6 +14,7 @@ import msgspec
 from npusim.base import limits
 from npusim.base.errors import InputError, KernelError, NpuSimError
 from npusim.base.tensors import TensorSpec
+from npusim.base.text import settings_text
 from npusim.ops.definition import Operator
 from npusim.ops.job import Job
 from npusim.ops.problems import Inputs, make_job
@@ -21,16 +22,7 @@ from npusim.ops.registry import OpLike, find_operator
 from npusim.ops.running import has_values
 from npusim.ops.samples import without_values
 from npusim.ops.simulation import check_modes
-from npusim.search.records import (
-    Exploration,
-    Failure,
-    Outcome,
-    Tiling,
-    TilingKey,
-    Trial,
-    key_of,
-    tiling_text,
-)
+from npusim.search.records import Exploration, Failure, Outcome, Tiling, TilingKey, Trial, key_of
 from npusim.search.space import list_space
 from npusim.search.store import Store
 from npusim.search.strategy import Strategy, has_done_enough, usual_trials
@@ -215,7 +207,7 @@ class _Search:
 
 def _no_winner(summary: str, first: Failure) -> NoWinnerError:
     return NoWinnerError(
-        f"{summary}; with {tiling_text(first.tiling) or 'its one'}: {first.reason}"
+        f"{summary}; with {settings_text(first.tiling) or 'its one'}: {first.reason}"
     )
 
 

@@ -5,6 +5,7 @@ from typing import Annotated, TypeAlias
 
 from msgspec import Meta, Struct
 
+from npusim.base.text import settings_text
 from npusim.ops.job import Job
 from npusim.timing.accuracy import PUBLISHED_ERROR
 
@@ -16,14 +17,6 @@ _Whole = Annotated[int, Meta(ge=0, lt=2**62)]
 
 def key_of(tiling: Tiling) -> TilingKey:
     return frozenset(tiling.items())
-
-
-def setting_text(value: Setting) -> str:
-    return str(value).lower() if isinstance(value, bool) else str(value)
-
-
-def tiling_text(tiling: Tiling) -> str:
-    return " ".join(f"{name}={setting_text(value)}" for name, value in tiling.items())
 
 
 class Trial(Struct, frozen=True):
@@ -96,5 +89,5 @@ class Exploration:
 
     def __repr__(self) -> str:
         where = f"{self._name} on {self._job.soc.name}"
-        best = f"{self.best.cycles} cycles with {tiling_text(self.best.tiling) or 'no tiling'}"
+        best = f"{self.best.cycles} cycles with {settings_text(self.best.tiling) or 'no tiling'}"
         return f"<Exploration of {where}: {best}, the best of {len(self.trials)}>"

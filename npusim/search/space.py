@@ -11,13 +11,14 @@ import numpy as np
 from npusim.base import limits
 from npusim.base.errors import InputError, KernelError, suggest
 from npusim.base.findings import Finding, Kind
+from npusim.base.text import setting_text
 from npusim.lang.execute import rehearse
 from npusim.lang.recorder import Recorder
 from npusim.ops.definition import Operator
 from npusim.ops.job import Chooser, Job, Value
 from npusim.ops.running import plan_job
 from npusim.ops.simulation import block_count
-from npusim.search.records import Tiling, key_of, setting_text
+from npusim.search.records import Tiling, key_of
 from npusim.soc import Memory
 
 _NUMBER = re.compile(r"\b\d+(,\d{3})*\b")

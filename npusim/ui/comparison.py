@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from npusim.base.text import byte_size
+from npusim.base.text import byte_size, setting_text
 from npusim.trace import Trace
 from npusim.trace.advice import advise
 from npusim.trace.analysis import split_path
@@ -20,7 +20,7 @@ def _facts(trace: Trace) -> dict[str, str]:
     header, study, summary = trace.header, trace._study, summarise(trace)
     given = {**header.tensors, **header.attrs, **header.tiling}
     return {
-        **{name(key): report.setting(value) for key, value in given.items()},
+        **{name(key): name(setting_text(value)) for key, value in given.items()},
         "cache": name(header.cache),
         "clock": f"{header.chip.clock_mhz:g} MHz",
         "cores used": str(len(study.seats)),

@@ -9,11 +9,11 @@ from rich.table import Table
 from rich.text import Text
 
 from npusim.base.errors import NpuSimError
-from npusim.base.text import byte_size, counted
+from npusim.base.text import byte_size, counted, setting_text, settings_text
 from npusim.ops.running import has_values
 from npusim.search import analysis
 from npusim.search.exports import Point
-from npusim.search.records import Exploration, Setting, Tiling, Trial, setting_text, tiling_text
+from npusim.search.records import Exploration, Setting, Tiling, Trial
 from npusim.timing.accuracy import PUBLISHED_ERROR
 from npusim.ui.terminal import plain
 
@@ -53,11 +53,11 @@ def _gain(found: Exploration, trial: Trial) -> str:
 
 
 def _changes(tiling: Tiling, base: Tiling) -> str:
-    return tiling_text({name: value for name, value in tiling.items() if base.get(name) != value})
+    return settings_text({name: value for name, value in tiling.items() if base.get(name) != value})
 
 
 def _pairs(values: Mapping[str, object], joint: str = "=") -> str:
-    return " ".join(f"{name}{joint}{value}" for name, value in values.items())
+    return " ".join(f"{name}{joint}{setting_text(value)}" for name, value in values.items())
 
 
 def _against_default(found: Exploration) -> str:
@@ -86,7 +86,7 @@ def _overview(found: Exploration) -> Table:
     search = f"{found._tried:,} of {counted(found.legal, 'legal tiling')}"
     resumed = f", {found._resumed:,} of them from the results file" * bool(found._resumed)
     rows = {
-        "best": plain(tiling_text(best.tiling) or "there is nothing to tile", "bold green"),
+        "best": plain(settings_text(best.tiling) or "there is nothing to tile", "bold green"),
         "time": f"{best.time_us:,.2f} us, {best.cycles:,} cycles, bound by {best.bottleneck}",
         "limit": best.limit_cycles
         and f"{best.limit_cycles / soc.clock_mhz:,.2f} us for this work, launch aside; "
@@ -201,7 +201,8 @@ def _troubles(found: Exploration, label: str = "") -> Iterator[Text]:
         counts = Counter(each.reason for each in failures)
         for reason, count in counts.most_common(_SHOWN_FAILURES):
             tiling = next(each.tiling for each in failures if each.reason == reason)
-            yield plain(f"{tiling_text(tiling)}{f' and {count - 1} more' * (count > 1)}: {reason}")
+            others = f" and {count - 1} more" * (count > 1)
+            yield plain(f"{settings_text(tiling)}{others}: {reason}")
         if len(counts) > _SHOWN_FAILURES:
             yield Text("--csv and --json list them all.", "dim")
 
@@ -255,7 +256,7 @@ def sweep_report(points: Sequence[Point]) -> RenderableType:
             f"{best.time_us:,.2f}",
             f"{_TIE * bool(is_tie)}{_gain(found, best)}",
             plain(best.bottleneck),
-            plain(tiling_text(best.tiling)),
+            plain(settings_text(best.tiling)),
         )
         notes += _troubles(found, f"#{number}: ")
     title = plain(

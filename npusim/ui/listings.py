@@ -8,7 +8,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from npusim.base.text import byte_size
+from npusim.base.text import byte_size, setting_text
 from npusim.ops.describing import OperatorFacts
 from npusim.soc import Soc
 from npusim.soc.figures import Figure
@@ -36,7 +36,7 @@ def _table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
 def _words(value: object) -> str:
     if isinstance(value, list | tuple):
         return ", ".join(_words(each).replace(", ", "-") for each in value) or "none"
-    return str(value).lower() if isinstance(value, bool) else str(value)
+    return setting_text(value)
 
 
 def operator_table(operators: Sequence[OperatorFacts]) -> RenderableType:

@@ -1,11 +1,11 @@
 """The one-screen report of a run."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from rich.console import RenderableType
 from rich.text import Text
 
-from npusim.base.text import byte_size, counted
+from npusim.base.text import byte_size, counted, settings_text
 from npusim.trace import Trace
 from npusim.trace.study import Study
 from npusim.trace.summary import summarise
@@ -43,15 +43,6 @@ def caveat(study: Study) -> Iterator[Text]:
         yield prose(Text(name(study.header.chip.caveat), "yellow"))
 
 
-def setting(value: object) -> str:
-    """As it is written on the command line."""
-    return name(str(value).lower() if isinstance(value, bool) else value)
-
-
-def settings(values: Mapping[str, object]) -> str:
-    return " ".join(f"{name(key)}={setting(value)}" for key, value in values.items())
-
-
 def bandwidth(study: Study, bytes_per_cycle: float) -> str:
     gb_per_s = bytes_per_cycle * study.header.chip.clock_mhz / 1000
     return f"{gb_per_s:,.0f} GB/s" if gb_per_s >= 100 else f"{gb_per_s:.3g} GB/s"
@@ -76,7 +67,7 @@ def problem(study: Study) -> Iterator[Text]:
     if tensors:
         yield field("Tensors", ", ".join(tensors))
     if header.tiling:
-        yield field("Tiling", settings(header.tiling))
+        yield field("Tiling", name(settings_text(header.tiling)))
 
 
 def memory_use(study: Study) -> Iterator[Text]:

@@ -8,8 +8,8 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from npusim.base.text import settings_text
 from npusim.ops.simulation import Run
-from npusim.search.records import tiling_text
 from npusim.trace.summary import summarise
 from npusim.ui.report import run_report
 from npusim.ui.terminal import plain
@@ -61,7 +61,7 @@ def results_report(results: Sequence[Result]) -> RenderableType:
             f"{run.cycles:,}",
             f"{run.time_us:,.2f}",
             plain(summarise(run.trace).bottleneck),
-            plain(tiling_text(run.tiling)),
+            plain(settings_text(run.tiling)),
         )
         problems = filter(None, (result.mismatch, *map(str, run.findings)))
         notes |= dict.fromkeys([*(f"{chip.name}: {problem}" for problem in problems), chip.caveat])
