@@ -30,7 +30,7 @@ LOG_TAIL = (
 
 class Activation(Elementwise):
     inputs = ("x",)
-    example = {"x": "512x1024:float16"}
+    example = {"x": "256x1024:float16"}
 
 
 @npusim.operator

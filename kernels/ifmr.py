@@ -58,7 +58,7 @@ class IFMR:
         "float16, float16, float16, int32 -> float16, float16",
         "float32, float32, float32, int32 -> float32, float32",
     )
-    example = {"data": "16x32x32:float16"}
+    example = {"data": "8x32x32:float16"}
     example_attrs = {"search_step": 0.05}
     registration = {
         "fusion_type": "OPAQUE",

@@ -21,7 +21,7 @@ class IsClose(Elementwise):
     dtypes = {
         "ascend950": [f"{name} -> bool" for name in ("bfloat16", "float16", "float32", "int32")]
     }
-    example = {"x1": "512x1024:float16", "x2": "512x1024:float16"}
+    example = {"x1": "256x1024:float16", "x2": "256x1024:float16"}
     registration = {
         "framework": "CANN, Ascend C",
         "required": ["x1", "x2", "y"],

@@ -161,7 +161,7 @@ class MatMul:
     inputs = ("x1", "x2")
     outputs = ("y",)
     dtypes = {"*": FLOATS, "kirinx90": ("float16",), "kirin9030": ("float16",)}
-    example = {"x1": "512x1024:float16", "x2": "1024x768:float16"}
+    example = {"x1": "512x512:float16", "x2": "512x768:float16"}
 
     class Attrs:
         transpose_x1: bool = False

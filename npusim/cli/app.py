@@ -1,5 +1,6 @@
 """Gathers the commands, and turns errors into messages and exit statuses."""
 
+import gc
 import importlib
 import sys
 import traceback
@@ -66,7 +67,9 @@ def _complain(message: object, status: int) -> None:
 
 def main(arguments: list[str] | None = None) -> None:
     """Exits with 0, with 1 for a wrong result or a kernel's fault, or with 2 for bad input."""
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:
+        arguments = sys.argv[1:]
+        gc.freeze()  # The collector need not walk all that was imported, again and again.
     try:
         with json_alone() if "--json" in arguments else nullcontext():
             _build(arguments)(arguments, prog_name="npusim")
