@@ -155,6 +155,9 @@ def _summing_cycles(plan: _Plan) -> tuple[float, float, float]:
         sum(load.cycles / load.depth for load in loads),
         sum(load.shared_cycles / load.depth for load in loads) * cores,
     )
+    if not soc.l2:  # The tile's store competes with the loads.
+        stored_bytes = min(product.m, plan.base_m) * min(product.n, plan.base_n) * itemsize
+        loading += stored_bytes * cores / soc.bytes_per_cycle(soc.gm.tb_per_s) / product.k
     latency = max(soc.paths["GM_L1"].latency_cycles, soc.gm.latency_cycles)
     refilling = max(
         ((load.cycles + latency) / load.depth + computing) / 2 if 2 * load.depth < product.k else 0
