@@ -72,15 +72,20 @@ class _History:
             alike, unlike = (reads, updates) if mode is _READ else (updates, reads)
             if cell in unlike:
                 rivals += unlike[cell].values()
-            marks = alike.setdefault(cell, {})
+            if cell not in alike:
+                alike[cell] = {pipe: mark}
+                continue
+            marks = alike[cell]
             if pipe in marks:
                 marks[pipe].whole = False
             marks[pipe] = mark
-        follows = clock.follows
+        follows, position, known = clock.follows, mark.position, clock.local[lane]
         racing = [
             rival
             for rival in rivals
-            if not follows(lane, rival.position, rival.lane, rival.row) and rival.row != mark.row
+            if (known[rival.lane] < rival.row or rival.position != position)  # Saves most calls.
+            and not follows(lane, rival.position, rival.lane, rival.row)
+            and rival.row != mark.row
         ]
         mark.whole = not racing
         return racing

@@ -83,11 +83,15 @@ class Shadow:
         shadows = [self._of(view, tensor, offset) for view in operands]
         last_source = 2 if instruction.transfer else len(operands)
         causes = (at for at in range(1, last_source) if shadows[at].any())
-        cause = operands[next(causes, 0)]
-        instruction.spread(shadows, values)
-        dst = operands[0]
-        if shadows[0].any():
-            origin = self._origin(cause, site, tensor, offset)
+        cause, dst = next(causes, 0), operands[0]
+        # Often only the padding beside the operands was undefined.
+        may_spread = bool(cause or instruction.transfer)
+        if may_spread:
+            instruction.spread(shadows, values)
+        else:
+            shadows[0].fill(0)
+        if may_spread and shadows[0].any():
+            origin = self._origin(operands[cause], site, tensor, offset)
         elif instruction.leaves_undefined:
             origin = Origin(site, f"this copy leaves the rest of a block of {dst.name!r} undefined")
         else:
@@ -107,6 +111,10 @@ class Shadow:
                 if spill.offset < end and offset < spill.offset + spill.footprint.span_bytes:
                     return spill.origin
             return fresh
+        first_block = (view._buffer.memory_offset + view.address) // BLOCK_BYTES
+        spanned = (2 << footprint(view).span_bytes // BLOCK_BYTES) - 1
+        if not self._untouched >> first_block & spanned:
+            return self._origins.get(view._buffer, fresh)
         # The first undefined element tells the story.
         first = np.unravel_index(self._of(view, None, 0).argmax(), view.shape)
         address = view._buffer.memory_offset + view.address + int(np.dot(first, view.strides))
