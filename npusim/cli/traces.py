@@ -13,8 +13,8 @@ from npusim.base.errors import InputError
 from npusim.base.text import number_ranges
 from npusim.cli import options
 from npusim.trace import Trace
-from npusim.trace.exports import Target
-from npusim.trace.study import Study
+from npusim.trace.analysis.study import Study
+from npusim.trace.export.targets import Target
 from npusim.ui import report
 from npusim.ui.comparison import compare
 from npusim.ui.drawing import Page, Window, prose

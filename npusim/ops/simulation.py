@@ -11,11 +11,11 @@ from npusim.base.errors import InputError, KernelError, suggest
 from npusim.base.findings import Finding
 from npusim.base.tensors import TensorSpec
 from npusim.check import find_races
+from npusim.hardware import replay
 from npusim.lang.execute import Execution, execute, physical_cores
 from npusim.lang.kernel import Kernel
 from npusim.lang.recorder import Recorder
 from npusim.soc import Soc
-from npusim.timing import replay
 from npusim.trace.building import Caption, build_trace
 from npusim.trace.trace import Trace
 

@@ -7,11 +7,11 @@ import msgspec
 
 from npusim.base.errors import NpuSimError
 from npusim.base.text import setting_text
+from npusim.hardware.accuracy import PUBLISHED_ERROR
 from npusim.ops.running import has_values
 from npusim.search.analysis import RESOURCES, influences, trade_off
 from npusim.search.records import Exploration, Outcome, Trial
 from npusim.soc import Soc
-from npusim.timing.accuracy import PUBLISHED_ERROR
 
 
 class Point(NamedTuple):

@@ -6,8 +6,8 @@ from typing import Annotated, TypeAlias
 from msgspec import Meta, Struct
 
 from npusim.base.text import settings_text
+from npusim.hardware.accuracy import PUBLISHED_ERROR
 from npusim.ops.job import Job
-from npusim.timing.accuracy import PUBLISHED_ERROR
 
 Setting: TypeAlias = bool | int | str
 Tiling: TypeAlias = dict[str, Setting]

@@ -8,11 +8,11 @@ from pathlib import Path
 from npusim.base.dtypes import Array
 from npusim.base.findings import Finding
 from npusim.trace import storage
-from npusim.trace.analysis import Analysis, analyse
+from npusim.trace.analysis.overview import Analysis, analyse
+from npusim.trace.analysis.study import Study
 from npusim.trace.columns import Columns
-from npusim.trace.exports import export
+from npusim.trace.export.targets import export
 from npusim.trace.header import Header
-from npusim.trace.study import Study
 
 
 @dataclass(frozen=True, eq=False, repr=False)

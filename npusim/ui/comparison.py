@@ -6,8 +6,8 @@ from rich.text import Text
 
 from npusim.base.text import byte_size, setting_text
 from npusim.trace import Trace
-from npusim.trace.advice import advise
-from npusim.trace.analysis import split_path
+from npusim.trace.analysis.advice import advise
+from npusim.trace.analysis.overview import split_path
 from npusim.trace.summary import summarise
 from npusim.ui import report, timeline
 from npusim.ui.drawing import Window, axis, fit, grid, heading, name, prose

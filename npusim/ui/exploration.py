@@ -10,11 +10,11 @@ from rich.text import Text
 
 from npusim.base.errors import NpuSimError
 from npusim.base.text import byte_size, counted, setting_text, settings_text
+from npusim.hardware.accuracy import PUBLISHED_ERROR
 from npusim.ops.running import has_values
 from npusim.search import analysis
 from npusim.search.exports import Point
 from npusim.search.records import Exploration, Setting, Tiling, Trial
-from npusim.timing.accuracy import PUBLISHED_ERROR
 from npusim.ui.terminal import plain
 
 _TIE = "="

@@ -13,11 +13,11 @@ from npusim.base.dtypes import Array
 from npusim.base.text import byte_size, counted
 from npusim.isa.instruction import PIPES
 from npusim.soc import Memory
+from npusim.trace.analysis.critical import blocker
+from npusim.trace.analysis.index import total_by
+from npusim.trace.analysis.study import Study
 from npusim.trace.columns import NO_ROW
-from npusim.trace.critical import blocker
 from npusim.trace.header import Access, Site
-from npusim.trace.index import total_by
-from npusim.trace.study import Study
 from npusim.ui.drawing import SELECTED, field, grid, heading, name, percent, prose, tail
 from npusim.ui.memory import buffer_name
 from npusim.ui.scope import Scope

@@ -8,10 +8,10 @@ from rich.text import Text
 from npusim.base.dtypes import Array
 from npusim.base.text import byte_size
 from npusim.soc import Memory
+from npusim.trace.analysis.lanes import Spans
+from npusim.trace.analysis.study import Study
 from npusim.trace.columns import NO_ROW
 from npusim.trace.header import Buffer
-from npusim.trace.lanes import Spans
-from npusim.trace.study import Study
 from npusim.ui.drawing import SELECTED, axis, fit, heading, name, percent, prose, sparkline
 from npusim.ui.report import bandwidth, path_name
 from npusim.ui.scope import Scope

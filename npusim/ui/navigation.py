@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from npusim.trace.analysis.critical import ISSUE, blocker
+from npusim.trace.analysis.study import Study
 from npusim.trace.columns import NO_ROW
-from npusim.trace.critical import ISSUE, blocker
-from npusim.trace.study import Study
 from npusim.ui import timeline
 from npusim.ui.drawing import Window
 from npusim.ui.instructions import listed_rows

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from npusim.base.text import byte_size, counted, settings_text
 from npusim.trace import Trace
-from npusim.trace.study import Study
+from npusim.trace.analysis.study import Study
 from npusim.trace.summary import summarise
 from npusim.ui import timeline
 from npusim.ui.drawing import Page, field, name, percent, prose

@@ -7,8 +7,8 @@ import numpy as np
 
 from npusim.base.dtypes import Array
 from npusim.base.text import number_ranges
+from npusim.trace.analysis.study import Study
 from npusim.trace.columns import NO_ROW
-from npusim.trace.study import Study
 from npusim.ui.drawing import Window
 
 

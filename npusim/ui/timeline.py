@@ -10,10 +10,10 @@ from rich.text import Text
 from npusim.base.dtypes import Array
 from npusim.isa.instruction import PIPES, Role
 from npusim.soc import Memory
-from npusim.trace.analysis import balance
+from npusim.trace.analysis.index import Cause
+from npusim.trace.analysis.overview import balance
+from npusim.trace.analysis.study import Study
 from npusim.trace.columns import NO_ROW
-from npusim.trace.index import Cause
-from npusim.trace.study import Study
 from npusim.ui.drawing import (
     LEVELS,
     PIPE_STYLES,

@@ -7,10 +7,10 @@ from functools import lru_cache
 from rich.text import Text
 
 from npusim.base.findings import Location
-from npusim.trace.analysis import Analysis, analyse
+from npusim.trace.analysis.index import Cause
+from npusim.trace.analysis.overview import Analysis, analyse
+from npusim.trace.analysis.study import Study
 from npusim.trace.header import Site
-from npusim.trace.index import Cause
-from npusim.trace.study import Study
 from npusim.ui import instructions, memory, report, timeline
 from npusim.ui.drawing import field, name, percent, prose
 from npusim.ui.scope import Scope

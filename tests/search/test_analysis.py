@@ -1,6 +1,6 @@
+from npusim.hardware.accuracy import PUBLISHED_ERROR
 from npusim.search import analysis
 from npusim.search.records import Exploration, Trial
-from npusim.timing.accuracy import PUBLISHED_ERROR
 
 
 def trial(cycles, nbytes=0, cores=1, **tiling):

@@ -6,9 +6,9 @@ from dataclasses import astuple, replace
 import pytest
 
 from npusim import load_soc
+from npusim.hardware.accuracy import PUBLISHED_ERROR
 from npusim.ops.problems import make_job
 from npusim.ops.registry import find_operator
-from npusim.timing.accuracy import PUBLISHED_ERROR
 from npusim.validation.measurements import Suite, published, publishers
 from npusim.validation.replaying import Replayed, effort, replay_one
 from npusim.validation.scores import published_scores, score, study_order

@@ -11,8 +11,8 @@ import numpy as np
 
 from npusim.isa.instruction import PIPES
 from npusim.soc import CoreKind, Memory, Pipe
+from npusim.trace.analysis.study import Study
 from npusim.trace.columns import NO_ROW
-from npusim.trace.study import Study
 
 Table: TypeAlias = Iterable[Sequence[object]]
 

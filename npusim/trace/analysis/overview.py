@@ -7,9 +7,9 @@ from msgspec import Struct
 
 from npusim.base.dtypes import Array
 from npusim.isa.instruction import PIPES
-from npusim.trace.advice import Advice, advise
-from npusim.trace.index import Cause, total_by
-from npusim.trace.study import Study
+from npusim.trace.analysis.advice import Advice, advise
+from npusim.trace.analysis.index import Cause, total_by
+from npusim.trace.analysis.study import Study
 
 
 class CriticalPath(Struct, frozen=True):

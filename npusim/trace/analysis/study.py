@@ -7,11 +7,11 @@ import numpy as np
 from npusim.base.dtypes import Array
 from npusim.isa.instruction import PIPES, S_LANE
 from npusim.soc import Memory
-from npusim.trace import limits
-from npusim.trace.critical import ISSUE, Path, critical_path, event_links
-from npusim.trace.index import Cause, Index
-from npusim.trace.lanes import Lane, Traffic, traffic, used_lanes
-from npusim.trace.occupancy import Occupancy
+from npusim.trace.analysis import limits
+from npusim.trace.analysis.critical import ISSUE, Path, critical_path, event_links
+from npusim.trace.analysis.index import Cause, Index
+from npusim.trace.analysis.lanes import Lane, Traffic, traffic, used_lanes
+from npusim.trace.analysis.occupancy import Occupancy
 
 
 class Study(Index):

@@ -7,8 +7,8 @@ import numpy as np
 
 from npusim.base.dtypes import Array
 from npusim.soc import Memory
+from npusim.trace.analysis.index import Index
 from npusim.trace.header import Header
-from npusim.trace.index import Index
 
 
 class Uses(NamedTuple):

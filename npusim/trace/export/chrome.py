@@ -8,8 +8,8 @@ import msgspec
 import numpy as np
 
 from npusim.isa.instruction import PIPES, S_LANE, Role
+from npusim.trace.analysis.study import Study
 from npusim.trace.columns import NO_ROW
-from npusim.trace.study import Study
 
 Event: TypeAlias = dict[str, Any]
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from npusim.base.errors import InputError
 from npusim.base.files import replacing
-from npusim.trace.chrome import write_chrome
-from npusim.trace.spreadsheets import csv_tables, msprof_tables, write_table
-from npusim.trace.study import Study
+from npusim.trace.analysis.study import Study
+from npusim.trace.export.chrome import write_chrome
+from npusim.trace.export.spreadsheets import csv_tables, msprof_tables, write_table
 
 
 class Target(StrEnum):

@@ -12,12 +12,12 @@ from npusim.base.findings import Location
 from npusim.base.text import byte_size, counted
 from npusim.isa.instruction import PIPES, S_LANE, Mode, Role
 from npusim.soc import Memory
+from npusim.trace.analysis.critical import RELEASE
+from npusim.trace.analysis.index import Cause, total_by
+from npusim.trace.analysis.limits import GM_BANDWIDTH, L2_BANDWIDTH, physical_cores
+from npusim.trace.analysis.study import Study
 from npusim.trace.columns import NO_ROW
-from npusim.trace.critical import RELEASE
 from npusim.trace.header import Operation
-from npusim.trace.index import Cause, total_by
-from npusim.trace.limits import GM_BANDWIDTH, L2_BANDWIDTH, physical_cores
-from npusim.trace.study import Study
 
 LEAST_STAKE = 0.15  # Of the whole run. Tuned kernels trade smaller losses against each other.
 LEAST_ROUGH_STAKE = 0.25  # For a change with costs that the trace cannot show.

@@ -10,8 +10,8 @@ import numpy as np
 
 from npusim.base.dtypes import Array
 from npusim.isa.instruction import S_LANE
+from npusim.trace.analysis.index import Cause, Index
 from npusim.trace.columns import NO_ROW
-from npusim.trace.index import Cause, Index
 
 ISSUE, RELEASE, END = range(3)
 EVENTS = 3

@@ -8,7 +8,7 @@ import numpy as np
 
 from npusim.base.dtypes import Array
 from npusim.isa.instruction import PIPES, S_LANE, Role
-from npusim.trace.index import Cause, Index, total_by
+from npusim.trace.analysis.index import Cause, Index, total_by
 
 
 class Spans:

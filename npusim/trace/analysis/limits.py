@@ -7,9 +7,9 @@ import numpy as np
 
 from npusim.isa.instruction import PIPES, S_LANE, Mode
 from npusim.soc import CoreKind, Memory
-from npusim.trace.critical import RELEASE, Path
+from npusim.trace.analysis.critical import RELEASE, Path
+from npusim.trace.analysis.index import Cause, Index, total_by
 from npusim.trace.header import Chip
-from npusim.trace.index import Cause, Index, total_by
 
 GM_BANDWIDTH, L2_BANDWIDTH = "GM bandwidth", "L2 bandwidth"
 
