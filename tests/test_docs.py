@@ -146,7 +146,7 @@ def test_links_lead_somewhere(page):
 
 
 @pytest.mark.parametrize(
-    "path", sorted((ROOT / "kernels").glob("*.py")), ids=lambda path: path.name
+    "path", sorted((ROOT / "kernels").glob("*/[!_]*.py")), ids=lambda path: path.stem
 )
 def test_built_in_kernels_use_only_the_public_api(path):
     for node in ast.walk(ast.parse(path.read_text())):

@@ -1,7 +1,7 @@
 """One problem for an operator, and the choices that tile it."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -20,7 +20,8 @@ class Job:
     """What an operator's methods are given.
 
     `arrays` has the inputs that came with values, and None for the others: it is for validating
-    and comparing, never for tiling. `outputs` is empty until `infer` has run.
+    and comparing, never for tiling. `outputs` is empty until `infer` has run. `cache` says,
+    by name, which inputs are "warm" in L2 when the kernel starts; those left out are "cold".
     """
 
     soc: Soc
@@ -28,6 +29,7 @@ class Job:
     attrs: Mapping[str, Any]
     arrays: Sequence[Array | None]
     outputs: Sequence[TensorSpec] = ()
+    cache: Mapping[str, str] = field(default_factory=dict)
 
 
 class Chooser:

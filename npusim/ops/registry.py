@@ -4,7 +4,6 @@ import hashlib
 import importlib
 import linecache
 import os
-import pkgutil
 import sys
 from collections.abc import Iterable, Iterator
 from functools import cache
@@ -30,12 +29,19 @@ def _plain_name(name: str) -> str:
     return name.lower().replace("_", "")
 
 
+def _folders() -> list[Path]:
+    """Those of `kernels/` whose modules a copy may import by their bare names."""
+    root = Path(importlib.import_module(KERNELS_PACKAGE).__path__[0])
+    return sorted({each.parent for each in root.glob("*/*.py")} - {root / "common"})
+
+
 def _builtins(likely: str = "") -> Iterator[Operator]:
     """Imports modules only as they are reached, starting with one named like `likely`."""
-    package = importlib.import_module(KERNELS_PACKAGE)
-    names = [each.name for each in pkgutil.iter_modules(package.__path__)]
-    for name in sorted(names, key=lambda name: _plain_name(name) != _plain_name(likely)):
-        yield from _defined_in(importlib.import_module(f"{KERNELS_PACKAGE}.{name}"))
+    folders = (each for each in _folders() if each.name != "adapters")
+    files = sorted(file for folder in folders for file in folder.glob("[!_]*.py"))
+    for file in sorted(files, key=lambda file: _plain_name(file.stem) != _plain_name(likely)):
+        name = f"{KERNELS_PACKAGE}.{file.parent.name}.{file.stem}"
+        yield from _defined_in(importlib.import_module(name))
 
 
 @cache
@@ -87,9 +93,9 @@ def _run_file(path: Path, source: bytes) -> ModuleType:
     digest = hashlib.sha256(os.fsencode(path) + source).hexdigest()[:16]
     module = ModuleType(USER_MODULE_PREFIX + digest)
     module.__file__ = str(path)
-    # Relative imports find the file's neighbours, and then the built-ins', which a copy needs.
+    # One dot finds the file's neighbours and then the built-ins' modules; two find their folders.
     module.__package__ = module.__name__
-    module.__path__ = [str(path.parent), *importlib.import_module(KERNELS_PACKAGE).__path__]
+    module.__path__ = [str(folder) for folder in (path.parent, *_folders())]
     try:
         code = compile(source, str(path), "exec", dont_inherit=True)
     except (SyntaxError, ValueError) as error:

@@ -35,7 +35,7 @@ def simulator_version() -> str:
     """The release, and a digest of its code, which in a checkout changes between releases."""
     digest = hashlib.sha256()
     for package in (*(f"npusim.{layer}" for layer in _TIMING_LAYERS), KERNELS_PACKAGE):
-        for path in sorted(Path(importlib.import_module(package).__path__[0]).glob("*.py")):
+        for path in sorted(Path(importlib.import_module(package).__path__[0]).rglob("*.py")):
             digest.update(path.read_text(encoding="utf-8").encode())
     return f"{VERSION}+{digest.hexdigest()[:12]}"
 

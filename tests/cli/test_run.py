@@ -105,7 +105,7 @@ def test_json_stays_alone_when_a_kernel_prints(capsys):
 
 
 def test_a_copy_of_a_built_in_uses_the_modules_beside_it(capsys):
-    kernels = Path(__file__).parents[2] / "kernels"
+    kernels = Path(__file__).parents[2] / "kernels" / "split_v"
     for name in ("split_v.py", "split_v_kernel.py"):
         Path(name).write_text((kernels / name).read_text())
     assert cli(capsys, "run", "split_v.py", "--trace", "t.npz")[0] == 0

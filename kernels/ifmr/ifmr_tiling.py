@@ -7,8 +7,7 @@ import numpy as np
 
 from npusim import Chooser, InputError, Job
 
-from .ifmr_kernel import BLOCK_LANES, MAX_TILE, TILE_UNIT, buffer_bytes, least_bytes
-from .tiling import (
+from ..common.tiling import (
     ceil_div,
     choose_cores,
     choose_slots,
@@ -17,6 +16,7 @@ from .tiling import (
     round_up,
     worthwhile_cores,
 )
+from .ifmr_kernel import BLOCK_LANES, MAX_TILE, TILE_UNIT, buffer_bytes, least_bytes
 
 GROUPS = (8, 16, 32, 64)
 GROUP_AND_TILE_OPTIONS = 24

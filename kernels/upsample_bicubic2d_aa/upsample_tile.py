@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from npusim import Core, Soc, Tensor
 
-from .tiling import ceil_div
+from ..common.tiling import ceil_div
 from .upsample_weights import Pass
 
 TILE_CYCLES = 20  # The scalar unit's part in a tile, which settles ties for the larger one.

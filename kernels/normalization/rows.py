@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeAlias
 
 from npusim import Core, Tensor
 
-from .tiling import BLOCK_BYTES, REPEAT_BYTES, ceil_div, round_up, slices
+from ..common.tiling import BLOCK_BYTES, REPEAT_BYTES, ceil_div, round_up, slices
 
 FLOAT_BYTES = 4
 LANES = BLOCK_BYTES // FLOAT_BYTES

@@ -8,7 +8,7 @@ import numpy as np
 import npusim
 from npusim import Core, Tensor
 
-from .tiling import BLOCK_BYTES, REPEAT_BYTES, ceil_div, round_up, slices
+from ..common.tiling import BLOCK_BYTES, REPEAT_BYTES, ceil_div, round_up, slices
 
 FLOAT = np.dtype(np.float32)
 BLOCK_LANES = BLOCK_BYTES // FLOAT.itemsize

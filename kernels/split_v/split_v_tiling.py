@@ -4,8 +4,7 @@ import math
 
 from npusim import Chooser, Job, Soc
 
-from .split_v_plan import OFFSET_BYTES, Plan, direct_plan, repacking_plan
-from .tiling import (
+from ..common.tiling import (
     BLOCK_BYTES,
     REPEAT_BYTES,
     ceil_div,
@@ -16,6 +15,7 @@ from .tiling import (
     round_up,
     sizes_around,
 )
+from .split_v_plan import OFFSET_BYTES, Plan, direct_plan, repacking_plan
 
 BAND_BYTES = (128, 512, 2048, 8192)
 LEAST_TILE_BYTES = 1024

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 import npusim
 from npusim import Chooser, InputError, Job, Launch, TensorSpec, Workspace
 
+from ..common.tiling import slices
 from .ifmr_kernel import Search, ifmr
 from .ifmr_tiling import choose_tiles
-from .tiling import slices
 
 Array = NDArray[Any]
 

@@ -5,8 +5,7 @@ from collections.abc import Callable
 
 from npusim import Chooser, InputError, Job
 
-from .rows import FLOAT_BYTES, LANES, REPEAT_LANES, ub_bytes
-from .tiling import (
+from ..common.tiling import (
     ceil_div,
     choose_bypass,
     choose_cores,
@@ -17,6 +16,7 @@ from .tiling import (
     round_up,
     sizes_around,
 )
+from .rows import FLOAT_BYTES, LANES, REPEAT_LANES, ub_bytes
 
 CHUNK_COLUMNS = 128  # Parts of a row start on whole repeats, in any dtype.
 CALLS_PER_TILE = 20

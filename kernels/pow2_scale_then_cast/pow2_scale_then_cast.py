@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 import npusim
 from npusim import Core, InputError, Job, Tensor, TensorSpec
 
-from .elementwise import Elementwise
+from ..elementwise import Elementwise
 
 SCALES = range(-32, 32)
 HALF_MANTISSA_BITS = 10

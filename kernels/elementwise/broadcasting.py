@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from npusim import Core, InputError
 
-from .tiling import ceil_div, round_up
+from ..common.tiling import ceil_div, round_up
 
 MAX_RANK = 8
 

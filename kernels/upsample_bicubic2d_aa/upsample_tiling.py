@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from npusim import Chooser, InputError, Soc
 
-from .tiling import ceil_div, choose_slots, ladder, require_ub, round_up
+from ..common.tiling import ceil_div, choose_slots, ladder, require_ub, round_up
 from .upsample_cube import WIDENING_UNIT_BYTES, CubeTile
 from .upsample_tile import Chip, Tile
 from .upsample_vector import VectorTile

@@ -7,8 +7,8 @@ from itertools import accumulate
 import npusim
 from npusim import Core, Tensor
 
+from ..common.tiling import BLOCK_BYTES, ceil_div, round_down, round_up
 from .split_v_plan import Band, Pattern, Plan
-from .tiling import BLOCK_BYTES, ceil_div, round_down, round_up
 
 BURST_BYTES = 128  # Even the shortest burst takes about as long as this many bytes.
 COPY_BYTES = 2048  # And so does the shortest copy.

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from npusim import Chooser, InputError, Soc
 
+from ..common.tiling import REPEAT_BYTES, ceil_div, choose_slots, ladder, require_ub, round_up
 from .broadcasting import broadcast_shape
 from .elementwise_estimate import Chip, estimate_cycles, memory_cycles
 from .elementwise_plan import Plan, Work
-from .tiling import REPEAT_BYTES, ceil_div, choose_slots, ladder, require_ub, round_up
 
 TILE_UNIT = 256
 WHOLE = 1 << 62

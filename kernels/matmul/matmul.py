@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 import npusim
 from npusim import Chooser, Core, InputError, Job, Launch, Queue, Tensor, TensorSpec
 
+from ..common.tiling import BLOCK_BYTES, ceil_div, slices
 from .matmul_tiling import FRACTAL, Product, choose_tiles
-from .tiling import BLOCK_BYTES, ceil_div, slices
 
 FLOATS = ("float16", "bfloat16", "float32")
 ZEROS_TILE = 4096

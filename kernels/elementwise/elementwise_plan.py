@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from ..common.tiling import BLOCK_BYTES, REPEAT_BYTES, ceil_div, round_down, round_up
 from .broadcasting import Grid, Shape
-from .tiling import BLOCK_BYTES, REPEAT_BYTES, ceil_div, round_down, round_up
 
 DType: TypeAlias = np.dtype[Any]
 

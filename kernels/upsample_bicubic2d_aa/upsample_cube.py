@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from npusim import Core, Soc, Tensor
 
-from .tiling import BLOCK_BYTES, ceil_div, round_up
+from ..common.tiling import BLOCK_BYTES, ceil_div, round_up
 from .upsample_tile import Price, Tile, Traffic, part
 from .upsample_weights import FLOAT_BYTES, Filter, Indices, itemsize
 

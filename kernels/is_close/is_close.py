@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 import npusim
 from npusim import Core, InputError, Job, Tensor, TensorSpec
 
-from .elementwise import Elementwise
+from ..elementwise import Elementwise
 
 
 @npusim.operator

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from npusim import Job, Soc
 
-from .tiling import BLOCK_BYTES, ceil_div, round_down, round_up
+from ..common.tiling import BLOCK_BYTES, ceil_div, round_down, round_up
 
 OFFSET_BYTES = 4
 MAX_TABLE_OFFSETS = 2048  # Enough for a gather's start-up to be a few percent of its time.

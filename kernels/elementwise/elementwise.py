@@ -10,10 +10,10 @@ import numpy as np
 import npusim
 from npusim import Chooser, Core, InputError, Job, Launch, Queue, Tensor, TensorSpec
 
+from ..common.tiling import BLOCK_BYTES, round_up
 from .broadcasting import Piece, Shape, Tile, broadcast_shape, merge_axes
 from .elementwise_plan import MASK, MASK_LANES, MASK_WORD_BITS, DType, Plan, Stretch, Work
 from .elementwise_tiling import choose_tiling
-from .tiling import BLOCK_BYTES, round_up
 
 FLOATS = ("float16", "bfloat16", "float32")
 FLOAT32 = np.dtype("float32")

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from npusim import Soc
 
+from ..common.tiling import BLOCK_BYTES, REPEAT_BYTES, ceil_div, round_up
 from .broadcasting import Shape
 from .elementwise_plan import Plan, Stretch
-from .tiling import BLOCK_BYTES, REPEAT_BYTES, ceil_div, round_up
 
 OFFSET_BYTES = 4
 

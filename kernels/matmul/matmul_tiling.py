@@ -10,7 +10,7 @@ import numpy as np
 
 from npusim import Chooser, InputError, Job, Soc
 
-from .tiling import ceil_div, choose_slots, ladder, round_up
+from ..common.tiling import ceil_div, choose_slots, ladder, round_up
 
 FRACTAL = 16
 MAX_BASE = 512

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from npusim import Core, Tensor
 
-from .tiling import BLOCK_BYTES, REPEAT_BYTES, ceil_div, ladder, round_up
+from ..common.tiling import BLOCK_BYTES, REPEAT_BYTES, ceil_div, ladder, round_up
 from .upsample_tile import Price, Tile, Traffic, part
 from .upsample_weights import FLOAT_BYTES, Filter, Indices, itemsize
 

@@ -1,0 +1,1 @@
+"""Modules that copies of earlier releases' kernels import, and that today's folders lack."""

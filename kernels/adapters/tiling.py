@@ -1,0 +1,3 @@
+"""Now `common/tiling.py`."""
+
+from ..common.tiling import *  # noqa: F403

@@ -1,0 +1,1 @@
+"""IsClose, on the element-wise template."""

@@ -1,0 +1,1 @@
+"""MatMul, on the cube."""

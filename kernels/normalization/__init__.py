@@ -1,0 +1,1 @@
+"""Softmax and RmsNorm, which work row by row."""

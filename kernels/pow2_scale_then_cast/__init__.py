@@ -1,0 +1,1 @@
+"""Pow2ScaleThenCast, on the element-wise template."""

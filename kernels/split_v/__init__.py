@@ -1,0 +1,1 @@
+"""SplitV: copies, and gathers for narrow pieces."""

@@ -1,0 +1,1 @@
+"""UpsampleBicubic2dAA, on the cube or the vector unit."""
