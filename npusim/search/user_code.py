@@ -27,7 +27,7 @@ from npusim.ops.registry import KERNELS_PACKAGE, USER_MODULE_PREFIX
 from npusim.search.trials import Problem
 
 _CachedFunction = type(functools.cache(len))
-_TIMING_LAYERS = ("base", "soc", "isa", "lang", "trace", "timing", "ops")
+_TIMING_LAYERS = ("base", "soc", "isa", "program", "lang", "trace", "hardware", "runtime", "ops")
 
 
 @functools.cache
