@@ -27,14 +27,13 @@ from npusim.ops.registry import KERNELS_PACKAGE, USER_MODULE_PREFIX
 from npusim.search.trials import Problem
 
 _CachedFunction = type(functools.cache(len))
-_TIMING_LAYERS = ("base", "soc", "isa", "program", "lang", "trace", "hardware", "runtime", "ops")
 
 
 @functools.cache
 def simulator_version() -> str:
     """The release, and a digest of its code, which in a checkout changes between releases."""
     digest = hashlib.sha256()
-    for package in (*(f"npusim.{layer}" for layer in _TIMING_LAYERS), KERNELS_PACKAGE):
+    for package in ("npusim", KERNELS_PACKAGE):
         for path in sorted(Path(importlib.import_module(package).__path__[0]).rglob("*.py")):
             digest.update(path.read_text(encoding="utf-8").encode())
     return f"{VERSION}+{digest.hexdigest()[:12]}"

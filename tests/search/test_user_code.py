@@ -1,3 +1,4 @@
+import importlib
 import pickle
 import shutil
 import sys
@@ -96,3 +97,14 @@ def test_a_packed_operator_needs_none_of_its_authors_modules(monkeypatch):
 def test_what_cannot_be_sent_is_refused_with_a_way_out():
     with pytest.raises(npusim.InputError, match=r"cannot send Closure .*lock.*workers=1"):
         user_code.pack(problem_of(closing_over(threading.Lock())))
+
+
+def test_editing_a_built_in_deep_in_its_folder_changes_the_version(tmp_path, monkeypatch):
+    (tmp_path / "family").mkdir()
+    monkeypatch.setattr(importlib.import_module("npusim.kernels"), "__path__", [str(tmp_path)])
+
+    def version(text):
+        (tmp_path / "family" / "kernel.py").write_text(text)
+        return user_code.simulator_version.__wrapped__()
+
+    assert version("TILE = 1") == version("TILE = 1") != version("TILE = 2")
