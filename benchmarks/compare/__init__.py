@@ -1,0 +1,1 @@
+"""Compares the cycles, outputs and traces of every operator between two commits."""
