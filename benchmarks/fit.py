@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 import npusim
-from npusim.isa.program import Program
+from npusim.program.program import Program
 from npusim.soc.loading import figures_of
 from npusim.validation.measurements import Measurement, Suite, published
 from npusim.validation.replaying import effort, program_of, time_us

@@ -8,7 +8,6 @@ from npusim.base.findings import Finding
 from npusim.base.tensors import TensorSpec, Workspace
 from npusim.base.version import VERSION as _VERSION
 from npusim.lang.core import Core
-from npusim.lang.flags import HardEvent
 from npusim.lang.kernel import kernel
 from npusim.lang.queues import Queue
 from npusim.lang.tensor import Tensor
@@ -17,6 +16,7 @@ from npusim.ops.job import Chooser, Job
 from npusim.ops.launching import launch
 from npusim.ops.running import run
 from npusim.ops.simulation import Launch, Run
+from npusim.program.flags import HardEvent
 from npusim.soc import Pipe, Soc, load_soc
 from npusim.trace import Trace
 

@@ -9,7 +9,10 @@ from typing import Any, TypeVar
 
 from npusim.base.findings import Finding, Kind, Location, locate
 
-_BELOW_KERNELS = ("npusim.base.", "npusim.soc.", "npusim.isa.", "npusim.lang.", "numpy")
+_BELOW_KERNELS = (
+    *(f"npusim.{layer}." for layer in ("base", "soc", "isa", "program", "check", "lang")),
+    "numpy",
+)
 _SHOWN_FINDINGS = 10
 _E = TypeVar("_E", bound=Enum)
 

@@ -8,7 +8,7 @@ import numpy as np
 from npusim.base.dtypes import Array
 from npusim.base.findings import Finding, Kind, Location, element_range
 from npusim.isa.instruction import Access, Instruction, Mode
-from npusim.isa.program import Block, Program, Site
+from npusim.program.program import Block, Program, Site
 from npusim.soc import CoreKind, Memory
 
 _VERBS = {Mode.READ: "reads", Mode.WRITE: "writes", Mode.ATOMIC: "updates"}

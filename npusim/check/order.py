@@ -6,7 +6,7 @@ import numpy as np
 
 from npusim.base.dtypes import Array
 from npusim.isa.instruction import PIPES, S_LANE, Role
-from npusim.isa.program import Program
+from npusim.program.program import Program
 
 LANES = len(PIPES)
 

@@ -10,7 +10,7 @@ from npusim.check.explain import Party, describe
 from npusim.check.order import Clock, walk
 from npusim.check.uses import GlobalUses, local_uses
 from npusim.isa.instruction import Access, Mode
-from npusim.isa.program import Program
+from npusim.program.program import Program
 
 _READ, _WRITE = Mode.READ, Mode.WRITE
 _WIDE_CELLS = 16

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from npusim.base.dtypes import Array
-from npusim.isa.cells import Cells, partition
 from npusim.isa.instruction import Access, Instruction, Mode
-from npusim.isa.program import Program
 from npusim.isa.views import Footprint
+from npusim.program.cells import Cells, partition
+from npusim.program.program import Program
 from npusim.soc import Memory, Pipe
 
 

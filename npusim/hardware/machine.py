@@ -11,9 +11,9 @@ import numpy as np
 import simpy
 
 from npusim.hardware.shared_memory import SharedMemory
-from npusim.isa.cells import group_indices
 from npusim.isa.instruction import PIPES, S_LANE, Role
-from npusim.isa.program import Block, Program
+from npusim.program.cells import group_indices
+from npusim.program.program import Block, Program
 from npusim.trace.building import Times
 from npusim.trace.columns import NO_ROW
 

@@ -6,10 +6,10 @@ from collections import OrderedDict
 import numpy as np
 
 from npusim.base.dtypes import Array
-from npusim.isa.cells import partition
 from npusim.isa.instruction import Instruction, Mode
-from npusim.isa.program import Program
 from npusim.isa.views import Footprint
+from npusim.program.cells import partition
+from npusim.program.program import Program
 
 
 class SharedMemory:

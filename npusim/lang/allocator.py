@@ -9,7 +9,7 @@ from npusim.base.errors import KernelError, fault
 from npusim.base.findings import Kind
 from npusim.isa.bursts import fractal_columns
 from npusim.isa.views import Buffer, Layout, layout_of, round_up
-from npusim.lang.recorder import Recorder
+from npusim.program.recorder import Recorder
 from npusim.soc import BLOCK_BYTES, Memory
 from npusim.soc.terms import FRACTAL_ROWS
 

@@ -10,13 +10,14 @@ from npusim.base.findings import Kind
 from npusim.isa import control, copies, cube
 from npusim.isa.views import ceil_div
 from npusim.lang.allocator import Allocator, padded
-from npusim.lang.flags import Flags, HardEvent
-from npusim.lang.meetings import SYNC_ALL, Meetings
+from npusim.lang.issuing import Builder
 from npusim.lang.queues import Queue
 from npusim.lang.scalars import as_scalar
-from npusim.lang.stream import Builder, Stream
 from npusim.lang.tensor import Index, Shape, Tensor, kernel_dtype, kernel_shape
 from npusim.lang.vector_calls import VectorCalls, scalar_for
+from npusim.program.flags import Flags, HardEvent
+from npusim.program.meetings import SYNC_ALL, Meetings
+from npusim.program.stream import Stream
 from npusim.soc import CoreKind, Memory, Pipe, Soc
 
 SHARE_ALIGN_ELEMENTS = 256
@@ -96,7 +97,9 @@ class Core(VectorCalls):
         nbytes, slots = padded(dims, element, place)[1], _count("buffers", buffers, 1)
         at = None if at is None else _count("at", at, 0)
         storage = self._allocator.allocate(str(name), place, nbytes, element, slots, at)
-        self._queues.append(Queue(self._stream, self._flags, storage, dims, element, (src, dst)))
+        self._queues.append(
+            Queue(self._stream, self._issuer, self._flags, storage, dims, element, (src, dst))
+        )
         return self._queues[-1]
 
     def in_queue(self, name: str, shape: Shape, dtype: object, buffers: int = 2) -> Queue:
@@ -142,11 +145,11 @@ class Core(VectorCalls):
         """
         scalars = () if pad is None else scalar_for(dst, pad)
         options = pad is not None, atomic, l2
-        self._stream.issue(copies.copy, self._caller(), (dst, src), options, scalars)
+        self._issuer.issue(copies.copy, self._caller(), (dst, src), options, scalars)
 
     def mmad(self, c: Tensor, a: Tensor, b: Tensor, *, accumulate: bool = False) -> None:
         """`c = a @ b`, or `c += a @ b`, from L0A and L0B into L0C."""
-        self._stream.issue(cube.mmad, self._caller(), (c, a, b), (bool(accumulate),))
+        self._issuer.issue(cube.mmad, self._caller(), (c, a, b), (bool(accumulate),))
 
     def fixpipe(
         self,
@@ -158,7 +161,7 @@ class Core(VectorCalls):
         l2: bool = True,
     ) -> None:
         """Stores from L0C, rounding to the dtype of `dst`."""
-        self._stream.issue(copies.fixpipe, self._caller(), (dst, src), (relu, atomic, l2))
+        self._issuer.issue(copies.fixpipe, self._caller(), (dst, src), (relu, atomic, l2))
 
     def get(self, tensor: Tensor, index: Index | tuple[Index, ...] = 0) -> Any:
         """One element of UB or GM, in the tensor's dtype; a placeholder in a timing-only run."""
@@ -183,7 +186,7 @@ class Core(VectorCalls):
         self, build: Builder, tensor: Tensor, index: Index | tuple[Index, ...], site: int
     ) -> tuple[int, int]:
         element = tensor._element(index) if isinstance(tensor, Tensor) else tensor
-        number, address = self._stream.prepare(build, (element,))
+        number, address = self._issuer.prepare(build, (element,))
         self._flags.before_scalar_access(self._stream.recorder.instructions[number], site)
         return number, address
 
@@ -229,7 +232,6 @@ class Core(VectorCalls):
         for queue in self._queues:
             queue._finish()
         self._flags.finish()
-        self._stream.close()
 
 
 def _count(name: str, value: Any, least: int) -> int:

@@ -6,7 +6,14 @@ from dataclasses import dataclass
 from typing import Any, overload
 
 from npusim.base.errors import InputError, suggest
-from npusim.isa.program import Site
+from npusim.isa.views import Buffer, dense
+from npusim.lang.core import Core
+from npusim.lang.tensor import Tensor
+from npusim.program.execute import Body
+from npusim.program.global_memory import GlobalTensor
+from npusim.program.meetings import Meetings
+from npusim.program.program import Site
+from npusim.program.stream import Stream
 from npusim.soc import CoreKind
 
 Function = Callable[..., object]
@@ -26,6 +33,19 @@ class Kernel:
     def __call__(self, *arguments: Any, **params: Any) -> object:
         """One kernel may call another, passing its own core."""
         return self.function(*arguments, **params)
+
+    def _bound(self, tensors: Mapping[Buffer, GlobalTensor], params: Mapping[str, object]) -> Body:
+        views = [
+            Tensor(buffer, buffer.address, dense(tensor.spec.shape, tensor.spec.dtype))
+            for buffer, tensor in tensors.items()
+        ]
+
+        def body(stream: Stream, meetings: Meetings, count: int) -> None:
+            core = Core(stream, count, meetings)
+            self.function(core, *views, **params)
+            core._finish()
+
+        return body
 
     def _site(self) -> Site | None:
         code = getattr(inspect.unwrap(self.function), "__code__", None)

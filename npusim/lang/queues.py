@@ -8,10 +8,11 @@ from npusim.base.findings import Finding, Kind
 from npusim.isa import copies
 from npusim.isa.views import Buffer, Layout
 from npusim.lang.allocator import padded
-from npusim.lang.flags import Flags
+from npusim.lang.issuing import Issuer
 from npusim.lang.scalars import as_scalar
-from npusim.lang.stream import Stream
 from npusim.lang.tensor import Lease, Shape, Tensor, kernel_shape
+from npusim.program.flags import Flags
+from npusim.program.stream import Stream
 from npusim.soc import Pipe
 
 
@@ -24,6 +25,7 @@ class Queue:
     def __init__(
         self,
         stream: Stream,
+        issuer: Issuer,
         flags: Flags,
         slots: list[Buffer],
         shape: tuple[int, ...],
@@ -31,6 +33,7 @@ class Queue:
         pipes: tuple[Pipe, Pipe],
     ) -> None:
         self._stream = stream
+        self._issuer = issuer
         self._flags = flags
         self._caller = stream.recorder.caller
         self._slots = slots
@@ -69,7 +72,7 @@ class Queue:
             raise fault(Kind.OPERAND, f"load takes a tensor, not a {type(src).__name__}")
         slot = self._alloc(src._layout.shape, site)
         scalars = () if pad is None else (as_scalar(pad, self._dtype),)
-        self._stream.issue(copies.copy, site, (slot, src), (pad is not None, None, l2), scalars)
+        self._issuer.issue(copies.copy, site, (slot, src), (pad is not None, None, l2), scalars)
         self._enque(slot, site)
         return self._deque(site)
 
@@ -81,7 +84,7 @@ class Queue:
         self._enque(tensor, site)
         tensor = self._deque(site)
         build = copies.fixpipe if self._pipes[1] is Pipe.FIX else copies.copy
-        self._stream.issue(build, site, (dst, tensor), (False, atomic, l2))
+        self._issuer.issue(build, site, (dst, tensor), (False, atomic, l2))
         self._release(tensor, site)
 
     def _alloc(self, shape: Shape, site: int) -> Tensor:
@@ -123,7 +126,7 @@ class Queue:
         if lease is None or tensor._buffer not in self._slots:
             raise self._misuse(f"{tensor} is not a slot of queue {self._name!r}")
         if lease.freed_at is not None:
-            raise self._stream.used_after_free(tensor, lease.freed_at)
+            raise self._issuer.used_after_free(tensor, lease.freed_at)
         if self._ready[lease.slot].sets:
             raise self._misuse(
                 f"this slot of {self._name!r} is still in the queue", "deque it first"
@@ -160,7 +163,7 @@ class Queue:
             if lease.first_row < stream.rows:
                 stream.leases.extend((number, lease.first_row, stream.rows - 1))
             if sets := self._ready[lease.slot].sets:
-                place = stream.recorder.site(sets[0][1]).located("enqueued here")
+                place = stream.recorder.sites[sets[0][1]].located("enqueued here")
                 message = (
                     f"a slot of queue {self._name!r} is never dequeued, so its flag stays raised"
                 )

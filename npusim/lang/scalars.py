@@ -6,7 +6,7 @@ from npusim.base.dtypes import DType
 from npusim.base.errors import fault
 from npusim.base.findings import Kind
 from npusim.isa.views import View
-from npusim.lang.unknown import UNKNOWN
+from npusim.program.unknown import UNKNOWN
 
 
 def as_scalar(value: Any, dtype: DType) -> Any:

@@ -21,10 +21,11 @@ from npusim.isa.elementwise import (
     spread_unless,
 )
 from npusim.isa.reductions import Reduction
-from npusim.lang.flags import Flags
+from npusim.lang.issuing import Issuer
 from npusim.lang.scalars import as_scalar
-from npusim.lang.stream import ROW_WIDTH, Stream
 from npusim.lang.tensor import Tensor
+from npusim.program.flags import Flags
+from npusim.program.stream import ROW_WIDTH, Stream
 from npusim.soc import REPEAT_BYTES, Pipe
 
 Meaning = Callable[..., object]
@@ -39,7 +40,7 @@ def _unary(name: str, meaning: Meaning, **traits: Any) -> Callable[[Any, Tensor,
     build = Lanewise(name, meaning, **traits)
 
     def call(self: "VectorCalls", dst: Tensor, src: Tensor) -> None:
-        self._stream.issue(build, self._caller(), (dst, src))
+        self._issuer.issue(build, self._caller(), (dst, src))
 
     return call
 
@@ -50,7 +51,7 @@ def _binary(
     build = Lanewise(name, meaning, **traits)
 
     def call(self: "VectorCalls", dst: Tensor, a: Tensor, b: Tensor) -> None:
-        self._stream.issue(build, self._caller(), (dst, a, b))
+        self._issuer.issue(build, self._caller(), (dst, a, b))
 
     return call
 
@@ -61,7 +62,7 @@ def _with_scalar(
     build = Lanewise(name, meaning, **traits)
 
     def call(self: "VectorCalls", dst: Tensor, src: Tensor, scalar: Any) -> None:
-        self._stream.issue(build, self._caller(), (dst, src), (), scalar_for(dst, scalar))
+        self._issuer.issue(build, self._caller(), (dst, src), (), scalar_for(dst, scalar))
 
     return call
 
@@ -70,7 +71,7 @@ def _fill(name: str, meaning: Meaning) -> Callable[[Any, Tensor, Any], None]:
     build = Lanewise(name, meaning)
 
     def call(self: "VectorCalls", dst: Tensor, scalar: Any) -> None:
-        self._stream.issue(build, self._caller(), (dst,), (), scalar_for(dst, scalar))
+        self._issuer.issue(build, self._caller(), (dst,), (), scalar_for(dst, scalar))
 
     return call
 
@@ -82,7 +83,7 @@ def _reduction(
 
     def call(self: "VectorCalls", dst: Tensor, src: Tensor) -> None:
         site = self._caller()
-        self._stream.issue(build, site, (dst, src))
+        self._issuer.issue(build, site, (dst, src))
         long_rows = src.ndim and src.shape[-1] * src.dtype.itemsize > REPEAT_BYTES
         if (
             build.name == "reduce_sum"
@@ -100,6 +101,7 @@ class VectorCalls:
     def __init__(self, stream: Stream, flags: Flags) -> None:
         self._stream = stream
         self._flags = flags
+        self._issuer = Issuer(stream)
         self._caller = stream.recorder.caller
         self._fusing = False
         self._deferred_stall: int | None = None
@@ -155,37 +157,37 @@ class VectorCalls:
         self, dst: Tensor, src: Tensor, mode: str | None = None, *, saturate: bool = True
     ) -> None:
         """Converts, by default to the nearest value. Saturation also turns NaN into 0."""
-        self._stream.issue(casts.cast, self._caller(), (dst, src), (mode, saturate))
+        self._issuer.issue(casts.cast, self._caller(), (dst, src), (mode, saturate))
 
     def compare(self, mask: Tensor, a: Tensor, b: Tensor, mode: str) -> None:
         """Writes one bit per element, lowest first. `mode` is LT, LE, GT, GE, EQ or NE."""
-        self._stream.issue(masks.compare, self._caller(), (mask, a, b), (mode,))
+        self._issuer.issue(masks.compare, self._caller(), (mask, a, b), (mode,))
 
     def compare_scalar(self, mask: Tensor, a: Tensor, scalar: Any, mode: str) -> None:
-        self._stream.issue(masks.compare, self._caller(), (mask, a), (mode,), scalar_for(a, scalar))
+        self._issuer.issue(masks.compare, self._caller(), (mask, a), (mode,), scalar_for(a, scalar))
 
     def select(self, dst: Tensor, mask: Tensor, a: Tensor, b: Any) -> None:
         """Takes `a` where the bit is 1, and else `b`, which may be a scalar."""
         if isinstance(b, Tensor):
-            self._stream.issue(masks.select, self._caller(), (dst, mask, a, b))
+            self._issuer.issue(masks.select, self._caller(), (dst, mask, a, b))
         else:
-            self._stream.issue(masks.select, self._caller(), (dst, mask, a), (), scalar_for(dst, b))
+            self._issuer.issue(masks.select, self._caller(), (dst, mask, a), (), scalar_for(dst, b))
 
     def brcb(self, dst: Tensor, src: Tensor) -> None:
         """Fills one 32 B block with each element."""
-        self._stream.issue(shuffles.brcb, self._caller(), (dst, src))
+        self._issuer.issue(shuffles.brcb, self._caller(), (dst, src))
 
     def gather(self, dst: Tensor, src: Tensor, offsets: Tensor) -> None:
         """`offsets` are uint32, in bytes from the start of `src`."""
-        self._stream.issue(shuffles.gather, self._caller(), (dst, src, offsets))
+        self._issuer.issue(shuffles.gather, self._caller(), (dst, src, offsets))
 
     def gather_mask(self, dst: Tensor, src: Tensor, pattern: int) -> None:
         """Packs lanes of each row: 1 the even, 2 the odd, 3 to 6 one in four, 7 all."""
-        self._stream.issue(shuffles.gather_mask, self._caller(), (dst, src), (pattern,))
+        self._issuer.issue(shuffles.gather_mask, self._caller(), (dst, src), (pattern,))
 
     def transpose(self, dst: Tensor, src: Tensor) -> None:
         """Swaps the last two axes, in tiles of 16 rows (32 for bytes) by one block."""
-        self._stream.issue(shuffles.transpose, self._caller(), (dst, src))
+        self._issuer.issue(shuffles.transpose, self._caller(), (dst, src))
 
     @contextmanager
     def fused(self) -> Iterator[None]:
@@ -215,7 +217,7 @@ class VectorCalls:
             chain = [recorder.instructions[number] for number in key]
             for row, step in enumerate(chain, first_row):
                 if not step.repeats:
-                    place = recorder.site(cells[row * ROW_WIDTH + 1]).located()
+                    place = recorder.sites[cells[row * ROW_WIDTH + 1]].located()
                     message = f"a fused function holds only vector calls, not {step.name}"
                     fix = "move it out of the `with` block; queue calls are flags too"
                     raise KernelError(Finding(Kind.OPERAND, message, (place,), fix))

@@ -8,9 +8,9 @@ import numpy as np
 from npusim.base.errors import InputError
 from npusim.base.tensors import TensorSpec, as_tensor
 from npusim.isa.instruction import Mode
-from npusim.lang.global_memory import GlobalTensor
 from npusim.lang.kernel import Kernel
 from npusim.ops.simulation import Launch, Run, check_and_time, check_modes, execute_launch
+from npusim.program.global_memory import GlobalTensor
 from npusim.soc import SocLike, load_soc
 from npusim.trace.building import Caption
 

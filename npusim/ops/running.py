@@ -8,8 +8,6 @@ import numpy as np
 from npusim.base import limits
 from npusim.base.dtypes import Array
 from npusim.base.tensors import TensorSpec, as_tensor
-from npusim.lang.execute import Execution, no_execution
-from npusim.lang.global_memory import Output
 from npusim.ops.definition import Operator, output_names
 from npusim.ops.job import Job
 from npusim.ops.problems import Inputs, choose_tiling, make_job
@@ -23,6 +21,8 @@ from npusim.ops.simulation import (
     execute_launch,
     quiet,
 )
+from npusim.program.global_memory import Output
+from npusim.runtime.executing import Execution, no_execution
 from npusim.soc import SocLike, load_soc
 from npusim.trace.building import Caption
 

@@ -12,9 +12,10 @@ from npusim.base.findings import Finding
 from npusim.base.tensors import TensorSpec
 from npusim.check import find_races
 from npusim.hardware import replay
-from npusim.lang.execute import Execution, execute, physical_cores
 from npusim.lang.kernel import Kernel
-from npusim.lang.recorder import Recorder
+from npusim.program.execute import physical_cores
+from npusim.program.recorder import Recorder
+from npusim.runtime.executing import Execution, execute
 from npusim.soc import Soc
 from npusim.trace.building import Caption, build_trace
 from npusim.trace.trace import Trace

@@ -12,12 +12,12 @@ from npusim.base import limits
 from npusim.base.errors import InputError, KernelError, suggest
 from npusim.base.findings import Finding, Kind
 from npusim.base.text import setting_text
-from npusim.lang.execute import rehearse
-from npusim.lang.recorder import Recorder
 from npusim.ops.definition import Operator
 from npusim.ops.job import Chooser, Job, Value
 from npusim.ops.running import plan_job
 from npusim.ops.simulation import block_count
+from npusim.program.recorder import Recorder
+from npusim.runtime.executing import rehearse
 from npusim.search.records import Tiling, key_of
 from npusim.soc import Memory
 

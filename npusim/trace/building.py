@@ -11,8 +11,8 @@ from npusim.base.dtypes import Array
 from npusim.base.findings import Finding, short_path
 from npusim.base.version import VERSION
 from npusim.isa.instruction import Instruction
-from npusim.isa.program import Program
 from npusim.isa.views import Buffer
+from npusim.program.program import Program
 from npusim.soc import Soc
 from npusim.trace import header
 from npusim.trace.columns import Columns

@@ -11,11 +11,11 @@ import numpy as np
 from npusim.base.dtypes import name_of
 from npusim.base.errors import NpuSimError
 from npusim.hardware import replay
-from npusim.isa.program import Program
 from npusim.ops.problems import choose_tiling, make_job
 from npusim.ops.registry import find_operator
 from npusim.ops.running import execute_job
 from npusim.ops.simulation import execute_launch
+from npusim.program.program import Program
 from npusim.soc import Memory, Soc
 from npusim.soc.terms import FRACTAL_ROWS
 from npusim.validation.measurements import Measurement, Suite

@@ -10,8 +10,8 @@ from npusim.base import limits
 from npusim.base.errors import KernelError, fault
 from npusim.base.findings import Finding, Kind
 from npusim.isa.instruction import Instruction
-from npusim.isa.program import Site
 from npusim.isa.views import Buffer, round_up
+from npusim.program.program import Site
 from npusim.soc import BLOCK_BYTES, Memory, Soc
 
 NOTHING = -1  # The number of an instruction on no elements.
@@ -25,6 +25,7 @@ class Recorder:
         self.numbers: dict[Hashable, int] = {}
         self.fused: dict[tuple[int, ...], list[int]] = {}
         self.buffers: dict[Buffer, int] = {}
+        self.sites: list[Site] = []
         self.rows_left = limits.INSTRUCTIONS.value
         self.memory_offsets: dict[Memory, int] = {}
         self.local_bytes = 0
@@ -34,29 +35,26 @@ class Recorder:
             self.local_bytes += round_up(soc.memories[memory].bytes, BLOCK_BYTES)
         self._claim_reserve = claim_reserve
         self._site_numbers: dict[tuple[int, int], int] = {}
-        self._calls: list[tuple[CodeType, int]] = []
+        self._alive: list[CodeType] = []
         self._interned: dict[Hashable, Buffer] = {}
         self._findings: dict[Hashable, Finding] = {}
+        self._warnings: dict[Hashable, Finding] = {}
 
     def caller(self) -> int:
         """The number of the line that called the method which calls this."""
         frame = sys._getframe(2)
-        # Hashing a code object is slow; `_calls` keeps it alive, so its id will do.
+        # Hashing a code object is slow; `_alive` keeps it alive, so its id will do.
         key = id(frame.f_code), frame.f_lasti
         try:
             return self._site_numbers[key]
         except KeyError:
-            self._site_numbers[key] = len(self._calls)
-            self._calls.append((frame.f_code, frame.f_lineno))
-            return len(self._calls) - 1
+            self._alive.append(frame.f_code)
+            self._site_numbers[key] = self.add_site(frame.f_code.co_filename, frame.f_lineno)
+            return self._site_numbers[key]
 
-    def site(self, number: int) -> Site:
-        code, line = self._calls[number]
-        return Site(code.co_filename, line)
-
-    @property
-    def sites(self) -> list[Site]:
-        return list(map(self.site, range(len(self._calls))))
+    def add_site(self, file: str, line: int) -> int:
+        self.sites.append(Site(file, line))
+        return len(self.sites) - 1
 
     def add(self, instruction: Instruction | None) -> int:
         if instruction is None:
@@ -86,16 +84,20 @@ class Recorder:
         return self._interned[key]
 
     def report(self, finding: Finding) -> None:
-        """Notes a fault that does not stop the run. The same one again only counts."""
-        places = tuple(map(str, finding.locations))
-        key = finding.kind, finding.buffer, finding.pipes, finding.fix, places
-        if first := self._findings.get(key):
-            finding = msgspec.structs.replace(first, count=first.count + finding.count)
-        self._findings[key] = finding
+        """Notes a fault that does not stop the execution."""
+        _count(self._findings, finding)
+
+    def warn(self, finding: Finding) -> None:
+        """Notes what is legal, or usually harmless, but probably not meant."""
+        _count(self._warnings, finding)
 
     @property
     def findings(self) -> list[Finding]:
         return list(self._findings.values())
+
+    @property
+    def warnings(self) -> list[Finding]:
+        return list(self._warnings.values())
 
     def too_long(self) -> KernelError:
         return fault(
@@ -103,3 +105,12 @@ class Recorder:
             "the kernel has issued too many instructions, and may never end",
             f"check the loop around this line, or use larger tiles; {limits.INSTRUCTIONS.advice}",
         )
+
+
+def _count(noted: dict[Hashable, Finding], finding: Finding) -> None:
+    """The same finding again only adds to the first one's count."""
+    places = tuple(map(str, finding.locations))
+    key = finding.kind, finding.buffer, finding.pipes, finding.fix, places
+    if first := noted.get(key):
+        finding = msgspec.structs.replace(first, count=first.count + finding.count)
+    noted[key] = finding

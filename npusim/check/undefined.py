@@ -8,11 +8,10 @@ from npusim.base.dtypes import Array, bits_of
 from npusim.base.findings import Finding, Kind, element_range
 from npusim.isa.instruction import Instruction, Mode
 from npusim.isa.views import Buffer, View, footprint
-from npusim.lang.global_memory import GlobalTensor, Origin, Output, Spill
-from npusim.lang.recorder import Recorder
+from npusim.program.global_memory import GlobalTensor, Origin, Output, Spill
+from npusim.program.recorder import Recorder
+from npusim.program.stream import ADVICE
 from npusim.soc import BLOCK_BYTES, Memory
-
-ADVICE = "write those bytes first, copy with pad=, or leave those elements out"
 
 
 class Shadow:
@@ -161,8 +160,8 @@ def undefined_results(tensor: GlobalTensor, recorder: Recorder) -> Iterator[Find
                 Kind.UNDEFINED,
                 f"undefined bytes reach {name!r}, {element_range(first, last)}",
                 (
-                    recorder.site(spill.site).located(f"{spill.core} stores them"),
-                    recorder.site(spill.origin.site).located(spill.origin.story),
+                    recorder.sites[spill.site].located(f"{spill.core} stores them"),
+                    recorder.sites[spill.origin.site].located(spill.origin.story),
                 ),
                 ADVICE,
                 buffer=name,

@@ -9,7 +9,7 @@ from npusim.base.findings import Finding, Kind
 from npusim.isa import control
 from npusim.isa.instruction import Instruction, Mode, Role
 from npusim.isa.views import Buffer
-from npusim.lang.stream import ROW_WIDTH, Stream
+from npusim.program.stream import ROW_WIDTH, Stream
 from npusim.soc import CoreKind, Pipe
 
 HardEvent = StrEnum(  # type: ignore[misc]
@@ -215,8 +215,8 @@ class Flags:
                 )
 
     def _report(self, flag: Flag, message: str, fix: str, labels: dict[int, str]) -> None:
-        sites = self._stream.recorder.site
-        places = tuple(sites(site).located(label) for site, label in labels.items())
+        sites = self._stream.recorder.sites
+        places = tuple(sites[site].located(label) for site, label in labels.items())
         self._stream.report(Finding(Kind.FLAG, message, places, fix, pipes=flag.pipes))
 
 

@@ -2,39 +2,26 @@
 
 from collections import Counter, deque
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
+from typing import TypeAlias
 
 import msgspec
 import numpy as np
 from greenlet import greenlet
 
-from npusim.base.dtypes import Array
-from npusim.base.errors import InputError, KernelError
-from npusim.base.findings import Finding, Kind
-from npusim.base.tensors import TensorSpec
+from npusim.base.errors import KernelError
+from npusim.base.findings import Finding
 from npusim.isa.instruction import Role
-from npusim.isa.program import Block, Program
-from npusim.isa.views import Buffer, ceil_div, dense, round_up
-from npusim.lang.core import Core
-from npusim.lang.global_memory import GlobalTensor
-from npusim.lang.kernel import Kernel
-from npusim.lang.meetings import Meetings
-from npusim.lang.recorder import Recorder
-from npusim.lang.stream import ROW_WIDTH, Stream
-from npusim.lang.tensor import Tensor
-from npusim.lang.undefined import undefined_results
-from npusim.soc import CoreKind, Memory, Soc
-from npusim.soc.terms import TENSOR_ALIGN_BYTES
+from npusim.isa.views import Buffer, ceil_div
+from npusim.program.global_memory import GlobalTensor
+from npusim.program.meetings import Meetings
+from npusim.program.program import Block, Program
+from npusim.program.recorder import Recorder
+from npusim.program.stream import ROW_WIDTH, Follower, Stream
+from npusim.soc import CoreKind, Soc
 
-REHEARSED_ROWS = 4
-
-
-@dataclass(frozen=True)
-class Execution:
-    program: Program
-    tensors: list[GlobalTensor]
-    findings: list[Finding]
+Body: TypeAlias = Callable[[Stream, Meetings, int], None]
+"""What a front end provides: it fills one block's stream, given how many are of its kind."""
 
 
 def physical_cores(soc: Soc, kind: CoreKind) -> int:
@@ -42,107 +29,44 @@ def physical_cores(soc: Soc, kind: CoreKind) -> int:
     return soc.cores.vector if kind is CoreKind.VECTOR else soc.cores.cube
 
 
-def _blocks(soc: Soc, kind: CoreKind, cores: int) -> list[Block]:
+def blocks_of(soc: Soc, kind: CoreKind, cores: int) -> list[Block]:
     seats = physical_cores(soc, kind)
     if kind is not CoreKind.MIX or soc.cores.coupled:
         return [Block(kind, number, number % seats) for number in range(cores)]
     ratio = ceil_div(soc.cores.vector, soc.cores.cube)
-    return _blocks(soc, CoreKind.CUBE, cores) + [
+    return blocks_of(soc, CoreKind.CUBE, cores) + [
         Block(CoreKind.VECTOR, number, seats + number % soc.cores.vector)
         for number in range(cores * ratio)
     ]
 
 
-def _place(
-    recorder: Recorder, names: Sequence[str], given: Sequence[Array | TensorSpec]
-) -> dict[Buffer, GlobalTensor]:
-    tensors, address, soc = {}, 0, recorder.soc
-    for name, tensor in zip(names, given, strict=True):
-        buffer = recorder.buffer(name, Memory.GM, address, tensor.nbytes)
-        tensors[buffer] = GlobalTensor(buffer, tensor, recorder.tracks_undefined)
-        address += round_up(max(tensor.nbytes, 1), TENSOR_ALIGN_BYTES)
-    if address > soc.gm.bytes:
-        raise InputError(f"the tensors take {address:,} B, but {soc.name} has {soc.gm.bytes:,} B")
-    return tensors
-
-
-def _views(tensors: Mapping[Buffer, GlobalTensor]) -> list[Tensor]:
-    return [
-        Tensor(buffer, buffer.address, dense(tensor.spec.shape, tensor.spec.dtype))
-        for buffer, tensor in tensors.items()
-    ]
-
-
-def execute(
-    kernel: Kernel,
-    given: Sequence[Array | TensorSpec],
-    params: Mapping[str, object],
+def run_blocks(
+    body: Body,
+    blocks: Sequence[Block],
+    tensors: Mapping[Buffer, GlobalTensor],
     recorder: Recorder,
-    cores: int,
-    names: Sequence[str] = (),
+    shadow: Callable[[int, str], Follower] | None = None,
     progress: Callable[[float], None] = lambda _: None,
-) -> Execution:
-    """Tensors are named by `names`, as far as those go, and then as the kernel names them."""
-    names = [*names, *kernel._tensor_names(len(given), params)[len(names) :]]
-    tensors = _place(recorder, names, given)
-    views = _views(tensors)
-    blocks = _blocks(recorder.soc, kernel.kind, cores)
+) -> Program:
     counts = Counter(block.kind for block in blocks)
     meetings = Meetings(recorder, blocks)
     streams: dict[Block, Stream] = {}
 
     def run_block(block: Block) -> None:
-        streams[block] = Stream(recorder, block, tensors)
-        core = Core(streams[block], counts[block.kind], meetings)
+        stream = streams[block] = Stream(recorder, block, tensors, shadow)
         try:
             with np.errstate(all="ignore"):
-                kernel.function(core, *views, **params)
+                body(stream, meetings, counts[block.kind])
         except KernelError as error:
             error.findings[:] = [_on(finding, block) for finding in error.findings]
             error.args = tuple(error.findings)
             raise
-        core._finish()
+        stream.close()
         progress(len(streams) / len(blocks))
 
     turns = _schedule(blocks, meetings, run_block, streams)
     meetings.finish()
-    for tensor in tensors.values():
-        for finding in undefined_results(tensor, recorder):
-            site = kernel._site()
-            if site and not finding.locations:
-                finding = msgspec.structs.replace(finding, locations=(site.located("the kernel"),))
-            recorder.report(finding)
-    program = _link(recorder, [streams[block] for block in blocks], meetings, turns, tensors)
-    return Execution(program, list(tensors.values()), recorder.findings)
-
-
-def rehearse(
-    kernel: Kernel,
-    given: Sequence[Array | TensorSpec],
-    params: Mapping[str, object],
-    recorder: Recorder,
-    cores: int,
-) -> None:
-    """Starts one block of each kind, for long enough to lay out its buffers in `recorder`."""
-    tensors = _place(recorder, kernel._tensor_names(len(given), params), given)
-    blocks = _blocks(recorder.soc, kernel.kind, cores)
-    for kind, count in Counter(block.kind for block in blocks).items():
-        stream = Stream(recorder, next(each for each in blocks if each.kind is kind), tensors)
-        core = Core(stream, count, Meetings(recorder, blocks))
-        task = greenlet(partial(kernel.function, core, *_views(tensors), **params))
-        recorder.rows_left = REHEARSED_ROWS
-        try:
-            with np.errstate(all="ignore"):
-                task.switch()
-        except KernelError as error:
-            if error.findings[0].kind is not Kind.LIMIT:
-                raise
-        task.throw()  # It may be waiting for another block.
-
-
-def no_execution(soc: Soc) -> Execution:
-    recorder = Recorder(soc, claim_reserve=False, tracks_undefined=False)
-    return Execution(_link(recorder, [], Meetings(recorder, []), [], {}), [], [])
+    return _link(recorder, [streams[block] for block in blocks], meetings, turns, tensors)
 
 
 def _on(finding: Finding, block: Block) -> Finding:

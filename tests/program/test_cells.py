@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from npusim.isa.cells import partition
 from npusim.isa.views import Footprint
+from npusim.program.cells import partition
 
 LOOPS = st.sampled_from([(), ((3, 16),), ((5, 16),), ((2, 16),), ((4, 9),), ((2, 40), (2, 12))])
 ACCESSES = st.tuples(

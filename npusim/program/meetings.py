@@ -11,9 +11,9 @@ from npusim.base.findings import Finding, Kind
 from npusim.base.text import number_ranges
 from npusim.isa import control
 from npusim.isa.instruction import Role
-from npusim.isa.program import Block
-from npusim.lang.recorder import Recorder
-from npusim.lang.stream import Stream
+from npusim.program.program import Block
+from npusim.program.recorder import Recorder
+from npusim.program.stream import Stream
 from npusim.soc import CoreKind, Pipe
 
 SYNC_ALL = -1  # The id that sync_all keeps for itself.
@@ -118,7 +118,7 @@ class Meetings:
         for block, place in self._waiting.items():
             by_place[place].append(block)
         places = tuple(
-            self._recorder.site(site).located(f"{_names(blocks)}: waiting for {_name(flag_id)}")
+            self._recorder.sites[site].located(f"{_names(blocks)}: waiting for {_name(flag_id)}")
             for (flag_id, site), blocks in by_place.items()
         )
         message = f"no core can go on: {_names(list(self._waiting))} will wait for ever"
@@ -151,7 +151,7 @@ class Meetings:
             self._report(arrival, message, "wait for it once for every set")
 
     def _report(self, arrival: Arrival, message: str, fix: str) -> None:
-        place = self._recorder.site(arrival.site).located("set here")
+        place = self._recorder.sites[arrival.site].located("set here")
         self._recorder.report(
             Finding(Kind.FLAG, message, (place,), fix, cores=(str(arrival.block),))
         )

@@ -1,0 +1,1 @@
+"""Runs machine instructions on the memories of the cores, and records their streams."""

@@ -1,0 +1,1 @@
+"""Launches kernels: places their tensors, and takes them through execution, checks and timing."""
