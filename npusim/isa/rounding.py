@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from npusim.base.dtypes import Array, DType, bits_of, float_info, is_float
+from npusim.base.dtypes import EXTENDED, Array, DType, bits_of, float_info, is_float, name_of
 from npusim.soc import RoundMode
 
 _TO_WHOLE: dict[RoundMode, Callable[[Array], Array]] = {
@@ -18,39 +18,76 @@ _TO_WHOLE: dict[RoundMode, Callable[[Array], Array]] = {
 
 
 def convert(src: Array, dtype: DType, mode: RoundMode, saturate: bool) -> Array:
-    """Saturation turns overflow and infinity into the largest value, and NaN into 0."""
+    """Saturation turns overflow and infinity into the largest value, and NaN into 0.
+
+    It has no effect on a cast to a float type of a larger range, nor on one to float32.
+    """
     src = np.atleast_1d(src)
-    if is_float(src.dtype) and src.dtype == dtype:
-        return _TO_WHOLE[mode](src).astype(dtype)
-    if not is_float(dtype):
-        whole = _TO_WHOLE[mode](src.astype(np.float32, copy=False)) if is_float(src.dtype) else src
-        return _to_integer(whole, dtype, saturate)
-    if is_float(src.dtype) and dtype.itemsize > src.dtype.itemsize:
+    if not is_float(src.dtype):
+        if not is_float(dtype):
+            return _between_integers(src, dtype, saturate or dtype.itemsize > src.itemsize)
+    elif src.dtype == dtype:
+        return _TO_WHOLE[mode](src + dtype.type(0)).astype(dtype)  # The sum turns -0 into +0.
+    elif not is_float(dtype):
+        return _to_integer(_TO_WHOLE[mode](_widened(src)), dtype, saturate)
+    elif dtype.itemsize > src.itemsize:
         return src.astype(dtype)
-    if saturate and is_float(src.dtype):
-        largest = float(float_info(dtype).max)
-        src = np.clip(np.nan_to_num(src.astype(np.float32)), -largest, largest)
-    nearest = src.astype(dtype)
+    elif saturate and dtype.itemsize < 4 and _largest(dtype) < _largest(src.dtype):
+        src = np.clip(np.nan_to_num(_widened(src)), -_largest(dtype), _largest(dtype))
+    nearest = to_nearest(src, dtype)
     return nearest if mode in (RoundMode.NONE, RoundMode.RINT) else _directed(src, nearest, mode)
 
 
-def _to_integer(whole: Array, dtype: DType, saturate: bool) -> Array:
+def to_nearest(src: Array, dtype: DType) -> Array:
+    """`astype`, but rounded once where ml_dtypes would round a float64 to float32 first."""
+    if src.dtype == np.float64 and name_of(dtype) in EXTENDED:
+        single = src.astype(np.float32)
+        src = to_odd(single, src - single)
+    return src.astype(dtype)
+
+
+def to_odd(nearest: Array, lost: Array) -> Array:
+    """Of the two neighbours of `nearest + lost`, the one whose last bit is 1.
+
+    Rounding that to a type with fewer bits gives the same as rounding the exact value.
+    """
+    bits = nearest.view(bits_of(nearest.dtype))
+    inexact = np.isfinite(lost) & (lost != 0)
+    too_far_out = inexact & (np.signbit(lost) != np.signbit(nearest))
+    return np.asarray((bits - too_far_out) | inexact).view(nearest.dtype)
+
+
+def _largest(dtype: DType) -> float:
+    return float(float_info(dtype).max)
+
+
+def _widened(src: Array) -> Array:
+    return src if src.itemsize >= 4 else src.astype(np.float32)
+
+
+def _between_integers(src: Array, dtype: DType, saturate: bool) -> Array:
     """Without saturation the low bits are kept."""
+    if saturate:
+        own, other = np.iinfo(src.dtype), np.iinfo(dtype)
+        src = np.clip(src, max(own.min, other.min), min(own.max, other.max))
+    return src.astype(dtype)
+
+
+def _to_integer(whole: Array, dtype: DType, saturate: bool) -> Array:
+    """Without saturation a finite value keeps its low bits."""
     info = np.iinfo(dtype)
-    if not is_float(whole.dtype):
-        own = np.iinfo(whole.dtype)
-        bounds = max(info.min, own.min), min(info.max, own.max)
-        return (np.clip(whole, *bounds) if saturate else whole).astype(dtype)
     if info.min <= float(whole.min()) and float(whole.max()) <= info.max:
         return whole.astype(dtype)
     wide = whole.astype(np.float64)
-    if not saturate:
-        low = np.fmod(np.where(np.isfinite(wide), wide, 0), 2.0**64)
-        magnitude = np.abs(low).astype(np.uint64)
-        return np.where(low < 0, -magnitude, magnitude).astype(dtype)
     too_large = wide >= info.max + 1
     inside = np.where(too_large | np.isnan(wide), 0, np.maximum(wide, info.min))
-    return np.where(too_large, dtype.type(info.max), inside.astype(dtype))
+    saturated = np.where(too_large, dtype.type(info.max), inside.astype(dtype))
+    if saturate:
+        return saturated
+    finite = np.isfinite(wide)
+    low = np.fmod(np.where(finite, wide, 0), 2.0**64)
+    magnitude = np.abs(low).astype(np.uint64)
+    return np.where(finite, np.where(low < 0, -magnitude, magnitude).astype(dtype), saturated)
 
 
 def _directed(src: Array, nearest: Array, mode: RoundMode) -> Array:

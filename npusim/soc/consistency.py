@@ -16,12 +16,15 @@ def check_consistency(soc: Soc) -> None:
     _check_dtypes("gm.atomic_dtypes", soc.gm.atomic_dtypes)
     for name, op in soc.vector.ops.items():
         _check_dtypes(f"vector.ops.{name}", [*op.dtypes, *op.dtype_repeat_cycles])
+        _check_dtypes(f"vector.ops.{name}.widens", [*op.widens, *op.widens.values()])
     for name, targets in soc.vector.casts.items():
         _check_dtypes(f"vector.casts.{name}", [name, *targets])
     for name, inputs in soc.cube.dtypes.items():
-        _check_dtypes(f"cube.dtypes.{name}", [name, inputs.accumulator])
+        _check_dtypes(f"cube.dtypes.{name}", [name, inputs.accumulator, *inputs.mixes_with])
     for name, stored in soc.cube.store_casts.items():
         _check_dtypes(f"cube.store_casts.{name}", [name, *stored])
+    for pair in soc.arithmetic.saturated_casts:
+        _check_dtypes("arithmetic.saturated_casts", pair)
 
 
 def _check_cores(soc: Soc) -> None:

@@ -11,6 +11,7 @@ Bytes = Annotated[int, Meta(ge=0, le=2**50)]
 Cycles = Annotated[int, Meta(ge=0, le=10**7)]
 Rate = Annotated[float, Meta(ge=1e-4, le=1e6)]
 Cost = Annotated[float, Meta(ge=0, le=1e6)]
+Iterative = Literal["div", "divs", "exp", "ln", "reciprocal", "rsqrt", "sqrt"]
 
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -92,6 +93,8 @@ class Path(Section, frozen=True):
     burst_gap_cycles: Cost = 0
     transposes: bool = False
     element_cycles: Cost | None = None
+    compact: bool = False
+    max_element_bytes: Count = 8
 
 
 class VectorOp(Section, frozen=True):
@@ -99,6 +102,7 @@ class VectorOp(Section, frozen=True):
     startup_cycles: Cycles
     repeat_cycles: Cost
     dtype_repeat_cycles: dict[str, Cost] = field(default_factory=dict)
+    widens: dict[str, str] = field(default_factory=dict)
 
 
 class Banks(Section, frozen=True):
@@ -120,11 +124,15 @@ class Vector(Section, frozen=True):
     casts: dict[str, dict[str, tuple[RoundMode, ...]]]
     banks: Banks | None = None
     registers: Registers | None = None
+    compares_whole_repeats: bool = False
+    shifts_past_width: bool = True
+    narrow_gather_elements: Count | None = None
 
 
 class CubeType(Section, frozen=True):
     accumulator: str
     k_per_cycle: Rate
+    mixes_with: tuple[str, ...] = ()
 
 
 class Cube(Section, frozen=True):
@@ -133,6 +141,18 @@ class Cube(Section, frozen=True):
     ordered_fractals: Bytes
     dtypes: dict[str, CubeType]
     store_casts: dict[str, tuple[str, ...]]
+
+
+class Arithmetic(Section, frozen=True):
+    """Where chips give different values for the same instruction."""
+
+    nan_is_unequal: bool = True
+    fused: tuple[Literal["axpy", "mul_add_dst", "fused_mul_add"], ...] = ("fused_mul_add",)
+    flushes_subnormals: tuple[Iterative, ...] = ()
+    estimated: tuple[Iterative, ...] = ()
+    sums_repeats_as_tree: bool = False
+    folded_sum_bytes: Bytes = 0
+    saturated_casts: tuple[tuple[str, str], ...] = ()
 
 
 class Origin(Section, frozen=True):
@@ -159,6 +179,7 @@ class Soc(Section, frozen=True):
     vector: Vector
     cube: Cube
     l2: L2 | None = None
+    arithmetic: Arithmetic = Arithmetic()
     aliases: tuple[str, ...] = ()
     caveat: str = ""
     lacks_dtypes: tuple[str, ...] = ()

@@ -1,0 +1,180 @@
+"""The values of instructions, where a NumPy ufunc alone would not give the chip's.
+
+Lane-by-lane functions are called like a ufunc, and `out` may be one of their sources.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from npusim.base.dtypes import Array, bits_of, float_info, is_float
+from npusim.isa.rounding import to_nearest, to_odd
+from npusim.soc import REPEAT_BYTES
+from npusim.soc.schema import Arithmetic
+
+Meaning: TypeAlias = Callable[..., object]
+
+# A float64 that lies halfway between two values of a narrower type has none of these bits.
+_BELOW_ANY_TIE = 2**28 - 1
+
+
+def maximum(a: Array, b: Array, *, out: Array) -> None:
+    """+0 is larger than -0, and NaN wins."""
+    _extreme(np.maximum, np.bitwise_and, a, b, out)
+
+
+def minimum(a: Array, b: Array, *, out: Array) -> None:
+    """-0 is smaller than +0, and NaN wins."""
+    _extreme(np.minimum, np.bitwise_or, a, b, out)
+
+
+def _extreme(choose: np.ufunc, settle: np.ufunc, a: Array, b: Array, out: Array) -> None:
+    """Of two zeros, NumPy gives the one that suits the host's SIMD. Their bits settle it here."""
+    if not is_float(out.dtype) or b.all():
+        choose(a, b, out=out)
+        return
+    bits = bits_of(out.dtype)
+    equal, settled = a == b, settle(a.view(bits), b.view(bits))
+    choose(a, b, out=out)
+    np.copyto(out.view(bits), settled, where=equal)
+
+
+def relu(x: Array, *, out: Array) -> None:
+    np.maximum(x, out.dtype.type(0), out=out)
+    np.abs(out, out=out)  # For -0.
+
+
+def leaky_relu(x: Array, slope: Array, *, out: Array) -> None:
+    """The sign bit decides, so -0 is scaled too."""
+    out[...] = np.where(np.signbit(x), x * slope, x)
+
+
+def invert(x: Array, *, out: Array) -> None:
+    bits = bits_of(out.dtype)
+    np.invert(x.view(bits), out=out.view(bits))
+
+
+def shift_left(x: Array, count: Array, *, out: Array) -> None:
+    """A signed value keeps its sign bit, unless the count is over the type's width."""
+    info = np.iinfo(out.dtype)
+    if info.min < 0 and count <= info.bits:
+        out[...] = ((x << count) & info.max) | (x & info.min)
+    else:
+        np.left_shift(x, count, out=out)
+
+
+def divide(a: Array, b: Array, *, out: Array) -> None:
+    """Integers round towards zero, as in C."""
+    if out.dtype.kind in "iu":
+        np.floor_divide(a - np.fmod(a, b), b, out=out)
+    else:
+        np.divide(a, b, out=out)
+
+
+def reciprocal(x: Array, *, out: Array) -> None:
+    divide(out.dtype.type(1), x, out=out)
+
+
+def rounded_once(function: Callable[[Array], Array]) -> Meaning:
+    """A function evaluated in float64, so that the result does not depend on the host's SIMD."""
+
+    def meaning(x: Array, *, out: Array) -> None:
+        out[...] = function(x.astype(np.float64))
+
+    return meaning
+
+
+def flushing(meaning: Meaning) -> Meaning:
+    """The same, with subnormal sources and results taken as zeros of their sign."""
+
+    def flushed(*sources: Array, out: Array) -> None:
+        meaning(*map(_without_subnormals, sources), out=out)
+        if (result := _without_subnormals(out)) is not out:
+            out[...] = result
+
+    return flushed
+
+
+def _without_subnormals(x: Array) -> Array:
+    if not is_float(x.dtype):
+        return x
+    bits = x.view(bits_of(x.dtype))
+    sign_bit, least_normal = 1 << (8 * x.itemsize - 1), 1 << float_info(x.dtype).nmant
+    magnitudes = bits & (sign_bit - 1)
+    if magnitudes.min() >= least_normal:
+        return x
+    return np.where(magnitudes < least_normal, bits & sign_bit, bits).view(x.dtype)
+
+
+def multiply_then_add(a: Array, b: Array, c: Array, *, out: Array) -> None:
+    """The product is rounded to the type of `out` first, and can overflow there."""
+    np.add(np.multiply(a, b, dtype=out.dtype), c, out=out)
+
+
+def fused_multiply_add(a: Array, b: Array, c: Array, *, out: Array) -> None:
+    """The exact `a * b + c`, rounded once."""
+    if not is_float(out.dtype):
+        return multiply_then_add(a, b, c, out=out)
+    product = np.multiply(a, b, dtype=np.float64)
+    addend = c.astype(np.float64)
+    total = np.atleast_1d(product + addend)
+    if not (total.view(np.uint64) & _BELOW_ANY_TIE).all():
+        # The sum may have been rounded onto a tie. Knuth's two-sum finds what it lost.
+        from_addend = total - product
+        total = to_odd(total, (product - (total - from_addend)) + (addend - from_addend))
+    out[...] = to_nearest(total, out.dtype).reshape(out.shape)
+    return None
+
+
+def less_or_greater(a: Array, b: Array) -> Array:
+    """NE on a chip where every comparison with a NaN is false."""
+    return np.asarray((a < b) | (a > b))
+
+
+def count_up(first: Array, *, out: Array) -> None:
+    exact: Any = np.int64 if out.dtype.kind in "iu" else np.float64
+    out[...] = np.arange(out.size, dtype=exact).reshape(out.shape) + exact(first)
+
+
+def tree(combine: Meaning, values: Array, lanes: int) -> Array:
+    """One result for each `lanes` elements of the last axis, rounded at every level.
+
+    `lanes` is a power of two.
+    """
+    while lanes > 1 and values.shape[-1] > 1:
+        merged = values[..., 0::2].copy()
+        paired = merged[..., : values.shape[-1] // 2]
+        combine(paired, values[..., 1::2], out=paired)
+        values, lanes = merged, lanes // 2
+    return values
+
+
+def row_sums(rules: Arithmetic, rows: Array) -> Array:
+    """The sum of each row, in the order of the vendor's ReduceSum on this chip."""
+    lanes, width = REPEAT_BYTES // rows.itemsize, rows.shape[-1]
+    if width * rows.itemsize <= rules.folded_sum_bytes:
+        folded = rows[..., :lanes].copy()
+        for start in range(lanes, width, lanes):
+            folded[..., : width - start] += rows[..., start : start + lanes]
+        rows = folded
+    partial = tree(np.add, rows, lanes)
+    if rules.sums_repeats_as_tree:
+        return tree(np.add, partial, 1 << width.bit_length())[..., 0]
+    return np.add.accumulate(partial, -1, partial.dtype)[..., -1]
+
+
+def matrix_product(a: Array, b: Array, start: Array | None, k_step: int, *, out: Array) -> None:
+    """`start + a @ b`. Integers saturate, and a narrow float is rounded after every `k_step`."""
+    integers = not is_float(out.dtype)
+    exact = np.float64 if integers else np.float32
+    a, b = a.astype(exact, copy=False), b.astype(exact, copy=False)
+    depth = k_step if out.itemsize < 4 else len(b)
+    for first in range(0, len(b), depth):
+        total = a[:, first : first + depth] @ b[first : first + depth]
+        if start is not None:
+            total += start
+        if integers:
+            np.clip(total, np.iinfo(out.dtype).min, np.iinfo(out.dtype).max, out=total)
+        out[...] = total
+        start = out
