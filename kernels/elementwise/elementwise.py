@@ -108,7 +108,8 @@ class Elementwise:
             output = np.dtype("uint8")
         result = operand if output == dtype else output
         if gives_mask:
-            result = output if job.soc.supports("select", output) else np.dtype("float16")
+            direct = all(job.soc.supports(name, output) for name in ("duplicate", "select"))
+            result = output if direct else np.dtype("float16")
         return Work(
             names=(*self.inputs[: len(tensors)], self.outputs[0]),
             shapes=merge_axes([spec.shape for spec in tensors]),

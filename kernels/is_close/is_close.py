@@ -75,11 +75,18 @@ class IsClose(Elementwise):
         core.and_(close, close, test)
         core.compare(test, a, b, "EQ")
         core.or_(close, close, test)
-        if equal_nan:
+        if not equal_nan:
+            return
+        if core.soc.arithmetic.nan_is_unequal:
             core.compare(test, a, a, "NE")
             core.compare(other_test, b, b, "NE")
             core.and_(test, test, other_test)
-            core.or_(close, close, test)
+        else:
+            core.compare(test, a, a, "EQ")
+            core.compare(other_test, b, b, "EQ")
+            core.or_(test, test, other_test)
+            core.not_(test, test)
+        core.or_(close, close, test)
 
     def reference(
         self, x1: NDArray[Any], x2: NDArray[Any], rtol: float, atol: float, equal_nan: bool

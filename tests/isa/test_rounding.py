@@ -50,8 +50,12 @@ def expected(value, src, dst, mode):
     """With exact fractions, saturating."""
     if "float" in src.name and "float" in dst.name and src.itemsize < dst.itemsize:
         return value
-    if src == dst and not math.isfinite(value):
+    keeps_specials = src == dst or (src.name, dst.name) == ("float16", "bfloat16")
+    if (keeps_specials or dst == np.float32) and not math.isfinite(value):
         return value
+    if dst == np.float32 and abs(value) > float(np.finfo(dst).max):  # It never saturates.
+        inwards = mode in ("trunc", "floor" if value > 0 else "ceil")
+        return math.copysign(np.finfo(dst).max if inwards else math.inf, value)
     if value != value:
         return 0
     info = np.iinfo(dst) if dst.kind in "iu" else ml_dtypes.finfo(dst)
@@ -82,6 +86,8 @@ def test_every_cast_is_exact_in_every_mode(soc, src, dst, mode):
         ([1e6, -1e6, math.inf], "float32", "float16", "floor", [65504, -math.inf, math.inf]),
         ([65519, 65520], "float32", "float16", "round", [65504, math.inf]),
         ([300, -1], "float16", "uint8", "rint", [44, 255]),
+        ([math.inf, -math.inf, math.nan], "float32", "int32", "rint", [2**31 - 1, -(2**31), 0]),
+        ([math.inf, -math.inf, 257], "float16", "uint8", "rint", [255, 0, 1]),
         ([0x12345], "int32", "int16", "none", [0x2345]),
     ],
 )
