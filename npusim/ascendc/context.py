@@ -1,0 +1,36 @@
+"""What the decoder of one core's records is given, and what it provides."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from npusim.program.global_memory import GlobalTensor
+from npusim.program.meetings import Meetings
+from npusim.program.stream import Stream
+from npusim.soc import Memory
+
+MEMORIES = (Memory.GM, Memory.UB, Memory.L1, Memory.L0A, Memory.L0B, Memory.L0C)
+"""In the order of `npusim::Memory` in channel.h."""
+NO_ADDRESS = -1
+
+
+@dataclass(frozen=True)
+class Context:
+    """`texts` holds the strings that `npusim::text` has numbered, and grows as the kernel runs."""
+
+    stream: Stream
+    meetings: Meetings
+    count: int
+    texts: Sequence[str]
+    tensor_at: Callable[[int], GlobalTensor | None]
+    """The tensor that starts last at or before an address of GM, which may be past its end."""
+
+
+class CoreDecoder(Protocol):
+    """Turns one core's records into instructions. Meanwhile, `fault` cites the record's line."""
+
+    def decode(self, call: int, site: int, fields: tuple[int, ...]) -> int | None:
+        """The result is the answer, if the record came from `npusim::ask`."""
+
+    def finish(self, site: int) -> None:
+        """The kernel has returned. The site is the line where it is defined."""
