@@ -1,0 +1,36 @@
+// What the vendor's compiler knows without any header. Every source is given this one.
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "npusim/launch.h"
+
+// These pass through the preprocessor, and rewriting.py reads and removes them.
+#define __global__ __global__
+#define __vector__ __vector__
+#define __cube__ __cube__
+#define __mix__ __mix__
+#define KERNEL_TASK_TYPE_DEFAULT(type) __task_type__(type)
+
+// One address space serves for all memories.
+#define __gm__
+#define __ubuf__
+#define __cbuf__
+#define __ca__
+#define __cb__
+#define __cc__
+#define __fbuf__
+#define __biasbuf__
+#define __local_mem__
+
+#define __aicore__
+#define __host__
+#define __host_aicore__
+#define __kfc_workspace__
+#define __schedmode__(mode)
+#define __forceinline__ inline
+#define __noinline__
+#define __CCE__ 1
+
+#define GM_ADDR uint8_t*

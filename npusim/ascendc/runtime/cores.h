@@ -1,0 +1,23 @@
+#pragma once
+
+#include <stdint.h>
+
+#include "npusim/channel.h"
+
+namespace npusim {
+
+// The host's threads take turns at the device.
+struct DeviceLock {
+  DeviceLock();
+  DeviceLock(const DeviceLock&) = delete;
+  DeviceLock& operator=(const DeviceLock&) = delete;
+  ~DeviceLock();
+};
+
+bool in_kernel();
+// Hands over the records. Other cores may run before this returns.
+int64_t wait_for_answer();
+// The file's text number and the line in one word; 0 for no site.
+int64_t site_number(Site site);
+
+}  // namespace npusim
