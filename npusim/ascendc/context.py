@@ -24,6 +24,8 @@ class Context:
     texts: Sequence[str]
     tensor_at: Callable[[int], GlobalTensor | None]
     """The tensor that starts last at or before an address of GM, which may be past its end."""
+    site: Callable[[int], int]
+    """The recorder's number for a word that `npusim::site_number` gave."""
 
 
 class CoreDecoder(Protocol):

@@ -17,7 +17,5 @@ struct DeviceLock {
 bool in_kernel();
 // Hands over the records. Other cores may run before this returns.
 int64_t wait_for_answer();
-// The file's text number and the line in one word; 0 for no site.
-int64_t site_number(Site site);
 
 }  // namespace npusim

@@ -49,6 +49,9 @@ bool in_tensor(int64_t address, int64_t bytes);
 // A number for a string, which the simulator turns back into text. Equal strings get equal numbers.
 int64_t text(const char* string);
 
+// A site in one word, which `Context.site` turns into the number that a record's site gets.
+int64_t site_number(Site site);
+
 void append(int call, Site site, const int64_t* fields, int count, bool touches_memory);
 int64_t hand_over();
 
