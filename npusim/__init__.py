@@ -1,67 +1,76 @@
 """A cycle-approximate simulator of Huawei's NPUs: exact values, timing and traces."""
 
+import importlib as _importlib
+import sys as _sys
 import typing as _typing
-from pathlib import Path as _Path
 
-from npusim.base.errors import ConfigError, InputError, KernelError, NpuSimError
-from npusim.base.findings import Finding
-from npusim.base.tensors import TensorSpec, Workspace
+from npusim.base.checkout import CheckoutFinder as _CheckoutFinder
 from npusim.base.version import VERSION as _VERSION
-from npusim.lang.core import Core
-from npusim.lang.kernel import kernel
-from npusim.lang.queues import Queue
-from npusim.lang.tensor import Tensor
-from npusim.ops.definition import operator
-from npusim.ops.job import Chooser, Job
-from npusim.ops.launching import launch
-from npusim.ops.running import run
-from npusim.ops.simulation import Launch, Run
-from npusim.program.flags import HardEvent
-from npusim.soc import Pipe, Soc, load_soc
-from npusim.trace import Trace
-
-if _typing.TYPE_CHECKING:
-    from npusim.search.exploring import explore
-else:
-
-    def __getattr__(name):
-        """The search is imported on first use, which keeps start-up short."""
-        if name != "explore":
-            raise AttributeError(f"module 'npusim' has no attribute {name!r}")
-        from npusim.search.exploring import explore
-
-        return explore
-
 
 __version__ = _VERSION
-__all__ = [
-    "Chooser",
-    "ConfigError",
-    "Core",
-    "Finding",
-    "HardEvent",
-    "InputError",
-    "Job",
-    "KernelError",
-    "Launch",
-    "NpuSimError",
-    "Pipe",
-    "Queue",
-    "Run",
-    "Soc",
-    "Tensor",
-    "TensorSpec",
-    "Trace",
-    "Workspace",
-    "explore",
-    "kernel",
-    "launch",
-    "load_soc",
-    "operator",
-    "run",
-]
+_sys.meta_path.append(_CheckoutFinder())
 
-# In a checkout, `kernels` and `configs` lie beside this package; installed, they lie inside it.
-_root = _Path(__file__).parent.parent
-if (_root / "configs" / "families").is_dir():
-    __path__.append(str(_root))
+if _typing.TYPE_CHECKING:
+    from npusim.base.errors import ConfigError as ConfigError
+    from npusim.base.errors import InputError as InputError
+    from npusim.base.errors import KernelError as KernelError
+    from npusim.base.errors import NpuSimError as NpuSimError
+    from npusim.base.findings import Finding as Finding
+    from npusim.base.tensors import TensorSpec as TensorSpec
+    from npusim.base.tensors import Workspace as Workspace
+    from npusim.lang.core import Core as Core
+    from npusim.lang.kernel import kernel as kernel
+    from npusim.lang.queues import Queue as Queue
+    from npusim.lang.tensor import Tensor as Tensor
+    from npusim.ops.definition import operator as operator
+    from npusim.ops.job import Chooser as Chooser
+    from npusim.ops.job import Job as Job
+    from npusim.ops.launching import launch as launch
+    from npusim.ops.running import run as run
+    from npusim.ops.simulation import Launch as Launch
+    from npusim.ops.simulation import Run as Run
+    from npusim.program.flags import HardEvent as HardEvent
+    from npusim.search.exploring import explore as explore
+    from npusim.soc import Pipe as Pipe
+    from npusim.soc import Soc as Soc
+    from npusim.soc import load_soc as load_soc
+    from npusim.trace import Trace as Trace
+else:
+    # Each is imported on first use. So start-up is short, and the command can take charge of
+    # Ctrl-C before anything slow is loaded.
+    _MODULES = {
+        "Chooser": "ops.job",
+        "ConfigError": "base.errors",
+        "Core": "lang.core",
+        "Finding": "base.findings",
+        "HardEvent": "program.flags",
+        "InputError": "base.errors",
+        "Job": "ops.job",
+        "KernelError": "base.errors",
+        "Launch": "ops.simulation",
+        "NpuSimError": "base.errors",
+        "Pipe": "soc",
+        "Queue": "lang.queues",
+        "Run": "ops.simulation",
+        "Soc": "soc",
+        "Tensor": "lang.tensor",
+        "TensorSpec": "base.tensors",
+        "Trace": "trace",
+        "Workspace": "base.tensors",
+        "explore": "search.exploring",
+        "kernel": "lang.kernel",
+        "launch": "ops.launching",
+        "load_soc": "soc",
+        "operator": "ops.definition",
+        "run": "ops.running",
+    }
+    __all__ = list(_MODULES)
+
+    def __getattr__(name):
+        if name not in _MODULES:
+            raise AttributeError(f"module 'npusim' has no attribute {name!r}")
+        globals()[name] = getattr(_importlib.import_module(f"npusim.{_MODULES[name]}"), name)
+        return globals()[name]
+
+    def __dir__():
+        return sorted({*globals(), *__all__})

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import msgspec
 
+EVENT_IDS = "event ids"
+
 
 class Kind(StrEnum):
     """What a finding is about. `docs/findings.md` has an example of each."""
@@ -44,7 +46,10 @@ class Location(msgspec.Struct, frozen=True):
 
 
 class Finding(msgspec.Struct, frozen=True):
-    """One fault, however often it recurs. `elements` holds the first and last index."""
+    """One fault, however often it recurs. `elements` holds the first and last index.
+
+    `exhausted` names what a core has too little of: a memory, or EVENT_IDS.
+    """
 
     kind: Kind
     message: str
@@ -56,6 +61,7 @@ class Finding(msgspec.Struct, frozen=True):
     cores: tuple[str, ...] = ()
     pipes: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    exhausted: str | None = None
 
     def __str__(self) -> str:
         times = f" ({self.count:,} times)" if self.count > 1 else ""

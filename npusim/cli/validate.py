@@ -1,6 +1,5 @@
 """`npusim validate`."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -72,7 +71,7 @@ def validate(
     outcomes: dict[str, Replayed | Skipped] = {}
     with progress_bar("validate") as progress:
         by_name = {chip.name: chip for chip in chips}
-        for outcome in replay_all(rows, by_name, workers or os.cpu_count() or 1, may_bypass):
+        for outcome in replay_all(rows, by_name, workers, may_bypass):
             outcomes[outcome.id] = outcome
             progress(f"{len(outcomes)} of {len(rows)} rows", len(outcomes) / len(rows))
     in_order = [outcomes[row.id] for row in rows]

@@ -112,6 +112,7 @@ class Allocator:
             f"{capacity:,} B of {soc.name}",
             fix,
             buffer=request.name,
+            exhausted=str(memory),
             notes=(
                 f"{'buffer':<16} {'address':>9} {'size':>18}",
                 *map(str, earlier),

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from npusim.base.errors import KernelError, fault, member
-from npusim.base.findings import Finding, Kind
+from npusim.base.findings import EVENT_IDS, Finding, Kind
 from npusim.isa import control
 from npusim.isa.instruction import Instruction, Mode, Role
 from npusim.isa.views import Buffer
@@ -99,6 +99,7 @@ class Flags:
             f"with {queue!r}, the queues between {src} and {dst} have more slots than the {ids} "
             f"event ids of {self._stream.recorder.soc.name}",
             "use fewer buffers, or share one queue between tensors",
+            exhausted=EVENT_IDS,
             buffer=queue,
             pipes=(src, dst),
         )

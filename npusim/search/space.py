@@ -10,7 +10,7 @@ import numpy as np
 
 from npusim.base import limits
 from npusim.base.errors import InputError, KernelError, suggest
-from npusim.base.findings import Finding, Kind
+from npusim.base.findings import EVENT_IDS
 from npusim.base.text import setting_text
 from npusim.ops.definition import Operator
 from npusim.ops.job import Chooser, Job, Value
@@ -22,7 +22,6 @@ from npusim.search.records import Tiling, key_of
 from npusim.soc import Memory
 
 _NUMBER = re.compile(r"\b\d+(,\d{3})*\b")
-_FULL_MEMORY = re.compile(r"does not fit in \w+")
 
 
 @dataclass(frozen=True)
@@ -116,18 +115,16 @@ def _buffer_bytes(op: Operator, job: Job, tiling: Tiling) -> int:
     except InputError:
         raise
     except Exception as error:
-        if isinstance(error, KernelError) and (reason := _shortage(error.findings[0])):
-            raise InputError(reason) from None
+        if isinstance(error, KernelError) and (exhausted := error.findings[0].exhausted):
+            raise InputError(_shortage(exhausted)) from None
         return 0
     return sum(each.nbytes for each in recorder.buffers if each.memory is not Memory.GM)
 
 
-def _shortage(finding: Finding) -> str | None:
-    if finding.kind is Kind.OVERFLOW and (match := _FULL_MEMORY.search(finding.message)):
-        return match[0]
-    if finding.kind is Kind.QUEUE and "event ids" in finding.message:
+def _shortage(exhausted: str) -> str:
+    if exhausted == EVENT_IDS:
         return "has more queue slots than the chip has flags"
-    return None
+    return f"does not fit in {exhausted}"
 
 
 def _grouped(reasons: Iterable[str]) -> dict[str, int]:

@@ -1,31 +1,26 @@
 """Where trials run: in this process, in a pool of local ones, or on a Dask cluster."""
 
 import functools
-import os
 import pickle
-import queue
-import signal
-import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent import futures
 from typing import Any, TypeAlias
 
 from npusim.base.errors import InputError
+from npusim.base.processes import ProcessPool, Stop, completed, pool_size
 from npusim.search.records import Failure, Outcome, Tiling
 from npusim.search.trials import Problem, simulate
 from npusim.search.user_code import pack, simulator_version
 
 CONNECT_SECONDS = 10
 NO_WORKER_SECONDS = 60
-_POLL_SECONDS = 0.2
 _LOST = "the worker process died while it ran this tiling"
 
 Task: TypeAlias = tuple[int, Tiling]
 """The number of a problem, and a tiling for it."""
 
 Outcomes: TypeAlias = Iterator[tuple[int, Outcome]]
-Stop: TypeAlias = Callable[[], bool]
 
 
 class Workers:
@@ -67,73 +62,30 @@ class _Elsewhere(Workers):
     def __init__(self, problems: Sequence[Problem]) -> None:
         self._packed = list(map(pack, problems))
 
-    def _completed(
-        self, executor: futures.Executor, tasks: Sequence[Task], stop: Stop
-    ) -> Iterator[tuple[Task, futures.Future[Outcome]]]:
-        finished: queue.SimpleQueue[futures.Future[Outcome]] = queue.SimpleQueue()
-        pending = {}
-        for number, tiling in tasks:
-            arguments = self._packed[number], simulator_version(), tiling
-            future = executor.submit(_simulate_packed, *arguments)
-            future.add_done_callback(finished.put)
-            pending[future] = number, tiling
-        while pending and not stop():
-            try:
-                future = finished.get(timeout=_POLL_SECONDS)
-            except queue.Empty:
-                continue
-            yield pending.pop(future), future
+    def _calls(self, tasks: Sequence[Task]) -> dict[int, tuple[bytes, str, Tiling]]:
+        """The arguments of `_simulate_packed`, by each task's position."""
+        return {
+            at: (self._packed[number], simulator_version(), tiling)
+            for at, (number, tiling) in enumerate(tasks)
+        }
 
 
-def _serve_while_alive(parent: int) -> None:
-    """Ctrl-C is for the parent to handle, and a parent that is killed leaves no worker behind."""
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(_POLL_SECONDS)
-        os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=watch, daemon=True).start()
+def _outcome(task: Task, outcome: Outcome | None) -> tuple[int, Outcome]:
+    number, tiling = task
+    return number, outcome or Failure(tiling, _LOST, retry=True)
 
 
 class Pool(_Elsewhere):
-    """loky's processes, unlike multiprocessing's, neither fork nor run the caller's script."""
-
     def __init__(self, problems: Sequence[Problem], size: int) -> None:
         super().__init__(problems)
-        self._size = size
-        self._executor: Any = None
+        self._pool = ProcessPool(size)
 
-    def run(self, tasks: Sequence[Task], stop: Stop, last_try: bool = False) -> Outcomes:
-        """A death breaks the whole pool, so the trials that it took along are run one by one."""
-        import loky
-
-        unfinished = list(tasks)
-        while unfinished and not stop():
-            self._executor = self._executor or loky.ProcessPoolExecutor(
-                self._size,
-                initializer=_serve_while_alive,
-                initargs=(os.getpid(),),
-                env={"OPENBLAS_NUM_THREADS": "1"},
-            )
-            try:
-                for task, future in self._completed(self._executor, unfinished, stop):
-                    yield task[0], future.result()
-                    unfinished.remove(task)
-            except futures.BrokenExecutor:
-                self.close()
-                if last_try:
-                    yield tasks[0][0], Failure(tasks[0][1], _LOST, retry=True)
-                    return
-                suspects, unfinished = unfinished[: self._size], unfinished[self._size :]
-                for task in suspects:
-                    yield from self.run([task], stop, last_try=True)
+    def run(self, tasks: Sequence[Task], stop: Stop) -> Outcomes:
+        for at, outcome in self._pool.run(_simulate_packed, self._calls(tasks), stop):
+            yield _outcome(tasks[at], outcome)
 
     def close(self) -> None:
-        if self._executor:
-            self._executor.shutdown(kill_workers=True)
-        self._executor = None
+        self._pool.close()
 
 
 class Cluster(_Elsewhere):
@@ -177,11 +129,11 @@ class Cluster(_Elsewhere):
 
         try:
             executor = self._client.get_executor(pure=False)
-            for (number, tiling), future in self._completed(executor, tasks, stop_or_give_up):
-                if isinstance(future.exception(), KilledWorker):
-                    yield number, Failure(tiling, _LOST, retry=True)
-                else:
-                    yield number, future.result()
+            calls = self._calls(tasks).items()
+            submitted = {executor.submit(_simulate_packed, *call): at for at, call in calls}
+            for at, future in completed(submitted, stop_or_give_up):
+                is_lost = isinstance(future.exception(), KilledWorker)
+                yield _outcome(tasks[at], None if is_lost else future.result())
         except (OSError, futures.CancelledError, ClosedClientError):
             raise InputError(gone) from None
 
@@ -194,9 +146,5 @@ def open_workers(
 ) -> Workers:
     if scheduler is not None:
         return Cluster(problems, scheduler)
-    if workers != 1 and most_trials > 1:
-        import loky
-
-        if (size := min(workers or loky.cpu_count(), most_trials)) > 1:
-            return Pool(problems, size)
-    return Workers(problems)
+    size = pool_size(workers, most_trials)
+    return Pool(problems, size) if size > 1 else Workers(problems)

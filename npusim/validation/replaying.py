@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ProcessPoolExecutor, as_completed
+from contextlib import closing
 from dataclasses import dataclass
-from multiprocessing import get_context
 
 import numpy as np
 
 from npusim.base.dtypes import name_of
 from npusim.base.errors import NpuSimError
+from npusim.base.processes import ProcessPool, pool_size
 from npusim.hardware import replay
 from npusim.ops.problems import choose_tiling, make_job
 from npusim.ops.registry import find_operator
@@ -100,18 +100,18 @@ def effort(row: Measurement) -> float:
 
 
 def replay_all(
-    rows: Sequence[Measurement], socs: Mapping[str, Soc], workers: int, may_bypass: bool = False
+    rows: Sequence[Measurement],
+    socs: Mapping[str, Soc],
+    workers: int | None,
+    may_bypass: bool = False,
 ) -> Iterator[Replayed | Skipped]:
     """Outcomes as they come. The longest rows start first, so that the workers finish together."""
     rows = sorted(rows, key=effort, reverse=True)
-    if min(workers, len(rows)) <= 1:
-        yield from (replay_one(row, socs[row.soc], may_bypass) for row in rows)
+    calls = {at: (row, socs[row.soc], may_bypass) for at, row in enumerate(rows)}
+    size = pool_size(workers, len(rows))
+    if size == 1:
+        yield from (replay_one(*call) for call in calls.values())
         return
-    # A progress bar has a thread, which makes a fork unsafe.
-    pool = ProcessPoolExecutor(min(workers, len(rows)), get_context("spawn"))
-    try:
-        jobs = [pool.submit(replay_one, row, socs[row.soc], may_bypass) for row in rows]
-        for done in as_completed(jobs):
-            yield done.result()
-    finally:
-        pool.shutdown(cancel_futures=True)
+    with closing(ProcessPool(size)) as pool:
+        for at, outcome in pool.run(replay_one, calls):
+            yield outcome or Skipped(rows[at].id, rows[at].op, "its worker process died")
