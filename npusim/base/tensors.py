@@ -12,6 +12,7 @@ import numpy as np
 
 from npusim.base.dtypes import EXTENDED, Array, DType, as_dtype
 from npusim.base.errors import InputError
+from npusim.base.text import refuse_grouped_digits
 
 MAX_RANK = 32
 
@@ -71,6 +72,12 @@ def parse_spec(text: str) -> TensorSpec:
     sizes = [] if dims in ("", "scalar") else re.split(r"\s*[x,*\N{MULTIPLICATION SIGN}]\s*", dims)
     if not colon or not all(re.fullmatch(r"[0-9]{1,18}", size) for size in sizes):
         raise InputError(f"{text!r} is not a shape and dtype such as 4096x4096:float16")
+    if re.search(r"\d,\d{3}(?!\d)", dims) and re.search(r"[^\d,\s]", dims):
+        raise InputError(
+            f"the comma in {text!r} may group thousands or separate axes; "
+            "write thousands with no comma, and x between all axes"
+        )
+    refuse_grouped_digits(dims)
     return TensorSpec(map(int, sizes), dtype)
 
 

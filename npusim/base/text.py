@@ -1,6 +1,20 @@
 """Small pieces of text that messages and reports share."""
 
+import re
 from collections.abc import Iterable, Mapping
+
+from npusim.base.errors import InputError
+
+_GROUPED = re.compile(r"(?<![\d.])(0|[1-9]\d{0,2})(,\d{3})*?,0\d\d(,\d{3})*(?![\d.])")
+
+
+def refuse_grouped_digits(text: str) -> None:
+    """Where commas separate numbers, `1,024` would be read as 1 and 24, which nobody means."""
+    if grouped := _GROUPED.search(text):
+        raise InputError(
+            f"{grouped[0]!r} looks like one number, but commas separate numbers here; "
+            "write thousands with no comma, and decimals with a point"
+        )
 
 
 def byte_size(nbytes: float) -> str:

@@ -1,5 +1,5 @@
 """The `npusim` command."""
 
-from npusim.cli.app import main
+from npusim.cli.process import main
 
 __all__ = ["main"]

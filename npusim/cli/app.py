@@ -1,6 +1,5 @@
 """Gathers the commands, and turns errors into messages and exit statuses."""
 
-import gc
 import importlib
 import sys
 import traceback
@@ -65,11 +64,8 @@ def _complain(message: object, status: int) -> None:
     sys.exit(status)
 
 
-def main(arguments: list[str] | None = None) -> None:
+def dispatch(arguments: list[str]) -> None:
     """Exits with 0, with 1 for a wrong result or a kernel's fault, or with 2 for bad input."""
-    if arguments is None:
-        arguments = sys.argv[1:]
-        gc.freeze()  # The collector need not walk all that was imported, again and again.
     try:
         with json_alone() if "--json" in arguments else nullcontext():
             _build(arguments)(arguments, prog_name="npusim")

@@ -8,7 +8,7 @@ import typer
 
 from npusim.base import limits
 from npusim.base.errors import InputError, KernelError, NpuSimError, suggest
-from npusim.base.files import replacing
+from npusim.base.files import is_same_file, replacing
 from npusim.base.spreadsheet import csv_bytes
 from npusim.base.text import settings_text
 from npusim.cli import options, sweeps
@@ -97,7 +97,7 @@ def explore(
     plan = Plan(exhaustive, pinned, trials, seconds, seed, workers, scheduler, results, cache)
     if csv:
         check_destination(csv, op, inputs, soc)
-        if results and csv.expanduser().resolve() == results.expanduser().resolve():
+        if results and is_same_file(csv, results):
             raise InputError(f"--results and --csv both name {csv}; give each its own file")
     operator = find_operator(op)
     chips = options.soc_names(soc) or [default_soc(operator)]
@@ -121,13 +121,15 @@ def explore(
         points.append(
             Point(operator.name, job.soc, arguments.settings, specs, {**job.attrs}, found, command)
         )
-    if as_json:
-        options.print_json(list(map(as_record, points)))
-    else:
-        _print_report(points, top, axes)
-    if csv:
-        with replacing(csv) as file:
-            file.write(csv_bytes(as_table(points)))
+    try:  # The file comes first, since a reader such as `head` may not wait for the report.
+        if csv:
+            with replacing(csv) as file:
+                file.write(csv_bytes(as_table(points)))
+    finally:
+        if as_json:
+            options.print_json(list(map(as_record, points)))
+        else:
+            _print_report(points, top, axes)
     if any(isinstance(each, KernelError) or getattr(each, "rejected", ()) for each in outcomes):
         raise typer.Exit(1)
     if all(isinstance(each, NpuSimError) for each in outcomes):

@@ -1,18 +1,19 @@
 """Tensors from the command line and from files, and back into files."""
 
+import os
 import re
-import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from npusim.base import limits
 from npusim.base.dtypes import EXTENDED, Array, DType, as_dtype, bits_of
-from npusim.base.errors import InputError, suggest
-from npusim.base.files import replacing
+from npusim.base.errors import InputError
+from npusim.base.files import replacing, user_path
 from npusim.base.tensors import TensorSpec, as_tensor, parse_spec
+from npusim.base.text import refuse_grouped_digits
+from npusim.cli.numpy_files import read_npy, read_npz
 from npusim.ops.attributes import parse_value
 
 _NUMPY_FILE = re.compile(r"(?P<path>.*\.(?P<suffix>np[yz]))(?::(?P<rest>.*))?", re.I | re.S)
@@ -24,16 +25,15 @@ def read_input(name: str, source: str) -> Array | TensorSpec:
     """SHAPE:DTYPE, DTYPE(VALUE), x.npy[:DTYPE], a.npz[:KEY[:DTYPE]] or x.bin:SHAPE:DTYPE."""
     try:
         if match := _NUMPY_FILE.fullmatch(source):
-            path, rest = Path(match["path"]).expanduser(), match["rest"] or ""
+            path, rest = user_path(match["path"]), match["rest"] or ""
             if match["suffix"].lower() == "npy":
-                # Mapped, so that a timing-only run or a refusal reads no more than the header.
-                return _typed(np.lib.format.open_memmap(path, mode="r"), rest)
+                return _typed(read_npy(path), rest)
             key, _, dtype = rest.partition(":")
-            return _typed(_read_member(path, key or name), dtype)
+            return _typed(read_npz(path, key or name), dtype)
         if match := _LITERAL.fullmatch(source):
             return _literal(as_dtype(match["dtype"]), match["values"])
         if match := _RAW_FILE.fullmatch(source):
-            return _read_raw(Path(match["path"]).expanduser(), parse_spec(match["spec"]))
+            return _read_raw(user_path(match["path"]), parse_spec(match["spec"]))
         if ":" not in source and Path(source).suffix:
             raise InputError(f"a raw file needs its shape and dtype, as in {source}:64x64:float16")
         return parse_spec(source)
@@ -47,6 +47,7 @@ def read_input(name: str, source: str) -> Array | TensorSpec:
 
 def _literal(dtype: DType, text: str) -> Array:
     """`int8(3)` is a scalar, and `float32([0.5])` has one axis."""
+    refuse_grouped_digits(text)
     numbers = [parse_value(each) for each in text.strip().strip("[]").split(",")]
     if not all(isinstance(each, int if dtype.kind in "iub" else int | float) for each in numbers):
         raise InputError(f"{text!r} is not a list of {dtype} values")
@@ -71,18 +72,9 @@ def _typed(array: Array, dtype: str) -> Array | TensorSpec:
     return as_tensor(array, "the file's content")
 
 
-def _read_member(path: Path, key: str) -> Array:
-    with zipfile.ZipFile(path) as archive:
-        members = {each.filename.removesuffix(".npy"): each for each in archive.infolist()}
-        if key not in members:
-            raise InputError(f"{path} has no array {key!r}; {suggest(key, members)} ({path}:KEY)")
-        limits.check_value_bytes(members[key].file_size)
-        with archive.open(members[key]) as file:
-            return np.lib.format.read_array(file, allow_pickle=False)
-
-
 def _read_raw(path: Path, spec: TensorSpec) -> Array:
-    nbytes = path.stat().st_size
+    with path.open("rb") as file:
+        nbytes = file.seek(0, os.SEEK_END)
     if nbytes != spec.nbytes:
         raise InputError(f"{path} has {nbytes:,} bytes, but {spec} takes {spec.nbytes:,}")
     if nbytes == 0:

@@ -1,13 +1,12 @@
 """From a command's options to an operator's inputs, attributes and chips."""
 
 from collections.abc import Iterable
-from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path
 
 from npusim.base.dtypes import Array
 from npusim.base.errors import InputError
-from npusim.base.files import check_writable
+from npusim.base.files import check_writable, is_same_file, user_path
 from npusim.base.tensors import TensorSpec
 from npusim.cli.inputs import read_input
 from npusim.cli.options import DEFAULT_SOC, load_socs, pairs, soc_names
@@ -34,9 +33,8 @@ def check_destination(
     for text in (op, *(each.partition("=")[2] for each in inputs or ()), *soc_names(socs)):
         # A path may be followed by a shape, a dtype or a name, each after a colon.
         for source in accumulate(text.strip().split(":"), "{}:{}".format):
-            with suppress(OSError, ValueError, RuntimeError):
-                if path.expanduser().samefile(Path(source).expanduser()):
-                    raise InputError(f"{path} is read by this command; save under another name")
+            if user_path(path).exists() and is_same_file(path, source):
+                raise InputError(f"{path} is read by this command; save under another name")
 
 
 def chosen_socs(

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from npusim.base.errors import InputError, KernelError
+from npusim.base.files import is_same_file
 from npusim.cli import options
 from npusim.cli.inputs import check_output_file, save_outputs
 from npusim.cli.problems import check_destination, chosen_socs, read_problem
@@ -108,7 +109,7 @@ def _check_files(trace: Path | None, save: Path | None, timing_only: bool, outpu
     if save:
         if timing_only:
             raise InputError("--save needs values, which --timing-only does not compute")
-        if trace and trace.resolve() == save.resolve():
+        if trace and is_same_file(trace, save):
             raise InputError(f"--trace and --save both name {save}; give each its own file")
         check_output_file(save, outputs)
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from npusim.base.errors import InputError
-from npusim.base.text import setting_text
+from npusim.base.text import refuse_grouped_digits, setting_text
 from npusim.cli.options import pairs
 from npusim.search.records import Tiling
 
@@ -38,6 +38,8 @@ def _repeats(flag: str, options: Iterable[str] | None) -> dict[str, list[str]]:
 
 def listed(flag: str, options: Iterable[str] | None) -> dict[str, list[str]]:
     """`NAME=1,2` and `NAME=1 NAME=2` both list two values. Commas in brackets or quotes stay."""
+    for text in options or ():
+        refuse_grouped_digits(text)
     return {
         name: [part.strip() for each in values for part in _OUTSIDE_BRACKETS.findall(each) or [""]]
         for name, values in _repeats(flag, options).items()

@@ -10,6 +10,7 @@ import typer
 from rich.text import Text
 
 from npusim.base.errors import InputError
+from npusim.base.files import is_same_file
 from npusim.base.text import number_ranges
 from npusim.cli import options
 from npusim.trace import Trace
@@ -153,7 +154,7 @@ def export(
 ) -> None:
     """Write a trace in another tool's format."""
     loaded = Trace.load(trace)
-    if output.expanduser().exists() and output.expanduser().samefile(trace.expanduser()):
+    if is_same_file(output, trace):
         raise InputError(f"-o {output} would overwrite the trace; choose another name")
     for path in loaded.export(output, to):
         console(stderr=True).print(plain(f"Saved {path}"), soft_wrap=True)

@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 
 from npusim.base.errors import InputError, suggest
+from npusim.base.text import refuse_grouped_digits
 
 REQUIRED = msgspec.NODEFAULT
 
@@ -49,6 +50,7 @@ class Attribute:
         if self.choices or self.type is str:
             return next((each for each in self.choices if str(each).lower() == text.lower()), text)
         if typing.get_origin(self.type) in (list, tuple):
+            refuse_grouped_digits(text)
             return list(map(parse_value, text.strip("[]()").replace(",", " ").split()))
         return parse_value(text)
 

@@ -3,12 +3,12 @@
 import os
 from collections import defaultdict
 from contextlib import suppress
-from pathlib import Path
 from typing import BinaryIO, Literal
 
 import msgspec
 
 from npusim.base.errors import InputError
+from npusim.base.files import user_path
 from npusim.search.records import Failure, Outcome, Tiling, TilingKey, Trial, key_of
 
 FORMAT_VERSION = 1
@@ -33,11 +33,11 @@ class Store:
     """Nothing is ever rewritten, so a kill can only tear the last line, which is then skipped."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._path = Path(path).expanduser()
+        self._path = user_path(path)
         self._known: dict[str, dict[TilingKey, Outcome]] = defaultdict(dict)
-        if self._path.exists() and not self._path.is_file():
-            raise InputError(f"cannot keep results in {path}: it is not a file")
         try:
+            if self._path.exists() and not self._path.is_file():
+                raise InputError(f"cannot keep results in {path}: it is not a file")
             with self._path.open("a+b") as file:
                 file.seek(0)
                 missing = self._read(file)

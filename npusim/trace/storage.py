@@ -2,7 +2,6 @@
 
 import os
 import zipfile
-from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from npusim.base import limits
 from npusim.base.dtypes import Array
 from npusim.base.errors import InputError
-from npusim.base.files import replacing
+from npusim.base.files import replacing, user_path
 from npusim.soc import Memory
 from npusim.trace.columns import NO_ROW, Columns
 from npusim.trace.header import FORMAT_VERSION, Header
@@ -34,10 +33,14 @@ def write(path: str | os.PathLike[str], header: Header, columns: Columns, leases
 
 def read(path: str | os.PathLike[str]) -> tuple[Header, Columns, Array]:
     try:
-        with Path(path).expanduser().open("rb") as file:
-            return _read(zipfile.ZipFile(file), path)
-    except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
+        file = user_path(path).open("rb")
+    except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
+    try:
+        with file:
+            return _read(zipfile.ZipFile(file), path)
+    except zipfile.BadZipFile:
+        raise InputError(f"{path} is not an npusim trace, or is damaged or cut short") from None
     except InputError:
         raise
     except Exception as error:  # zipfile, zlib, NumPy and msgspec each raise their own kinds.

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from npusim.base.dtypes import is_float
 from npusim.base.errors import InputError, NpuSimError
+from npusim.base.files import user_path
 from npusim.base.tensors import TensorSpec, parse_spec
 from npusim.ops.problems import make_job
 from npusim.ops.registry import builtin_operators
@@ -46,6 +47,7 @@ class Profile(NamedTuple):
 
 
 def read_profile(path: Path, soc: Soc, cache: str) -> Profile:
+    path = user_path(path)
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise InputError(f"{path} is over {MAX_FILE_BYTES:,} bytes; keep one step of it")

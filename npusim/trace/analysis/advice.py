@@ -11,7 +11,7 @@ from npusim.base.dtypes import Array
 from npusim.base.findings import Location
 from npusim.base.text import byte_size, counted
 from npusim.isa.instruction import PIPES, S_LANE, Mode, Role
-from npusim.soc import Memory
+from npusim.soc import CoreKind, Memory
 from npusim.trace.analysis.critical import RELEASE
 from npusim.trace.analysis.index import Cause, total_by
 from npusim.trace.analysis.limits import GM_BANDWIDTH, L2_BANDWIDTH, physical_cores
@@ -33,6 +33,7 @@ class Flaw(StrEnum):
     MISALIGNED_COPIES = "misaligned copies"
     BANK_CONFLICTS = "bank conflicts"
     UNEVEN_TAIL = "uneven tail"
+    TOO_MANY_BLOCKS = "too many blocks"
     TOO_MANY_CORES = "too many cores"
     TOO_FEW_CORES = "too few cores"
 
@@ -52,7 +53,7 @@ def advise(study: Study) -> list[Advice]:
     if not study.is_work[study.path.row].any():
         return []
     path = _PathWork.of(study)
-    rules = _single_buffering, _copies, _bank_conflicts, _uneven_tail, _core_count
+    rules = _single_buffering, _copies, _bank_conflicts, _uneven_tail, _waves, _core_count
     found = [advice for rule in rules for advice in rule(study, path)]
     worthwhile = [each for each in found if each.cycles > LEAST_STAKE * study.header.cycles]
     return sorted(worthwhile, key=lambda each: -each.cycles)
@@ -196,7 +197,10 @@ def _copies(study: Study, path: _PathWork) -> Iterator[Advice]:
         several = f"{bursts[at]:,.0f} bursts of " * bool(bursts[at] > 1)
         return several + byte_size(nbytes[at] / max(bursts[at], 1))
 
-    wasted = path.held * misaligned * (1 - nbytes / np.maximum(charged, 1))
+    is_small = (nbytes > 0) & (nbytes < SMALL_COPY_BYTES) & (path.repeats >= LEAST_REPEATS)
+    is_short = ((bursts > 1) | is_small) & (nbytes < bursts * SHORT_BURST_BYTES)
+    # Each burst pays for misalignment, so where they are short, the cure is to have fewer.
+    wasted = path.held * misaligned * ~is_short * (1 - nbytes / np.maximum(charged, 1))
     if wasted.any():
         yield Advice(
             Flaw.MISALIGNED_COPIES,
@@ -207,8 +211,6 @@ def _copies(study: Study, path: _PathWork) -> Iterator[Advice]:
         )
 
     transfer = study.parts[Cause.TRANSFER][operation]
-    is_small = (nbytes > 0) & (nbytes < SMALL_COPY_BYTES) & (path.repeats >= LEAST_REPEATS)
-    is_short = (bursts > 1) & (nbytes < bursts * SHORT_BURST_BYTES)
     overhead = path.held * (1 - transfer / np.maximum(study.cycles[operation], 1))
     lost = np.where(is_small, path.cycles - transfer - path.unavoidable, overhead * is_short)
     lost = np.maximum(lost - wasted, 0)
@@ -263,6 +265,30 @@ def _uneven_tail(study: Study, path: _PathWork) -> Iterator[Advice]:
             if blocks % len(seats)
             else "share the work out in smaller units, so that all cores get the same",
         )
+
+
+def _waves(study: Study, path: _PathWork) -> Iterator[Advice]:
+    """A core's pipes drain after each block, so the next one overlaps with nothing."""
+    header, kind = study.header, study.seats[study.last_seat].kind
+    waves = np.count_nonzero(np.asarray(study.block_seat) == study.last_seat)
+    if waves == 1:
+        return
+    own = study.seat == study.last_seat
+    cycles = study.cycles[study.columns.operation[own]]
+    busiest = total_by(study.lane[own], cycles, len(PIPES)).max()
+    exposed = header.cycles - header.launch_cycles - path.unavoidable.sum() - busiest
+    # A mixed launch counts its blocks in cube cores.
+    kind = CoreKind.CUBE if CoreKind.CUBE in study.kinds else kind
+    blocks, cores = sum(core.kind is kind for core in header.cores), len(study.seats_of(kind))
+    # Blocks that each loop many times lose their overlap within, and not between them.
+    drained = (waves - 1) * exposed / (waves * max(1, np.median(path.repeats)))
+    yield Advice(
+        Flaw.TOO_MANY_BLOCKS,
+        int(min(drained, path.headroom)),
+        f"{blocks:,} blocks run in {waves:,} waves on {counted(cores, 'core')}, and each core's "
+        "pipes drain between one block and the next",
+        f"launch {counted(cores, 'block')}, and let each loop over its share",
+    )
 
 
 def _core_count(study: Study, path: _PathWork) -> Iterator[Advice]:

@@ -9,6 +9,7 @@ from typing import BinaryIO, TypeAlias
 
 import numpy as np
 
+from npusim.base.spreadsheet import cell
 from npusim.isa.instruction import PIPES
 from npusim.soc import CoreKind, Memory, Pipe
 from npusim.trace.analysis.study import Study
@@ -30,8 +31,9 @@ _UNITS = {
     "aiv": {"vec": Pipe.V, "scalar": Pipe.S, "mte2": Pipe.MTE2, "mte3": Pipe.MTE3},
 }
 _COPYING = Pipe.MTE1, Pipe.MTE2, Pipe.MTE3, Pipe.FIX
+_LAST_PIPE_COLUMNS = "aic_mte1_active_bw(GB/s)", "aic_mte2_active_bw(GB/s)"
 _PATH_COLUMNS = {
-    "GM_L1": ("aic", "(estimate)"),
+    "GM_L1": ("aic", ""),
     "L1_GM": ("aic", "(estimate)"),
     "L0C_L1": ("aic", ""),
     "L0C_GM": ("aic", ""),
@@ -46,12 +48,6 @@ def write_table(table: Table, file: BinaryIO) -> None:
     text.detach()
 
 
-def _text(value: str) -> str:
-    """A leading apostrophe keeps a spreadsheet from taking a name for a formula."""
-    is_formula = value.lstrip().startswith(("=", "+", "-", "@")) or value.startswith(("\t", "\r"))
-    return f"'{value}" if is_formula else value
-
-
 def csv_tables(study: Study) -> dict[str, Table]:
     return {"instructions.csv": _instructions(study), "accesses.csv": _accesses(study)}
 
@@ -62,8 +58,8 @@ def _instructions(study: Study) -> Iterator[Sequence[object]]:
         *("row", "core", "block", "pipe", "name", "detail", "file", "line"),
         *("issue", "start", "release", "end", "waited_for", "bytes", "l2_hit_bytes"),
     )
-    operations = [(each.pipe, _text(each.name), _text(each.detail)) for each in header.operations]
-    sites = [(_text(site.file), site.line) for site in header.sites]
+    operations = [(each.pipe, cell(each.name), cell(each.detail)) for each in header.operations]
+    sites = [(cell(site.file), site.line) for site in header.sites]
     blocks = [
         (str(study.seats[seat]), core.number)
         for core, seat in zip(header.cores, study.block_seat, strict=True)
@@ -91,7 +87,7 @@ def _accesses(study: Study) -> Iterator[Sequence[object]]:
             address = columns.address.item(row) if buffer.memory is Memory.GM else use.address
             nbytes = use.burst_bytes * math.prod(count for count, _ in use.loops)
             loops = " ".join(f"{count}x{stride}" for count, stride in use.loops)
-            what = use.mode, buffer.memory, _text(buffer.name), buffer.slot
+            what = use.mode, buffer.memory, cell(buffer.name), buffer.slot
             yield *when, *what, address, nbytes, use.burst_bytes, loops
 
 
@@ -102,7 +98,7 @@ def msprof_tables(study: Study) -> dict[str, Table]:
     blocks = Counter(core.kind for core in header.cores)
     mixed = bool(cubes and vectors)
     basic = {
-        "Op Name": _text(header.name),
+        "Op Name": cell(header.name),
         "Op Type": "mix" if mixed else next(iter(study.kinds), NA),
         "Task Duration(us)": header.cycles / header.chip.clock_mhz,
         "Block Dim": blocks[CoreKind.CUBE] if mixed else blocks.total(),
@@ -189,14 +185,16 @@ class _Block:
                     rate = self._gib_per_s(self._pipe_bytes[pipe], self._busy[pipe])
                     columns[f"{unit}_{name}_active_bw(GB/s)"] = rate
             columns[f"{unit}_icache_miss_rate"] = NA
+        for name in _LAST_PIPE_COLUMNS:
+            columns[name] = columns.pop(name)
         return self._own(columns)
 
     def memory(self) -> dict[str, object]:
         moved = {
             "aic_l1_read": self._bytes(source="L1"),
             "aic_l1_write": self._bytes(target="L1"),
-            "aiv_gm_to_ub": self._path_bytes["GM_UB"],
             "aiv_ub_to_gm": self._path_bytes["UB_GM"],
+            "aiv_gm_to_ub": self._path_bytes["GM_UB"],
         }
         read_bytes, written_bytes = self._bytes(source="GM"), self._bytes(target="GM")
         columns: dict[str, object] = {}
