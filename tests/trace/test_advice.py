@@ -98,6 +98,24 @@ def test_short_bursts_are_small_copies():
     assert_helps(advice, flawed, columns_copied(0, 512))
 
 
+@pytest.mark.parametrize("columns", [8, 32])
+def test_short_bursts_are_named_before_their_alignment(columns):
+    def copied(columns):
+        def body(core, x):
+            slots = core.in_queue("x", 16384, x.dtype)
+            for left in range(0, 512, columns):
+                for rows in core.tiles(len(x), 8192 // columns):
+                    slots.free(slots.load(x[rows, left : left + columns]))
+
+        return timed(npusim.kernel(body), (1024, 576), tensors=1)
+
+    flawed = copied(columns)
+    (advice,) = flawed.analyse().advice
+    assert advice.kind == "small copies"
+    assert f"bursts of {2 * columns} B" in advice.message
+    assert_helps(advice, flawed, copied(512))
+
+
 def test_misaligned_copies():
     flawed = columns_copied(16, 512)
     advice = advice_for("misaligned copies", flawed)
@@ -148,6 +166,21 @@ def test_a_last_wave_with_one_block_is_an_uneven_tail():
     advice = advice_for("uneven tail", flawed)
     assert advice.fix == "launch a multiple of 48 blocks, not 49"
     assert_helps(advice, flawed, mended)
+
+
+@pytest.mark.parametrize(
+    ("soc", "blocks", "cores"), [("910b", 2048, 48), ("950", 1024, 64), ("kirin", 256, 1)]
+)
+def test_too_many_blocks(soc, blocks, cores):
+    flawed = timed(add, (1 << 19,), soc, blocks)
+    advice = advice_for("too many blocks", flawed)
+    assert advice.message.startswith(f"{blocks:,} blocks run in {-(-blocks // cores)} waves")
+    assert advice.fix.startswith(f"launch {cores} block")
+    assert_helps(advice, flawed, timed(add, (1 << 19,), soc, cores))
+
+
+def test_waves_get_no_blame_where_bandwidth_sets_the_time():
+    assert timed(add, (1 << 25,), "950", 2048).analyse().advice == []
 
 
 @pytest.mark.parametrize(

@@ -105,6 +105,28 @@ def test_msprof(trace, tmp_path):
     assert float(memory[1]["aiv_gm_to_ub_bw(GB/s)"]) == pytest.approx(gib_per_s)
 
 
+def test_msprof_columns_have_the_vendors_names_and_order(trace, tmp_path):
+    """As in Ascend/msopprof, metric_csv_header.h, and in a profile from CANN 8.5.2."""
+    found = tables(trace, tmp_path, "msprof")
+    memory, pipes = (list(found[name][0]) for name in ("Memory.csv", "PipeUtilization.csv"))
+    assert memory[16:18] == ["aiv_ub_to_gm_bw(GB/s)", "aiv_gm_to_ub_bw(GB/s)"]
+    assert memory[26:29] == [
+        "GM_to_L1_datas(KB)",
+        "GM_to_L1_bw_usage_rate(%)",
+        "L1_to_GM_datas(KB)(estimate)",
+    ]
+    assert pipes[32:] == ["aic_mte1_active_bw(GB/s)", "aic_mte2_active_bw(GB/s)", ""]
+
+
+def test_a_folder_of_tables_is_replaced_whole_or_not_at_all(trace, tmp_path):
+    (tmp_path / "instructions.csv").write_text("old")
+    (tmp_path / "accesses.csv").mkdir()
+    with pytest.raises(InputError, match=r"accesses\.csv: it is a folder"):
+        trace.export(tmp_path, "csv")
+    assert (tmp_path / "instructions.csv").read_text() == "old"
+    assert len(list(tmp_path.iterdir())) == 2
+
+
 def test_msprof_pairs_vector_cores_with_their_cube(tmp_path):
     trace = on_one_core(lambda core: core.scalar_ops(9), kind="mix", cores=2).trace
     found = tables(trace, tmp_path, "msprof")

@@ -276,7 +276,8 @@ def _waves(study: Study, path: _PathWork) -> Iterator[Advice]:
     own = study.seat == study.last_seat
     cycles = study.cycles[study.columns.operation[own]]
     busiest = total_by(study.lane[own], cycles, len(PIPES)).max()
-    exposed = header.cycles - header.launch_cycles - path.unavoidable.sum() - busiest
+    staying = path.unavoidable.sum() + path.contention.sum() + busiest
+    exposed = header.cycles - header.launch_cycles - staying
     # A mixed launch counts its blocks in cube cores.
     kind = CoreKind.CUBE if CoreKind.CUBE in study.kinds else kind
     blocks, cores = sum(core.kind is kind for core in header.cores), len(study.seats_of(kind))
