@@ -82,7 +82,8 @@ def _named(name: str, operators: Iterable[Operator], where: str) -> Operator:
 
 def _import(path: Path) -> ModuleType:
     try:
-        return _run_file(path.resolve(), path.read_bytes())
+        source = path.read_bytes()
+        return _run_file(path.resolve(), source)
     except OSError as error:
         raise InputError(f"cannot read {error.filename or path}: {error.strerror}") from None
 

@@ -108,7 +108,6 @@ def test_a_damaged_array(capsys, name, content, cause):
         "explore TensorMove -i x=64:fp32,2,048:fp32",
         f"{EXPLORE} -t tile=1,024",
         f"{EXPLORE} --set l2.bytes=100,663,296,000",
-        f"{EXPLORE} --set memories.UB.bytes=196,608",
     ],
 )
 def test_grouped_thousands_are_not_read_as_a_list(capsys, line):

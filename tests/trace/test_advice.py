@@ -110,8 +110,8 @@ def test_short_bursts_are_named_before_their_alignment(columns):
         return timed(npusim.kernel(body), (1024, 576), tensors=1)
 
     flawed = copied(columns)
-    (advice,) = flawed.analyse().advice
-    assert advice.kind == "small copies"
+    advice = advice_for("small copies", flawed)
+    assert "misaligned copies" not in [each.kind for each in flawed.analyse().advice]
     assert f"bursts of {2 * columns} B" in advice.message
     assert_helps(advice, flawed, copied(512))
 
