@@ -5,12 +5,14 @@ keep one entry for each cell, however large or strided the accesses are.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from npusim.base.dtypes import Array
 from npusim.isa.views import Footprint
+
+Ranges: TypeAlias = tuple[Array, Array, Array]
 
 
 class Cells(NamedTuple):
@@ -82,9 +84,18 @@ def _runs(start: Array, shape: Array, footprints: Sequence[Footprint]) -> _Runs:
             owner, band = _expand(np.searchsorted(edges, row), np.searchsorted(edges, row + rows))
             begin = band * pitch + column[owner]
             return _Runs(owner, begin, begin + burst[owner], pitch, np.diff(edges))
-    owner = np.concatenate([regions.repeat(each.bursts) for each, regions in groups])
-    begin = np.concatenate([np.add.outer(start[at], each.offsets()).ravel() for each, at in groups])
-    return _Runs(owner, begin, begin + burst[owner])
+    return _Runs(*bursts(start, shape, footprints))
+
+
+def bursts(start: Array, shape: Array, footprints: Sequence[Footprint]) -> Ranges:
+    """Every burst of these regions: its region, its first byte, and the byte after its last."""
+    owners, begins, ends = ([np.zeros(0, np.int64)] for _ in range(3))
+    for regions in group_indices(shape):
+        each = footprints[shape[regions[0]]]
+        owners.append(regions.repeat(each.bursts))
+        begins.append(np.add.outer(start[regions], each.offsets()).ravel())
+        ends.append(begins[-1] + each.burst_bytes)
+    return np.concatenate(owners), np.concatenate(begins), np.concatenate(ends)
 
 
 def _cut(start: Array, shape: Array, footprints: Sequence[Footprint]) -> tuple[Array, Array, Array]:
@@ -94,23 +105,44 @@ def _cut(start: Array, shape: Array, footprints: Sequence[Footprint]) -> tuple[A
     if (begin[order][1:] >= end[order][:-1]).all():
         each = np.arange(len(start))
         return each, each, _sums(owner, (end - begin) * heights[begin // pitch])
+    cut = overlay(owner, begin, end)
+    lengths = np.diff(cut.edges) * heights[cut.edges[:-1] // pitch]
+    return cut.owner, cut.member, _sums(cut.cell, lengths)
 
+
+class Overlay(NamedTuple):
+    """Sorted (`owner`, `member`) pairs of a region and its cell, and the `cell` of each stretch.
+
+    Stretch `i` lies between `edges[i]` and `edges[i + 1]`. Cells are numbered by address.
+    """
+
+    owner: Array
+    member: Array
+    edges: Array
+    cell: Array
+
+    @property
+    def nbytes(self) -> Array:
+        return _sums(self.cell, np.diff(self.edges))
+
+
+def overlay(owner: Array, begin: Array, end: Array) -> Overlay:
+    """Cuts ranges of bytes, each of which belongs to a region, into cells."""
     # A stretch between two edges is named by the sum of a random tag for each region over it.
     edges = np.union1d(begin, end)
     first, stop = np.searchsorted(edges, begin), np.searchsorted(edges, end)
-    tags = np.random.default_rng(0).integers(1, 2**64, len(start), np.uint64)[owner]
+    tags = np.random.default_rng(0).integers(1, 2**64, owner.max() + 1, np.uint64)[owner]
     steps = np.zeros(len(edges), np.uint64)
     np.add.at(steps, first, tags)
     np.subtract.at(steps, stop, tags)
     names = np.cumsum(steps)[:-1]
     _, earliest, cell = np.unique(names, return_index=True, return_inverse=True)
-    cell = np.argsort(np.argsort(earliest))[cell]  # Numbered by address.
-    nbytes = _sums(cell, np.diff(edges) * heights[edges[:-1] // pitch])
+    cell = np.argsort(np.argsort(earliest))[cell]
     # A region that covers any stretch of a cell covers its first.
     earliest.sort()
     run, member = _expand(np.searchsorted(earliest, first), np.searchsorted(earliest, stop))
-    pairs = np.unique(owner[run] * len(nbytes) + member)
-    return pairs // len(nbytes), pairs % len(nbytes), nbytes
+    pairs = np.unique(owner[run] * len(earliest) + member)
+    return Overlay(pairs // len(earliest), pairs % len(earliest), edges, cell)
 
 
 def _sums(index: Array, weights: Array) -> Array:

@@ -1,0 +1,94 @@
+"""Which bytes of global memory each copy of a launch covers."""
+
+from collections.abc import Collection, Mapping
+
+import numpy as np
+
+from npusim.base.dtypes import Array
+from npusim.hardware.residency import EMPTY, Residency
+from npusim.isa.instruction import Mode
+from npusim.isa.views import Buffer, Footprint
+from npusim.program.cells import Cells, bursts, overlay, partition
+from npusim.program.program import Program
+
+_READ = Mode.READ
+
+
+class Traffic:
+    """By row: a copy's `region` of `cells`, and how many `readers` load it in step.
+
+    The pieces that earlier launches left in L2 are regions too. `carried` lists them, oldest
+    first, with whether each is dirty.
+    """
+
+    def __init__(self, program: Program, resident: Residency) -> None:
+        shapes: dict[Footprint, int] = {}
+        table = [
+            (use.buffer.address, shapes.setdefault(use.footprint, len(shapes)), use.mode is _READ)
+            if use
+            else (-1, -1, False)
+            for use in (each.gm if each.transfer else None for each in program.instructions)
+        ]
+        base, shape, is_load = np.array(table, np.int64).reshape(-1, 3).T
+        rows = np.flatnonzero((shape >= 0)[program.instruction])
+        numbers, address = program.instruction[rows], program.argument[rows]
+        base, shape, loads = base[numbers], shape[numbers], is_load[numbers].astype(np.bool_)
+        self._footprints, self._resident = list(shapes), resident
+        self.cells = partition(base, address - base, shape, self._footprints)
+        copy_region, regions = self.cells.region, len(self.cells.bounds) - 1
+
+        self._base, self._address, self._shape = np.empty((3, regions), np.int64)
+        self._base[copy_region], self._address[copy_region] = base, address
+        self._shape[copy_region] = shape
+        self._is_loaded = np.bincount(copy_region[loads], minlength=regions) > 0
+        self.carried = list(enumerate(resident.dirty.tolist(), regions))
+        self._stretches: tuple[Array, Array] | None = None
+        if self.carried:
+            self.cells, self._stretches = self._overlay()
+
+        region = np.zeros(len(program.instruction), np.int32)
+        region[rows] = copy_region
+        self.region = region.data
+        self.readers = _readers(program, rows[loads], copy_region[loads]).data
+        self.cores = len({block.seat for block in program.blocks})
+
+    def loaded_from(self, tensors: Collection[Buffer]) -> list[int]:
+        """The regions that copies load from these tensors, in order of address."""
+        chosen = self._is_loaded & np.isin(self._base, [each.address for each in tensors])
+        regions: list[int] = np.flatnonzero(chosen).tolist()
+        return regions
+
+    def residency(self, dirty: Mapping[int, bool]) -> Residency:
+        """The addresses of some cells, given from the oldest on with whether each is dirty."""
+        if not dirty:
+            return EMPTY
+        # Only a further launch needs addresses, and they can take long to work out.
+        cells, (edges, cell) = (self.cells, self._stretches) if self._stretches else self._overlay()
+        age = np.full(len(self.cells.nbytes), -1)
+        age[list(dirty)] = np.arange(len(dirty))
+        piece = np.full(len(cells.nbytes), -1)
+        piece[cells.members] = age[self.cells.members]  # Both list a region's cells by address.
+        held = piece[cell] >= 0
+        flags = np.array(list(dirty.values()), np.bool_)
+        return Residency(edges[:-1][held], edges[1:][held], piece[cell[held]], flags)
+
+    def _overlay(self) -> tuple[Cells, tuple[Array, Array]]:
+        """Cuts the launch's regions and the carried pieces together, burst by burst."""
+        owner, begin, end = bursts(self._address, self._shape, self._footprints)
+        resident, regions = self._resident, len(self._address)
+        owner = np.r_[owner, resident.piece + regions]
+        cut = overlay(owner, np.r_[begin, resident.begin], np.r_[end, resident.end])
+        bounds = np.searchsorted(cut.owner, np.arange(regions + len(self.carried) + 1))
+        return Cells(self.cells.region, bounds, cut.member, cut.nbytes), (cut.edges, cut.cell)
+
+
+def _readers(program: Program, rows: Array, region: Array) -> Array:
+    """For each load, how many cores read the same bytes at the same place in their streams."""
+    firsts = np.searchsorted(rows, [block.rows.start for block in program.blocks])
+    places = np.arange(len(rows))
+    places -= firsts[np.searchsorted(firsts, places, "right") - 1]
+    keys = region * len(rows) + places
+    _, inverse, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    readers = np.zeros(len(program.instruction), np.int32)
+    readers[rows] = counts[inverse]
+    return readers
