@@ -53,7 +53,7 @@ def bytes_of(address, footprint):
 
 
 def racing_rows(program):
-    """Every pair of rows that touch one byte, not both reading or both atomically, unordered."""
+    """Every pair of rows that touch one byte, unordered, unless both read or update alike."""
     uses = defaultdict(list)
     line_bytes = program.soc.scalar.cache_line_bytes
     for position, block in enumerate(program.blocks):
@@ -63,7 +63,7 @@ def racing_rows(program):
                 outside = use.buffer.memory == "GM"
                 address = int(program.argument[row]) if outside else use.address
                 space = "GM" if outside else (position, use.buffer.memory)
-                uses[space].append((row, use.mode, bytes_of(address, use.footprint)))
+                uses[space].append((row, use.update or use.mode, bytes_of(address, use.footprint)))
                 if outside and step.name == "set":
                     line = (1 << line_bytes) - 1 << address - address % line_bytes
                     uses[space].append((row, "read", line))

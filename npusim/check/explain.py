@@ -75,10 +75,7 @@ def describe(program: Program, earlier: Party, later: Party) -> Finding:
         message = f"a scalar store writes back its whole {line_bytes} B line, over {where}"
         fix = f"keep each core's values {line_bytes} B apart, or store them with core.copy"
     else:
-        actions = (
-            "read" if side.access.mode is Mode.READ else "write" for side in (later, earlier)
-        )
-        kind, message = Kind.RACE, f"{' after '.join(actions)} on {where}"
+        kind, message = Kind.RACE, f"{_actions(earlier.access, later.access)} on {where}"
         fix = _fix(program, earlier, later)
     return Finding(
         kind,
@@ -90,6 +87,14 @@ def describe(program: Program, earlier: Party, later: Party) -> Finding:
         cores=(str(earlier.block), str(later.block)),
         pipes=(earlier.instruction.pipe, later.instruction.pipe),
     )
+
+
+def _actions(earlier: Access, later: Access) -> str:
+    if earlier.mode is later.mode is Mode.ATOMIC:
+        if earlier.update == later.update:
+            return f"atomic {later.update} of {later.itemsize} B after one of {earlier.itemsize} B"
+        return f"atomic {later.update} after atomic {earlier.update}"
+    return " after ".join("read" if use.mode is Mode.READ else "write" for use in (later, earlier))
 
 
 def _fix(program: Program, earlier: Party, later: Party) -> str:

@@ -28,14 +28,14 @@ class _Mark:
 
 
 class _History:
-    """By cell. Of the reads or atomic updates from one pipe, the last one stands for all."""
+    """By cell. Of one pipe's reads, or its atomic updates of one kind, the last stands for all."""
 
     __slots__ = ("reads", "updates", "wide_reads", "write")
 
     def __init__(self) -> None:
         self.write: dict[int, _Mark] = {}
-        self.reads: dict[int, dict[tuple[int, int], _Mark]] = {}
-        self.updates: dict[int, dict[tuple[int, int], _Mark]] = {}
+        self.reads: dict[int, dict[Hashable, _Mark]] = {}
+        self.updates: dict[int, dict[Hashable, dict[Hashable, _Mark]]] = {}
         self.wide_reads: dict[Hashable, _Mark] = {}
 
     def reread(self, mark: _Mark) -> bool:
@@ -51,8 +51,8 @@ class _History:
 
     def record(self, mark: _Mark, cells: list[int], clock: Clock) -> list[_Mark]:
         """Notes an access, and returns the earlier ones that it races with."""
-        mode, write, reads, updates = mark.access.mode, self.write, self.reads, self.updates
-        lane, pipe = mark.lane, (mark.position, mark.lane)
+        use, write, reads, updates = mark.access, self.write, self.reads, self.updates
+        mode, lane, pipe = use.mode, mark.lane, (mark.position, mark.lane)
         rivals: list[_Mark] = []
         for cell in cells:
             if mode is _WRITE:
@@ -64,18 +64,22 @@ class _History:
                 elif cell in write:
                     rivals.append(write[cell])
                 if cell in updates:
-                    rivals += updates.pop(cell).values()
+                    rivals += _unlike(updates.pop(cell), None)
                 write[cell] = mark
                 continue
             if cell in write:
                 rivals.append(write[cell])
-            alike, unlike = (reads, updates) if mode is _READ else (updates, reads)
-            if cell in unlike:
-                rivals += unlike[cell].values()
-            if cell not in alike:
-                alike[cell] = {pipe: mark}
+            if mode is not _READ:
+                kind, kinds = (use.update, use.itemsize), updates.setdefault(cell, {})
+                rivals += (*_unlike(kinds, kind), *reads.get(cell, {}).values())
+                kinds.setdefault(kind, {})[pipe] = mark
                 continue
-            marks = alike[cell]
+            if cell in updates:
+                rivals += _unlike(updates[cell], None)
+            if cell not in reads:
+                reads[cell] = {pipe: mark}
+                continue
+            marks = reads[cell]
             if pipe in marks:
                 marks[pipe].whole = False
             marks[pipe] = mark
@@ -89,6 +93,11 @@ class _History:
         ]
         mark.whole = not racing
         return racing
+
+
+def _unlike(updates: dict[Hashable, dict[Hashable, _Mark]], kind: Hashable) -> list[_Mark]:
+    """Atomic updates give one result in any order only if they are all of one kind."""
+    return [mark for other, marks in updates.items() if other != kind for mark in marks.values()]
 
 
 def find_races(program: Program) -> list[Finding]:

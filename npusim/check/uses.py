@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from npusim.base.dtypes import Array
-from npusim.isa.instruction import Access, Instruction, Mode
+from npusim.isa.instruction import Access, Caching, Instruction, Mode
 from npusim.isa.views import Footprint
 from npusim.program.cells import Cells, partition
 from npusim.program.program import Program
-from npusim.soc import Memory, Pipe
+from npusim.soc import Memory
 
 
 class Use(NamedTuple):
@@ -53,7 +53,7 @@ class GlobalUses:
         line = Footprint(program.soc.scalar.cache_line_bytes)
         self.line = [
             use._replace(mode=Mode.READ, footprint=line)
-            if use and use.mode is Mode.WRITE and each.pipe is Pipe.S
+            if use and use.mode is Mode.WRITE and each.caching is not Caching.NONE
             else None
             for use, each in zip(accesses, program.instructions, strict=True)
         ]

@@ -3,7 +3,7 @@
 from npusim.base.dtypes import Array
 from npusim.base.errors import fault
 from npusim.base.findings import Kind
-from npusim.isa.instruction import Instruction, Mode, Role, access
+from npusim.isa.instruction import Caching, Instruction, Mode, Role, access
 from npusim.isa.views import View
 from npusim.soc import Memory, Pipe, Soc
 
@@ -22,6 +22,7 @@ def get_value(soc: Soc, element: View) -> Instruction:
         Pipe.S,
         detail=repr(element.name),
         cycles=_access_cycles(soc, element),
+        caching=Caching.KEEPS,
         accesses=(access(Mode.READ, element),),
         operands=(element,),
     )
@@ -36,9 +37,21 @@ def set_value(soc: Soc, element: View) -> Instruction:
         Pipe.S,
         detail=repr(element.name),
         cycles=_access_cycles(soc, element),
+        caching=Caching.FLUSHES,
         accesses=(access(Mode.WRITE, element),),
         operands=(element,),
         compute=compute,
+    )
+
+
+def flush_cache(soc: Soc, entire: bool) -> Instruction:
+    """Writes back and drops the line at its row's address in GM, or else every line."""
+    return Instruction(
+        "flush_cache",
+        Pipe.S,
+        detail="every line" if entire else "one line",
+        cycles=soc.scalar.gm_access_cycles,
+        caching=Caching.FLUSHES_ALL if entire else Caching.FLUSHES,
     )
 
 

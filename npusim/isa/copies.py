@@ -114,7 +114,9 @@ def _transfer(
         in_order=False,
         transfer=transfer,
         accesses=(
-            access(Mode.ATOMIC if update else Mode.WRITE, dst, written),
+            access(Mode.ATOMIC if update else Mode.WRITE, dst, written)._replace(
+                update=str(atomic or "").lower()
+            ),
             access(Mode.READ, src),
         ),
         operands=(dst, src, *tail),

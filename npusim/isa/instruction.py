@@ -37,6 +37,15 @@ class Mode(StrEnum):
     ATOMIC = "atomic"
 
 
+class Caching(StrEnum):
+    """What an instruction leaves in the scalar unit's cache of global memory."""
+
+    NONE = "none"  # It goes round the cache, as all copies do.
+    KEEPS = "keeps"
+    FLUSHES = "flushes"  # It ends by writing its line back and dropping it.
+    FLUSHES_ALL = "flushes all"
+
+
 class Access(NamedTuple):
     """In global memory, `address` is 0: each use of the instruction brings its own."""
 
@@ -45,6 +54,7 @@ class Access(NamedTuple):
     address: int
     footprint: Footprint
     itemsize: int
+    update: str = ""  # How an atomic access combines: add, max or min.
 
 
 def access(mode: Mode, view: View, shape: Footprint | None = None) -> Access:
@@ -106,6 +116,7 @@ class Instruction:
     slot_cycles: float = 0
     flops: int = 0
     in_order: bool = True
+    caching: Caching = Caching.NONE
     transfer: Transfer | None = None
     accesses: tuple[Access, ...] = ()
     operands: tuple[View, ...] = ()

@@ -54,3 +54,37 @@ def test_order_passes_through_cores_that_never_touch_the_data(cubes_meet):
     run = on_one_core(body, [np.zeros(64, "float32")], kind="mix", cores=2, check="warn")
     race = ["core.copy(local, x)", "core.copy(x, local)"]
     assert [sorted(lines_of(each)) for each in run.findings] == ([] if cubes_meet else [race])
+
+
+@pytest.mark.parametrize(
+    ("updates", "message"),
+    [
+        (("add", "ADD", "add"), None),
+        (("max", "max", "max"), None),
+        (("max", "add", "add"), "atomic add after atomic max on 'y' in GM, elements 0 to 7"),
+        (("min", "min", "max"), "atomic max after atomic min on 'y' in GM, elements 0 to 7"),
+    ],
+)
+def test_atomic_updates_race_only_with_those_of_another_kind(updates, message):
+    def body(core, y):
+        t = core.buffer("t", 8, y.dtype)
+        core.duplicate(t, 5)
+        core.barrier()
+        core.copy(y, t, atomic=updates[core.index])
+
+    run = on_one_core(body, [np.zeros(8, "float32")], cores=3, check="warn")
+    assert [each.message for each in run.findings] == ([message] if message else [])
+
+
+def test_an_atomic_max_is_not_hidden_by_a_later_add_of_its_pipe():
+    def body(core, y):
+        t = core.buffer("t", 8, y.dtype)
+        core.duplicate(t, 5)
+        core.barrier()
+        if core.index == 0:
+            core.copy(y, t, atomic="max")
+            core.barrier("MTE3")
+        core.copy(y, t, atomic="add")
+
+    run = on_one_core(body, [np.zeros(8, "float32")], cores=2, check="warn")
+    assert [each.cores for each in run.findings] == [("vector core 0", "vector core 1")]

@@ -38,7 +38,7 @@ def random_program(core, x, *, seed):
             case 0 | 1:
                 core.copy(near, far)
             case 2 | 3:
-                core.copy(far, near, atomic=own.choice([None, "add"]))
+                core.copy(far, near, atomic=own.choice([None, "add", "max"]))
             case 4:
                 core.abs(near[0], other[0])
             case 5:
