@@ -3,6 +3,7 @@
 from collections import Counter, deque
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import count, takewhile
 from typing import TypeAlias
 
 import msgspec
@@ -12,10 +13,10 @@ from greenlet import greenlet
 from npusim.base.errors import KernelError
 from npusim.base.findings import Finding
 from npusim.isa.instruction import Role
-from npusim.isa.views import Buffer, ceil_div
+from npusim.isa.views import Buffer
 from npusim.program.global_memory import GlobalTensor
 from npusim.program.meetings import Meetings
-from npusim.program.program import Block, Program
+from npusim.program.program import Block, Program, ai_core_of
 from npusim.program.recorder import Recorder
 from npusim.program.stream import ROW_WIDTH, Follower, Stream
 from npusim.soc import CoreKind, Soc
@@ -33,10 +34,9 @@ def blocks_of(soc: Soc, kind: CoreKind, cores: int) -> list[Block]:
     seats = physical_cores(soc, kind)
     if kind is not CoreKind.MIX or soc.cores.coupled:
         return [Block(kind, number, number % seats) for number in range(cores)]
-    ratio = ceil_div(soc.cores.vector, soc.cores.cube)
+    vectors = takewhile(lambda number: ai_core_of(soc, number) < cores, count())
     return blocks_of(soc, CoreKind.CUBE, cores) + [
-        Block(CoreKind.VECTOR, number, seats + number % soc.cores.vector)
-        for number in range(cores * ratio)
+        Block(CoreKind.VECTOR, number, seats + number % soc.cores.vector) for number in vectors
     ]
 
 

@@ -11,7 +11,7 @@ from npusim.base.findings import Finding, Kind
 from npusim.base.text import number_ranges
 from npusim.isa import control
 from npusim.isa.instruction import Role
-from npusim.program.program import Block
+from npusim.program.program import Block, ai_core_of
 from npusim.program.recorder import Recorder
 from npusim.program.stream import Stream
 from npusim.soc import CoreKind, Pipe
@@ -97,19 +97,25 @@ class Meetings:
         if mode not in (0, 1, 2):
             fix = "0: all cores of this kind; 1: the vector cores of an AI Core; 2: cube and vector"
             raise fault(Kind.FLAG, f"there is no cross-core mode {mode!r}", fix)
-        cores = self._recorder.soc.cores
+        soc = self._recorder.soc
 
         def ai_core(other: Block) -> int:
             paired = other.kind is CoreKind.VECTOR
-            return other.number // max(1, cores.vector // cores.cube if paired else 1)
+            return ai_core_of(soc, other.number) if paired else other.number
 
         near = [other for other in self._blocks if mode == 0 or ai_core(other) == ai_core(block)]
         alike = [other for other in near if other.kind is block.kind]
         told = (
-            alike if mode != 2 or cores.coupled else [o for o in near if o.kind is not block.kind]
+            alike
+            if mode != 2 or soc.cores.coupled
+            else [o for o in near if o.kind is not block.kind]
         )
         if not told:
             fix = 'use @kernel(kind="mix"), or mode 0 or 1'
+            if any(other.kind is not block.kind for other in self._blocks):
+                fix = (
+                    f"{block} has no vector core beside it; launch at most {soc.cores.vector} cores"
+                )
             raise fault(Kind.FLAG, "mode 2 signals between cube and vector cores", fix)
         return alike[0], alike, told
 

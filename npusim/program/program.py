@@ -36,6 +36,15 @@ class Block(NamedTuple):
         )
 
 
+def ai_core_of(soc: Soc, vector_block: int) -> int:
+    """The number of the cube block beside it. Of an uneven share, the first cubes have one more."""
+    cubes = soc.cores.cube
+    wave, seat = divmod(vector_block, soc.cores.vector)
+    each, extra = divmod(soc.cores.vector, cubes)
+    among_larger = seat < extra * (each + 1)
+    return wave * cubes + (seat // (each + 1) if among_larger else (seat - extra) // each)
+
+
 @dataclass(frozen=True)
 class Program:
     """A row is one executed instruction, and each block's rows are in program order.

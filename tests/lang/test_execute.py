@@ -155,3 +155,27 @@ def test_buffers_are_undefined_again_after_reset():
         core.copy(y, core.buffer("after", 8, y.dtype))
 
     assert "undefined bytes reach 'y'" in fault_of(body, [np.zeros(8, np.float32)]).message
+
+
+@pytest.mark.parametrize(
+    ("vectors", "cores", "expected"), [(32, 24, 32), (32, 4, 8), (32, 10, 18), (64, 24, 64)]
+)
+def test_a_mixed_kernel_on_vector_cores_that_do_not_divide_evenly(vectors, cores, expected):
+    counts = {}
+
+    @npusim.kernel(kind="mix")
+    def meet(core):
+        counts[core.kind] = core.count
+        core.cross_core_set_flag(0, "FIX" if core.has_cube else "MTE3")
+        core.cross_core_wait_flag(0)
+        core.sync_all()
+
+    npusim.launch(meet, [], soc=npusim.load_soc("910b", {"cores.vector": vectors}), cores=cores)
+    assert counts == {"cube": cores, "vector": expected}
+
+
+def test_a_cube_without_a_vector_core_cannot_signal_one():
+    soc = npusim.load_soc("910b", {"cores.vector": 8})
+    signal = npusim.kernel(kind="mix")(lambda core: core.cross_core_set_flag(0, "MTE2"))
+    with pytest.raises(npusim.KernelError, match="cube core 8 has no vector core beside it"):
+        npusim.launch(signal, [], soc=soc)
