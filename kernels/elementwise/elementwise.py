@@ -30,6 +30,9 @@ class Elementwise:
     inputs: Sequence[str]
     outputs: Sequence[str] = ("y",)
     dtypes: Sequence[str] | Mapping[str, Sequence[str]] = FLOATS
+    tiling_names: Sequence[str] = (
+        *("broadcast", "buffers", "out_buffers", "cores", "tile", "pad_banks", "bypass_l2"),
+    )
     compute: Any = None
     scratch: Sequence[str] = ()
     """A dtype, or "mask", for each temporary that `compute` needs."""

@@ -162,6 +162,7 @@ class MatMul:
     outputs = ("y",)
     dtypes = {"*": FLOATS, "kirinx90": ("float16",), "kirin9030": ("float16",)}
     example = {"x1": "512x512:float16", "x2": "512x768:float16"}
+    tiling_names = ("base_m", "base_n", "buffers", "base_k", "steps_a", "steps_b", "cores", "band")
 
     class Attrs:
         transpose_x1: bool = False
@@ -173,10 +174,12 @@ class MatMul:
             raise InputError(f"x1 is {product.dtype} and x2 is {job.inputs[1].dtype}; cast one")
         taken = [dtype for dtype in FLOATS if soc.supports("mmad", dtype)]
         if product.dtype.name not in taken:
-            raise InputError(
-                f"the cube of {soc.name} cannot multiply {product.dtype}; "
-                f"cast the inputs to {' or '.join(taken)}"
-            )
+            cause = f"the cube of {soc.name} cannot multiply {product.dtype}"
+            if soc.supports("mmad", product.dtype):
+                cause = (
+                    f"this operator has no kernel for {product.dtype}, though core.mmad takes it"
+                )
+            raise InputError(f"{cause}; cast the inputs to {' or '.join(taken)}")
         return [TensorSpec((product.m, product.n), product.dtype)]
 
     def tiling(self, job: Job, choose: Chooser) -> None:

@@ -66,6 +66,7 @@ class SplitV:
     }
     example: ClassVar = {"x": "1024x2560:float16"}
     example_attrs: ClassVar = {"size_splits": [4, 12, 48, -1], "split_dim": 1, "num_split": 4}
+    tiling_names = ("strategy", "band_bytes", "cores", "buffers", "tile_bytes", "bypass_l2")
 
     class Attrs:
         size_splits: list[int]

@@ -89,6 +89,10 @@ class UpsampleBicubic2dAA:
     }
     example = {"x": "1x3x240x320:float32"}
     example_attrs = {"output_size": [96, 128]}
+    tiling_names = (
+        *("strategy", "cores", "planes", "bypass_l2", "buffers"),
+        *("tile_h", "lanes_h", "tile_w", "lanes_w"),
+    )
     registration = {
         "unknown_shape_format": "ND",
         "dynamic_compile_static": "ascend950, kirinx90, kirin9030",

@@ -40,6 +40,7 @@ class Defaults:
     example_attrs: Mapping[str, object] = {}
     formats: Sequence[str] = ("ND",)
     registration: Mapping[str, object] = {}
+    tiling_names: Sequence[str] = ()
     Attrs: type | None = None
 
     def infer(self, job: Job) -> Sequence[TensorSpec]:

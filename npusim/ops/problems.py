@@ -1,6 +1,6 @@
 """Turns what a caller passes into a valid job, or says why it is not one."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -42,6 +42,9 @@ def make_job(
             f"infer of {op.name} must return a list of {count} TensorSpec, not {outputs}"
         )
     _check_dtypes(op, soc, specs, outputs, unregistered)
+    nbytes = sum(spec.nbytes for spec in (*specs, *outputs))
+    if nbytes > soc.gm.bytes and any(spec.size for spec in outputs):
+        raise InputError(f"the tensors take {nbytes:,} B, but {soc.name} has {soc.gm.bytes:,} B")
     return replace(job, outputs=outputs)
 
 
@@ -119,9 +122,37 @@ def choose_tiling(op: Operator, job: Job, given: Mapping[str, object] | None) ->
     if not isinstance(given or {}, Mapping):
         raise InputError(f"tiling must be a mapping by name, not a {type(given).__name__}")
     choose = Chooser(given or {})
-    op._definition.tiling(job, choose)
-    for name in given or {}:
-        if name not in choose._chosen:
-            hint = suggest(name, choose._chosen)
-            raise InputError(f"{op.name} has no tiling parameter {name!r} here; {hint}")
+    if any(spec.size for spec in job.outputs):
+        op._definition.tiling(job, choose)
+        _check_parameters(op, given or {}, choose._chosen)
+    else:
+        check_unused_tiling(op, job, given or {})
     return choose
+
+
+def _check_parameters(op: Operator, given: Iterable[str], known: Collection[str]) -> None:
+    for name in given:
+        if name not in known:
+            hint = suggest(name, known)
+            raise InputError(f"{op.name} has no tiling parameter {name!r} here; {hint}")
+
+
+def check_unused_tiling(op: Operator, job: Job, given: Mapping[str, object]) -> None:
+    """Empty outputs need no tiling, but a misspelt name is a slip all the same.
+
+    An operator is asked which names it would take if each empty axis had one element.
+    """
+    definition, choose = op._definition, Chooser(given)
+    if given.keys() <= {*definition.tiling_names}:
+        return
+    inputs = [TensorSpec([size or 1 for size in spec.shape], spec.dtype) for spec in job.inputs]
+    filled = replace(job, inputs=inputs, arrays=[None] * len(inputs))
+    try:
+        filled = replace(filled, outputs=definition.infer(filled))
+        is_tiled = any(spec.size for spec in filled.outputs)
+        if is_tiled:
+            definition.tiling(filled, choose)
+    except InputError:
+        is_tiled = False
+    if is_tiled or definition.tiling_names:
+        _check_parameters(op, given, dict.fromkeys((*definition.tiling_names, *choose._chosen)))

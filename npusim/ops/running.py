@@ -93,14 +93,14 @@ def run_job(
     if has_values(job):
         limits.check_value_bytes(sum(spec.nbytes for spec in (*job.inputs, *job.outputs)))
     outputs: Sequence[Array | TensorSpec] = job.outputs
+    chosen = choose_tiling(op, job, tiling)._chosen
     if any(spec.size for spec in job.outputs):
-        chosen = choose_tiling(op, job, tiling)._chosen
         execution = execute_job(op, job, chosen, check, progress)
         if has_values(job):
             results = execution.tensors[len(job.inputs) :][: len(job.outputs)]
             outputs = [each.values() if each.known else each.spec for each in results]
     else:  # With nothing to compute, nothing is launched.
-        chosen, execution = {}, no_execution(job.soc)
+        execution = no_execution(job.soc)
         if has_values(job):
             outputs = [np.empty(spec.shape, spec.dtype) for spec in job.outputs]
     specs = dict(zip(_names(op, job), (*job.inputs, *job.outputs), strict=True))

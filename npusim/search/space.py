@@ -14,6 +14,7 @@ from npusim.base.findings import EVENT_IDS
 from npusim.base.text import setting_text
 from npusim.ops.definition import Operator
 from npusim.ops.job import Chooser, Job, Value
+from npusim.ops.problems import check_unused_tiling
 from npusim.ops.running import plan_job
 from npusim.ops.simulation import block_count
 from npusim.program.recorder import Recorder
@@ -147,6 +148,7 @@ def list_space(op: Operator, job: Job, tiling: Mapping[str, Any] | None = None) 
     """`tiling` gives a value, or several, in place of a parameter's own options."""
     listed = _as_lists(tiling)
     if not any(spec.size for spec in job.outputs):  # Nothing is launched, so nothing is tiled.
+        check_unused_tiling(op, job, {name: values[0] for name, values in listed.items()})
         return Space([{}], [0], {}, {})
     branches = list(_branches(op, job, listed))
     _check_listed(op, listed, branches)

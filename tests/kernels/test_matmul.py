@@ -149,7 +149,7 @@ def test_bands_keep_x2_in_a_small_l2():
         ([(2, 3, 4), (4, 5)], ["float16"] * 2, "910b", "x1 must be a matrix"),
         ([(2, 2)] * 2, ["float32"] * 2, "kirin", "cannot multiply float32; cast .* to float16"),
         ([(2, 2)] * 2, ["bfloat16"] * 2, "kirin", "has no bfloat16"),
-        ([(2, 2)] * 2, ["int8"] * 2, "910b", "cannot multiply int8"),
+        ([(2, 2)] * 2, ["int8"] * 2, "910b", "this operator has no kernel for int8"),
         ([(2, 2)] * 2, ["float16", "float32"], "910b", "x1 is float16 and x2 is float32"),
     ],
 )

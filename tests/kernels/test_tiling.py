@@ -85,3 +85,40 @@ def test_a_tiling_that_leaves_no_room_for_a_tile(op, nbytes, tiling):
     chip = op, "910b", {"memories.UB.bytes": nbytes}
     words = refusal(r"no tile fits in UB with .*; (.*) fits", *chip, **tiling)
     assert run(*chip, **dict(word.split("=") for word in words.split())).cycles
+
+
+EMPTY = {
+    "Add": ([spec(0, 3), spec(3)], {}, {"broadcast": "gather"}),
+    "Softmax": ([spec(4, 0)], {}, {"tile_rows": 2}),
+    "MatMul": ([spec(0, 4), spec(4, 4)], {}, {"band": 2}),
+    "SplitV": (
+        [spec(4, 0)],
+        {"size_splits": [0, 0], "split_dim": 1, "num_split": 2},
+        {"band_bytes": 128},
+    ),
+    "UpsampleBicubic2dAA": ([spec(0, 1, 4, 4)], {"output_size": [7, 3]}, {"planes": 2}),
+}
+
+
+@pytest.mark.parametrize("op", EMPTY)
+def test_empty_outputs_take_true_parameters_and_refuse_misspelt_ones(op):
+    inputs, attrs, tiling = EMPTY[op]
+    assert npusim.run(op, inputs, attrs, soc="910b", tiling=tiling).cycles == 0
+    for call in (npusim.run, npusim.explore):
+        with pytest.raises(InputError, match=r"no tiling parameter 'bufers'.*buffers"):
+            call(op, inputs, attrs, soc="910b", tiling={"bufers": 2})
+
+
+def test_an_output_larger_than_the_chip_is_refused_before_it_is_tiled():
+    @npusim.operator
+    class Huge:
+        inputs, outputs, dtypes, kernel, reference = ["x"], ["y"], ["float16"], None, None
+
+        def infer(self, job):
+            return [spec(2**44)]
+
+        def tiling(self, job, choose):
+            pytest.fail("it was tiled")
+
+    with pytest.raises(InputError, match="the tensors take 35,184,372,088,834 B, but"):
+        npusim.run(Huge, [spec(1)], soc="910b")
