@@ -29,11 +29,24 @@ def specs(arrays):
     return [npusim.TensorSpec(np.shape(array), array.dtype) for array in arrays]
 
 
-def draw_tiling(data, op, inputs, attrs, soc):
+@st.composite
+def chips(draw, family):
+    """The family's chip, or one with odd counts of cores, small memories or few flags."""
+    soc = npusim.load_soc(family)
+    odd = {"memories.UB.bytes": [40_000, 100_352], "sync.flag_ids": [3, 5]}
+    if not soc.cores.coupled:
+        odd |= {"cores.vector": [1, 5, 32, 47], "cores.cube": [1, 3, 7]}
+    if soc.l2:
+        odd["l2.bytes"] = [65_536]
+    names = draw(st.lists(st.sampled_from(list(odd)), unique=True))
+    return npusim.load_soc(family, {name: draw(st.sampled_from(odd[name])) for name in names})
+
+
+def draw_tiling(data, op, inputs, attrs, soc, pinned=()):
     """A random point of an operator's tiling space, drawn with Hypothesis."""
     operator = find_operator(op)
     job = make_job(operator, inputs, attrs, npusim.load_soc(soc), unregistered=True)
-    tiling = {}
+    tiling = dict(pinned)
     while True:
         options = choose_tiling(operator, job, tiling)._options
         name = next((name for name in options if name not in tiling), None)

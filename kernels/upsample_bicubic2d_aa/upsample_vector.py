@@ -278,7 +278,9 @@ class _Pipeline:
                 if held != (number, piece):
                     held = number, piece
                     self._load_weights(table[held])
-                window = self._load(lines, int(comb.starts[number]) + piece * comb.taps)
+                # A piece that lies past the image has only weights of 0, so any input will do.
+                start = min(int(comb.starts[number]) + piece * comb.taps, lines.shape[1] - 1)
+                window = self._load(lines, start)
                 if piece == 0:
                     out = self.outs.alloc()
                     unrounded = scratch.get("unrounded", out)

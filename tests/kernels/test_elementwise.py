@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import FAMILIES, draw_tiling, specs
+from support import FAMILIES, chips, draw_tiling, specs
 
 import npusim
 from npusim import InputError, TensorSpec
@@ -61,8 +61,9 @@ def shape_pairs(draw):
 
 @settings(max_examples=60)
 @given(st.data(), shape_pairs(), st.sampled_from(FAMILIES), st.sampled_from(list(ORACLES)))
-def test_any_broadcast_and_tiling_agrees_with_numpy(data, shapes, soc, op):
-    dtypes = ["float16", "float32"] + ["bfloat16"] * (soc != "kirin")
+def test_any_broadcast_and_tiling_agrees_with_numpy(data, shapes, family, op):
+    soc = data.draw(chips(family))
+    dtypes = ["float16", "float32"] + ["bfloat16"] * (family != "kirin")
     inputs = small_numbers(shapes, TensorSpec((), data.draw(st.sampled_from(dtypes))).dtype)
     expected = ORACLES[op](*(each.astype(np.float32) for each in inputs))
     tiling = draw_tiling(data, op, inputs, {}, soc)

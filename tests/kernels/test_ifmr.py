@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import FAMILIES, draw_tiling, specs
+from support import FAMILIES, chips, draw_tiling, specs
 
 import npusim
 from npusim import InputError, TensorSpec
@@ -69,18 +69,22 @@ def by_hand(data, least, greatest, cumsum=(0,)):
     return [*(np.array(each, np.float32) for each in (data, [least], [greatest])), np.int32(cumsum)]
 
 
-@pytest.mark.parametrize("soc", CHIPS)
-@settings(max_examples=8)
+@pytest.mark.parametrize("family", CHIPS)
+@settings(max_examples=10)
 @given(
     data=st.data(),
     size=st.sampled_from([7, 255, 256, 257, 1001, 4099]),
     dtype=st.sampled_from(["float16", "float32"]),
-    bins=st.sampled_from([3, 65, 1000]),
+    bins=st.sampled_from([3, 65, 1000, 8192]),
+    spread=st.sampled_from([1, 2**-6, 2**9]),
     share=st.sampled_from([0.999999, 31 / 32]),
     with_offset=st.booleans(),
 )
-def test_any_tiling_finds_the_least_loss(soc, data, size, dtype, bins, share, with_offset):
-    inputs = with_histogram(skewed(size, dtype), bins)
+def test_any_tiling_finds_the_least_loss(
+    family, data, size, dtype, bins, spread, share, with_offset
+):
+    soc = data.draw(chips(family))
+    inputs = with_histogram(skewed(size, dtype) * spread, bins)
     attrs = {**COARSE, "min_percentile": share, "max_percentile": share, "with_offset": with_offset}
     tiling = draw_tiling(data, "IFMR", inputs, attrs, soc)
     run = npusim.run("IFMR", inputs, attrs, soc=soc, tiling=tiling)

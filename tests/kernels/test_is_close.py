@@ -2,7 +2,9 @@ import math
 
 import numpy as np
 import pytest
-from support import FAMILIES
+from hypothesis import given
+from hypothesis import strategies as st
+from support import FAMILIES, chips, draw_tiling
 
 import npusim
 from npusim import InputError, TensorSpec
@@ -13,8 +15,8 @@ from npusim.ops.samples import with_random_values
 SPECIALS = [0.0, -0.0, 1e-8, 1.0, 1.5, -1.0, 6e4, -6e4, 3e38, -3e38, math.inf, -math.inf, math.nan]
 
 
-def check(x1, x2, soc, **attrs):
-    run = npusim.run("IsClose", [x1, x2], attrs, soc=soc, unregistered=True)
+def check(x1, x2, soc, tiling=None, **attrs):
+    run = npusim.run("IsClose", [x1, x2], attrs, soc=soc, tiling=tiling, unregistered=True)
     with np.errstate(all="ignore"):
         expected = np.isclose(x1.astype(np.float32), x2.astype(np.float32), **attrs)
     assert run.outputs[0].shape == expected.shape
@@ -52,6 +54,24 @@ def test_16_bit_values_are_compared_in_float32(soc, dtype):
     dtype = TensorSpec((), dtype).dtype
     close = check(bits.view(dtype), near.view(dtype), soc, rtol=0.01, atol=0.001, equal_nan=True)
     assert 0.1 < close.mean() < 0.9
+
+
+@given(
+    data=st.data(),
+    soc=st.sampled_from(FAMILIES).flatmap(chips),
+    shapes=st.sampled_from(
+        [[(), ()], [(4099,), ()], [(1, 2001), (3, 1)], [(701, 1), (3,)], [(5, 1, 67), (9, 1)]]
+    ).flatmap(st.permutations),
+    dtype=st.sampled_from(["float16", "float32"]),
+    rtol=st.sampled_from([0.0, 2.0**-100, 0.5, 2.0**100]),
+    atol=st.sampled_from([0.0, 0.5, 2.0**100]),
+    equal_nan=st.booleans(),
+)
+def test_any_tolerance_broadcast_chip_and_tiling(data, soc, shapes, dtype, rtol, atol, equal_nan):
+    rng, attrs = np.random.default_rng(0), {"rtol": rtol, "atol": atol, "equal_nan": equal_nan}
+    with np.errstate(over="ignore"):
+        inputs = [np.asarray(rng.choice(SPECIALS, shape), dtype) for shape in shapes]
+    check(*inputs, soc, draw_tiling(data, "IsClose", inputs, attrs, soc), **attrs)
 
 
 @pytest.mark.parametrize("soc", FAMILIES)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import FAMILIES, cli, draw_tiling, specs
+from support import FAMILIES, chips, cli, draw_tiling, specs
 
 import npusim
 from npusim import InputError
@@ -45,10 +45,13 @@ def test_float32_on_and_beside_every_tie(to, soc):
     st.sampled_from([(), (1,), (33,), (7, 1001), (2, 1, 3, 1, 2, 1, 3, 1, 50)]),
     st.integers(-32, 31),
     st.sampled_from(list(FORMATS)),
-    st.sampled_from(FAMILIES),
+    st.sampled_from(FAMILIES).flatmap(chips),
+    st.sampled_from([-18, -8, 0, 7, 15]),
 )
-def test_any_shape_scale_and_tiling(data, shape, scale, to, soc):
-    x = np.asarray(np.random.default_rng(0).standard_normal(shape) * 2.0**-scale, np.float32)
+def test_any_shape_scale_chip_and_tiling(data, shape, scale, to, soc, exponent):
+    """The exponents put the results around each format's least and greatest value."""
+    normal = np.random.default_rng(0).standard_normal(shape)
+    x = np.asarray(normal * 2.0 ** (exponent - scale), np.float32)
     inputs = [x, np.int8([scale])]
     tiling = draw_tiling(data, OP, inputs, {"to": to}, soc)
     run = check(*inputs, to, soc, tiling)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import FAMILIES, draw_tiling, specs
+from support import FAMILIES, chips, draw_tiling, specs
 
 import npusim
 from npusim import InputError, KernelError, TensorSpec
@@ -52,17 +52,18 @@ def launch_of(rows, sizes):
     return operator._definition.launch(job, tiling)
 
 
-@pytest.mark.parametrize("soc", FAMILIES)
+@pytest.mark.parametrize("family", FAMILIES)
 @given(
     data=st.data(),
     dtype=st.sampled_from(DTYPES),
     before=st.sampled_from([(), (1,), (2,), (3, 11), (130,)]),
     after=st.sampled_from([(), (), (3,), (2, 2)]),
-    sizes=st.lists(st.sampled_from([0, 1, 2, 3, 8, 16, 45, 301]), min_size=1, max_size=6),
+    sizes=st.lists(st.sampled_from([0, 1, 2, 3, 8, 16, 45, 301, 2049]), min_size=1, max_size=6),
 )
 def test_any_tiling_is_exact_and_timed_the_same_without_values(
-    soc, data, dtype, before, after, sizes
+    family, data, dtype, before, after, sizes
 ):
+    soc = data.draw(chips(family))
     x, sizes = random_bits((*before, sum(sizes) + 1, *after), dtype), [*sizes, -1]
     attrs = attributes(sizes, len(before))
     tiling = draw_tiling(data, "SplitV", [x], attrs, soc)

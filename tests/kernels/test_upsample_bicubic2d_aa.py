@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
-from support import FAMILIES, draw_tiling, specs
+from support import FAMILIES, chips, draw_tiling, specs
 
 import npusim
 from npusim.ops.problems import make_job
@@ -86,18 +86,72 @@ def test_bfloat16_is_rounded_once(soc, strategy):
     assert_like_pillow(resize(x, (36, 5), soc, {"strategy": strategy}), x)
 
 
-@pytest.mark.parametrize("soc", FAMILIES)
+def by_definition(inputs, outputs, align_corners, scale):
+    """An axis's whole matrix of weights, since Pillow has neither attribute."""
+    if inputs == outputs:
+        return np.eye(inputs)
+    ratio = 1 / scale if scale else inputs / outputs
+    if align_corners:
+        ratio = (inputs - 1) / (outputs - 1) if outputs > 1 else 0
+    centres = ratio * (np.arange(outputs)[:, None] + 0.5)
+    d = abs(np.arange(inputs) + 0.5 - centres) / max(ratio, 1)
+    near, far = (d - 1) * (1.5 * d**2 - d - 1), -0.5 * (d - 1) * (d - 2) ** 2
+    weights = np.select([d < 1, d < 2], [near, far])
+    totals = weights.sum(axis=1, keepdims=True)
+    return weights / np.where(totals, totals, 1)
+
+
+def assert_as_defined(run, x, align_corners=False, scales_h=0, scales_w=0):
+    (y,) = run.outputs
+    height, width = (
+        by_definition(x.shape[axis], y.shape[axis], align_corners, scale)
+        for axis, scale in ((2, scales_h), (3, scales_w))
+    )
+    gain = max(1, abs(height).sum(axis=1).max() * abs(width).sum(axis=1).max())
+    expected, half_ulp = height @ x.astype(float) @ width.T, float(np.spacing(x.dtype.type(1))) / 2
+    np.testing.assert_allclose(y.astype(float), expected, rtol=half_ulp, atol=3e-6 * gain)
+
+
+@st.composite
+def axes(draw, longest):
+    """Inputs, outputs and a scale, with ratios up to the limit of 50 either way."""
+    short = draw(st.sampled_from([5, 7, 3, 2, 1]))
+    long = min(longest, short * draw(st.sampled_from([49, 36, 9, 2, 1])) + draw(st.integers(0, 1)))
+    inputs, outputs = draw(st.sampled_from([(long, short), (long, short), (short, long)]))
+    # Irrational, since weights that all but vanish on a tie would be divided by their own noise.
+    scale = outputs / inputs * draw(st.sampled_from([0, 0, 1 / np.e, np.pi / 3, np.pi**2]))
+    return inputs, outputs, scale and max(scale, 0.02)
+
+
+@pytest.mark.parametrize(("family", "strategy"), STRATEGIES)
 @settings(max_examples=15)
-@given(data=st.data())
-def test_random_shapes_and_tilings(soc, data):
-    lengths = st.integers(1, 50)
-    shape = data.draw(st.tuples(st.integers(1, 2), st.integers(1, 3), lengths, lengths))
-    size = data.draw(st.tuples(lengths, lengths))
-    x = image(shape, data.draw(st.sampled_from(["float32", "float16"])))
-    tiling = draw_tiling(data, OP, [x], {"output_size": size}, soc)
-    run = resize(x, size, soc, tiling)
-    assert_like_pillow(run, x)
-    assert resize(specs([x])[0], size, soc, tiling).cycles == run.cycles
+@given(data=st.data(), corners=st.booleans(), dtype=st.sampled_from(["float16", "float32"]))
+def test_any_ratio_scale_chip_and_tiling(family, strategy, data, corners, dtype):
+    soc, planes = data.draw(chips(family)), data.draw(st.sampled_from([(1, 1), (2, 3)]))
+    both = data.draw(st.permutations([data.draw(axes(350)), data.draw(axes(40))]))
+    shape, size, scales = zip(*both, strict=True)
+    x = image((*planes, *shape), dtype)
+    attrs = {"align_corners": corners, "scales_h": scales[0], "scales_w": scales[1]}
+    pinned = {"strategy": strategy}
+    if data.draw(st.booleans(), label="slices of one output, whose windows are cut into pieces"):
+        pinned |= {f"tile_{name}": 1 for name, n, m in zip("hw", shape, size, strict=True) if n > m}
+    tiling = draw_tiling(data, OP, [x], {"output_size": size, **attrs}, soc, pinned)
+    run = resize(x, size, soc, tiling, **attrs)
+    assert_as_defined(run, x, **attrs)
+    assert resize(specs([x])[0], size, soc, tiling, **attrs).cycles == run.cycles
+
+
+@pytest.mark.parametrize("soc", FAMILIES)
+@pytest.mark.parametrize("attrs", [{"align_corners": True}, {"scales_h": 0.02, "scales_w": 0.02}])
+def test_a_piece_of_a_window_may_lie_past_the_image(soc, attrs):
+    x, tiling = image((1, 1, 224, 224), "float16"), {"strategy": "vector", "tile_h": 1, "tile_w": 1}
+    assert_as_defined(resize(x, (5, 6), soc, tiling, **attrs), x, **attrs)
+
+
+@pytest.mark.parametrize("vectors", [8, 32, 47, 64])
+def test_any_number_of_vector_cores_can_widen_for_the_cubes(vectors):
+    x, soc = image((1, 2, 40, 50), "float16"), npusim.load_soc("910b", {"cores.vector": vectors})
+    assert_like_pillow(resize(x, (60, 30), soc, {"strategy": "cube", "cores": 24}), x)
 
 
 @every_strategy
