@@ -23,6 +23,7 @@ if _typing.TYPE_CHECKING:
     from npusim.lang.queues import Queue as Queue
     from npusim.lang.tensor import Tensor as Tensor
     from npusim.ops.definition import operator as operator
+    from npusim.ops.device import Device as Device
     from npusim.ops.job import Chooser as Chooser
     from npusim.ops.job import Job as Job
     from npusim.ops.launching import launch as launch
@@ -42,6 +43,7 @@ else:
         "Chooser": "ops.job",
         "ConfigError": "base.errors",
         "Core": "lang.core",
+        "Device": "ops.device",
         "Finding": "base.findings",
         "HardEvent": "program.flags",
         "InputError": "base.errors",

@@ -45,6 +45,7 @@ def run_commands(capsys, text):
         "command.md",
         "exploring.md",
         "traces.md",
+        "device.md",
         "operators/elementwise.md",
     ],
 )

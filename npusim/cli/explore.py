@@ -18,6 +18,7 @@ from npusim.ops.job import Job
 from npusim.ops.problems import make_job
 from npusim.ops.registry import find_operator
 from npusim.ops.running import has_values
+from npusim.runtime.caching import cache_text
 from npusim.search.analysis import parameters
 from npusim.search.exploring import Plan, Status, explore_jobs
 from npusim.search.exports import Point, as_record, as_table
@@ -78,7 +79,8 @@ def explore(
     results: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Keep trials here, and carry on from them.")
     ] = None,
-    cache: options.CacheOption = "cold",
+    cache: options.CacheOption = None,
+    no_auto_sync: options.NoAutoSyncOption = False,
     unregistered: options.UnregisteredOption = False,
     top: Annotated[int, typer.Option(min=1, metavar="N", help="Rows in the ranking.")] = 10,
     heat_map: Annotated[
@@ -94,7 +96,19 @@ def explore(
 ) -> None:
     """Find an operator's fastest tiling, and show why it wins."""
     pinned, axes = sweeps.listed("-t", tiling), _axes(heat_map)
-    plan = Plan(exhaustive, pinned, trials, seconds, seed, workers, scheduler, results, cache)
+    modes = options.cache_modes(cache)
+    plan = Plan(
+        exhaustive,
+        pinned,
+        trials,
+        seconds,
+        seed,
+        workers,
+        scheduler,
+        results,
+        modes,
+        not no_auto_sync,
+    )
     if csv:
         check_destination(csv, op, inputs, soc)
         if results and is_same_file(csv, results):
@@ -110,7 +124,8 @@ def explore(
     if len(jobs) == 1 and isinstance(outcomes[0], NpuSimError):
         raise outcomes[0]
 
-    flags = ["--cache", cache] * (cache != "cold") + ["--unregistered"] * unregistered
+    flags = ["--cache", cache_text(modes)] * (cache_text(modes) != "cold")
+    flags += ["--no-auto-sync"] * no_auto_sync + ["--unregistered"] * unregistered
     points = []
     for arguments, job, found in zip(problems, jobs, outcomes, strict=True):
         command = None

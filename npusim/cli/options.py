@@ -15,6 +15,7 @@ import typer
 
 from npusim.base.errors import InputError
 from npusim.ops.attributes import parse_value
+from npusim.runtime.caching import Cache
 from npusim.soc import Soc, load_soc
 
 DEFAULT_SOC = "910b"
@@ -57,7 +58,16 @@ SetOption = Annotated[
     _repeated("--set", metavar="KEY=VALUE", text="Override a chip's figure: cores.vector=24."),
 ]
 CacheOption = Annotated[
-    str, typer.Option(metavar="cold|warm", help="Whether the inputs start in L2.")
+    list[str] | None,
+    _repeated(
+        "--cache",
+        metavar="cold|warm|NAME=warm,...",
+        text="Which inputs start in L2: none (the default), all, or those named.",
+    ),
+]
+NoAutoSyncOption = Annotated[
+    bool,
+    typer.Option("--no-auto-sync", help="Check the kernel as if built with --cce-auto-sync=off."),
 ]
 UnregisteredOption = Annotated[
     bool, typer.Option("--unregistered", help="Allow a chip or dtype outside the registration.")
@@ -76,6 +86,13 @@ def pairs(flag: str, texts: Iterable[str] | None) -> dict[str, str]:
             raise InputError(f"{flag} {name} is given twice")
         found[name] = value
     return found
+
+
+def cache_modes(texts: list[str] | None) -> Cache:
+    """The `--cache` options: modes by name, or else the last one, for all inputs."""
+    if not any("=" in text for text in texts or ()):
+        return texts[-1] if texts else "cold"
+    return pairs("--cache", ",".join(texts or ()).split(","))
 
 
 def figure_value(text: str) -> object:

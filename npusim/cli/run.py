@@ -17,8 +17,9 @@ from npusim.ops.definition import Operator, output_names
 from npusim.ops.job import Job
 from npusim.ops.problems import make_job
 from npusim.ops.registry import find_operator
-from npusim.ops.running import has_values, run_job
+from npusim.ops.running import has_values, run_job, with_cache
 from npusim.ops.samples import with_random_values, without_values
+from npusim.runtime.checking import Checks
 from npusim.trace.summary import summarise
 from npusim.ui.results import Result, results_report
 from npusim.ui.terminal import console, plain, progress_bar
@@ -37,11 +38,12 @@ def run(
     timing_only: Annotated[
         bool, typer.Option("--timing-only", help="Compute no values; the cycles are the same.")
     ] = False,
-    cache: options.CacheOption = "cold",
+    cache: options.CacheOption = None,
     check: Annotated[
         str,
         typer.Option(metavar="error|warn|off", help="Stop at a fault, list it, or skip checks."),
     ] = "error",
+    no_auto_sync: options.NoAutoSyncOption = False,
     unregistered: options.UnregisteredOption = False,
     layout: Annotated[
         str | None, typer.Option("--format", metavar="FORMAT", help="The inputs' format label.")
@@ -61,6 +63,8 @@ def run(
     given = without_values(given) if timing_only else given
     chips, pinned = chosen_socs(operator, soc, settings), options.pairs("-t", tiling)
     jobs = [make_job(operator, given, attributes, chip, unregistered, layout) for chip in chips]
+    jobs = [with_cache(operator, job, options.cache_modes(cache)) for job in jobs]
+    checks = Checks(check, auto_sync=not no_auto_sync)
     _check_files(trace, save, timing_only, len(jobs[0].outputs))
     for path, position in product(filter(None, (trace, save)), range(len(jobs))):
         check_destination(_for_chip(path, jobs, position), op, inputs, soc)
@@ -71,7 +75,7 @@ def run(
     records: list[dict[str, Any]] = []
     for position, job in enumerate(jobs):
         try:
-            result = _simulate(operator, job, pinned, cache, check)
+            result = _simulate(operator, job, pinned, checks)
         except KernelError as error:
             if trace:
                 advice = (
@@ -80,7 +84,7 @@ def run(
                 console(stderr=True).print(advice)
             if not as_json:
                 raise
-            stopped = {"cycles": None, "time_us": None, "verdict": "fault"}
+            stopped = {"cycles": None, "time_us": None, "verdict": "fault", "warnings": ()}
             records.append(
                 {"op": operator.name, "soc": job.soc.name, **stopped, "findings": error.findings}
             )
@@ -114,9 +118,9 @@ def _check_files(trace: Path | None, save: Path | None, timing_only: bool, outpu
         check_output_file(save, outputs)
 
 
-def _simulate(op: Operator, job: Job, tiling: dict[str, str], cache: str, check: str) -> Result:
+def _simulate(op: Operator, job: Job, tiling: dict[str, str], checks: Checks) -> Result:
     with progress_bar(f"{op.name} on {job.soc.name}") as progress:
-        done = run_job(op, job, tiling, cache, check, progress)
+        done = run_job(op, job, tiling, checks, progress)
         progress("comparing", None)
         compared = has_values(job)
         return Result(
@@ -147,6 +151,7 @@ def _record(result: Result) -> dict[str, Any]:
         "tensors": header.tensors,
         "attrs": header.attrs,
         "tiling": header.tiling,
+        "cache": header.cache,
         "bottleneck": summary.bottleneck,
         "busy_share": {
             f"{kind}.{pipe}": share for (kind, pipe), share in summary.busy_share.items()
@@ -154,4 +159,5 @@ def _record(result: Result) -> dict[str, Any]:
         "path_bytes": summary.path_bytes,
         "peak_bytes": summary.peak_bytes,
         "findings": header.findings,
+        "warnings": header.warnings,
     }

@@ -9,7 +9,7 @@ import typer
 
 from npusim.base.errors import InputError, suggest
 from npusim.cli import options
-from npusim.ops.simulation import check_modes
+from npusim.runtime.caching import check_mode
 from npusim.ui.terminal import console, plain, progress_bar
 from npusim.ui.validation import validation_report
 from npusim.validation import scores
@@ -63,7 +63,7 @@ def validate(
     else:
         if len(names) != 1:
             raise InputError("a profile does not name its chip; give one, as in --soc 910b")
-        check_modes(cache or "warm", "off")
+        check_mode(cache or "warm")
         chips = options.load_socs(names, settings)
         rows, skipped = read_profile(file, chips[0], cache or "warm")
     rows, skipped = _of_operators(Profile(rows, skipped), options.soc_names(ops))

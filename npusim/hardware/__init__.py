@@ -9,6 +9,6 @@ Chip
   MainMemory      behind L2
 """
 
-from npusim.hardware.chip import replay
+from npusim.hardware.chip import Chip, replay
 
-__all__ = ["replay"]
+__all__ = ["Chip", "replay"]

@@ -1,4 +1,4 @@
-"""Runs a bare kernel on the caller's arrays."""
+"""Runs a bare kernel on the caller's tensors."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -6,70 +6,114 @@ from typing import Any
 import numpy as np
 
 from npusim.base.errors import InputError
-from npusim.base.tensors import TensorSpec, as_tensor
+from npusim.base.tensors import TensorSpec
 from npusim.isa.instruction import Mode
-from npusim.lang.kernel import Kernel
-from npusim.ops.simulation import Launch, Run, check_and_time, check_modes, execute_launch
-from npusim.program.global_memory import GlobalTensor
+from npusim.ops.simulation import Launch, Run, execute_launch, tensor_names
+from npusim.runtime.caching import WARM, Cache, modes_by_name, simplest
+from npusim.runtime.card import Card
+from npusim.runtime.checking import Checks
+from npusim.runtime.executing import Launchable
+from npusim.runtime.tensors import DeviceTensor, Given, as_given, result_of
 from npusim.soc import SocLike, load_soc
 from npusim.trace.building import Caption
 
 
 def launch(
-    kernel: Kernel,
+    kernel: Launchable,
     tensors: Sequence[Any],
     *,
     soc: SocLike,
     cores: int | None = None,
     params: Mapping[str, Any] | None = None,
-    cache: str = "cold",
+    cache: Cache = "cold",
     check: str = "error",
+    auto_sync: bool = True,
     claim_reserve: bool = False,
 ) -> Run:
     """Runs a kernel, on all cores of its kind by default.
 
     Arrays that it writes are changed in place, and only if the run succeeds; `outputs` lists
-    them. `claim_reserve` lets it use the part of UB that the vendor's libraries keep.
+    them. `cache` is as for `run`, with the kernel's names for its tensors. `claim_reserve` lets
+    it use the part of UB that the vendor's libraries keep.
 
     Raises KernelError for a fault in the kernel, and InputError or ConfigError for bad arguments.
     """
-    check_modes(cache, check)
+    plan = Launch(kernel, cores, params or {}, claim_reserve=claim_reserve)
+    checks = Checks(check, auto_sync)
+    return launch_on(Card(load_soc(soc)), plan, tensors, cache, checks, keeps_outputs=False)
+
+
+def launch_on(
+    card: Card,
+    plan: Launch,
+    tensors: Sequence[Any],
+    cache: Cache,
+    checks: Checks,
+    keeps_outputs: bool = True,
+) -> Run:
+    """The outputs are tensors on the card if it `keeps_outputs`, and otherwise the caller's own."""
     if not isinstance(tensors, Sequence):
         raise InputError(f"tensors must be a list, not a {type(tensors).__name__}")
-    if not isinstance(params or {}, Mapping):
-        raise InputError(f"params must be a mapping by name, not a {type(params).__name__}")
-    given = [as_tensor(value, f"tensor {at}") for at, value in enumerate(tensors)]
-    plan = Launch(kernel, cores, dict(params or {}), claim_reserve=claim_reserve)
-    execution = execute_launch(plan, given, load_soc(soc), check)
-    uses = filter(None, (each.gm for each in execution.program.instructions))
-    written = {use.buffer for use in uses if use.mode is not Mode.READ}
-    results = [
-        (tensor, value)
-        for tensor, value in zip(execution.tensors, tensors, strict=True)
-        if tensor.buffer in written and not tensor.starts_undefined
-    ]
-    for tensor, value in results:
-        _require_writable(tensor, value, execution.tensors)
+    if not isinstance(plan.params, Mapping):
+        raise InputError(f"params must be a mapping by name, not a {type(plan.params).__name__}")
+    given = [as_given(value, f"tensor {at}", card) for at, value in enumerate(tensors)]
+    names = tensor_names(plan, len(given))
+    by_name = dict(zip(names, given, strict=True))
+    modes = put_warm(card, by_name) | modes_by_name(cache, names, f"kernel {plan.kernel.name}")
+    execution = execute_launch(plan, given, card, checks)
+    uses = [each.gm for each in execution.program.instructions if each.gm]
+    read = {use.buffer.name for use in uses if use.mode is Mode.READ}
+    stored = {use.buffer for use in uses if use.mode is not Mode.READ}
+    written = [at for at, tensor in enumerate(execution.tensors) if tensor.buffer in stored]
+    for at in written:
+        _require_writable(names[at], tensors[at], by_name)
+
     specs = {tensor.buffer.name: tensor.spec for tensor in execution.tensors}
-    trace = check_and_time(execution, Caption(kernel.name, specs, {}, plan.params, cache), check)
-    for tensor, _ in results:
-        if tensor.known and not isinstance(tensor.given, TensorSpec):
-            np.copyto(tensor.given, tensor.values())
-    return Run([value if tensor.known else tensor.spec for tensor, value in results], trace)
+    inputs = [each.name for each in execution.program.inputs if each.name in read]
+    caption = Caption(plan.kernel.name, specs, {}, plan.params)
+    start = cache if isinstance(cache, str) else simplest(modes, inputs)
+    trace = card.finish(execution, caption, checks, start)
+    outputs = []
+    for at in written:
+        tensor, target, output = execution.tensors[at], given[at], tensors[at]
+        if isinstance(target, DeviceTensor):
+            target._take(tensor)
+        elif tensor.starts_undefined:
+            continue
+        else:
+            if tensor.known and not isinstance(target, TensorSpec):
+                np.copyto(target, tensor.values())
+            if keeps_outputs:
+                output = DeviceTensor(card.keep(tensor.buffer.address, result_of(tensor)))
+            elif not tensor.known:
+                output = tensor.spec
+        outputs += [output] * (not tensor.starts_undefined)
+    return Run(outputs, trace)
 
 
-def _require_writable(
-    tensor: GlobalTensor, value: object, everyone: Sequence[GlobalTensor]
-) -> None:
-    array, name = tensor.given, tensor.buffer.name
-    if isinstance(array, TensorSpec):
-        return
-    if not array.flags.writeable or isinstance(value, list | tuple | np.generic | int | float):
+def put_warm(card: Card, tensors: Mapping[str, object]) -> dict[str, str]:
+    """For a card's first launch, a tensor that was put warm counts as named in `cache`."""
+    return {
+        name: WARM
+        for name, tensor in tensors.items()
+        if isinstance(tensor, DeviceTensor) and not card.launches and tensor._is_warm
+    }
+
+
+def _require_writable(name: str, value: object, everyone: Mapping[str, Given]) -> None:
+    tensor = everyone[name]
+    is_temporary = isinstance(value, list | tuple | np.generic | int | float)
+    if isinstance(tensor, np.ndarray) and (is_temporary or not tensor.flags.writeable):
         raise InputError(f"the kernel writes {name!r}, which is read-only; pass a writable array")
-    for other in everyone:
-        is_array = other is not tensor and not isinstance(other.given, TensorSpec)
-        if is_array and np.shares_memory(array, other.given):
+    for other_name, other in everyone.items():
+        if other_name != name and _overlap(tensor, other):
             raise InputError(
-                f"the kernel writes {name!r}, whose array overlaps that of {other.buffer.name!r}; "
+                f"the kernel writes {name!r}, whose array overlaps that of {other_name!r}; "
                 "each argument is its own tensor, so pass a copy, or pass the array once"
             )
+
+
+def _overlap(a: Given, b: Given) -> bool:
+    if isinstance(a, DeviceTensor) and isinstance(b, DeviceTensor):
+        return a._allocation is b._allocation
+    return isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and np.shares_memory(a, b)

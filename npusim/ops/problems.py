@@ -24,7 +24,7 @@ def make_job(
     layout: str | None = None,
 ) -> Job:
     definition = op._definition
-    given = [as_tensor(value, name) for name, value in _by_name(op, inputs).items()]
+    given = [as_tensor(value, name) for name, value in inputs_by_name(op, inputs).items()]
     specs = [TensorSpec(spec.shape, spec.dtype) for spec in map(spec_of, given)]
     if not isinstance(attrs or {}, Mapping):
         raise InputError(f"attrs must be a mapping by name, not a {type(attrs).__name__}")
@@ -64,7 +64,7 @@ def check_input_names(op: Operator, names: Iterable[str]) -> None:
             raise InputError(f"{op.name} has no input {name!r}; {hint}")
 
 
-def _by_name(op: Operator, inputs: Inputs) -> dict[str, Any]:
+def inputs_by_name(op: Operator, inputs: Inputs) -> dict[str, Any]:
     names = op._definition.inputs
     takes = f"{op.name} takes the inputs {', '.join(names)}"
     if isinstance(inputs, Mapping):

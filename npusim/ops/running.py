@@ -1,28 +1,24 @@
 """Runs an operator."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from npusim.base import limits
-from npusim.base.dtypes import Array
 from npusim.base.tensors import TensorSpec, as_tensor
 from npusim.ops.definition import Operator, output_names
 from npusim.ops.job import Job
 from npusim.ops.problems import Inputs, choose_tiling, make_job
 from npusim.ops.registry import OpLike, find_operator
-from npusim.ops.simulation import (
-    Launch,
-    Progress,
-    Run,
-    check_and_time,
-    check_modes,
-    execute_launch,
-    quiet,
-)
+from npusim.ops.simulation import Launch, Run, execute_launch
 from npusim.program.global_memory import Output
-from npusim.runtime.executing import Execution, no_execution
+from npusim.runtime.caching import WARM, Cache, modes_by_name, simplest
+from npusim.runtime.card import Card
+from npusim.runtime.checking import STRICT, Checks
+from npusim.runtime.executing import Execution, Progress, no_execution, quiet
+from npusim.runtime.tensors import DeviceTensor, Given, result_of
 from npusim.soc import SocLike, load_soc
 from npusim.trace.building import Caption
 
@@ -34,8 +30,9 @@ def run(
     *,
     soc: SocLike,
     tiling: Mapping[str, Any] | None = None,
-    cache: str = "cold",
+    cache: Cache = "cold",
     check: str = "error",
+    auto_sync: bool = True,
     unregistered: bool = False,
     format: str | None = None,
 ) -> Run:
@@ -43,12 +40,17 @@ def run(
 
     `inputs` is a mapping by name or a sequence in order, and is never modified. If any input is a
     TensorSpec, the run gives timing alone. `tiling` overrides any of the default tiling's values.
+    `cache` says which inputs start in L2: "cold" for none, "warm" for all, or {"x1": "warm"}.
 
     Raises InputError or ConfigError for bad arguments, and KernelError for a fault in the kernel.
     """
     operator = find_operator(op)
     job = make_job(operator, inputs, attrs, load_soc(soc), unregistered, format)
-    return run_job(operator, job, tiling, cache, check)
+    return run_job(operator, with_cache(operator, job, cache), tiling, Checks(check, auto_sync))
+
+
+def with_cache(op: Operator, job: Job, cache: Cache) -> Job:
+    return replace(job, cache=modes_by_name(cache, op._definition.inputs, op.name))
 
 
 def has_values(job: Job) -> bool:
@@ -59,20 +61,10 @@ def _names(op: Operator, job: Job) -> list[str]:
     return [*op._definition.inputs, *output_names(op._definition.outputs, len(job.outputs))]
 
 
-def execute_job(
-    op: Operator, job: Job, tiling: Mapping[str, Any], check: str, progress: Progress = quiet
-) -> Execution:
-    """The first stage of a run, for a whole tiling."""
-    plan, tensors = plan_job(op, job, tiling)
-    return execute_launch(plan, tensors, job.soc, check, _names(op, job), progress)
-
-
-def plan_job(
-    op: Operator, job: Job, tiling: Mapping[str, Any]
-) -> tuple[Launch, list[Array | TensorSpec]]:
+def plan_job(op: Operator, job: Job, tiling: Mapping[str, Any]) -> tuple[Launch, list[Given]]:
     """The launch for a whole tiling, and the tensors that its kernel takes."""
     plan = op._definition.launch(job, tiling)
-    tensors: list[Array | TensorSpec] = [
+    tensors: list[Given] = [
         spec if array is None else array for spec, array in zip(job.inputs, job.arrays, strict=True)
     ]
     result = Output if has_values(job) else TensorSpec
@@ -85,24 +77,55 @@ def run_job(
     op: Operator,
     job: Job,
     tiling: Mapping[str, Any] | None = None,
-    cache: str = "cold",
-    check: str = "error",
+    checks: Checks = STRICT,
     progress: Progress = quiet,
 ) -> Run:
-    check_modes(cache, check)
+    """Runs on a new card, and brings the outputs to the host."""
+    done = run_on(Card(job.soc), op, job, {}, tiling, checks, progress)
+    return Run([each._allocation.content for each in done.outputs], done.trace)
+
+
+def run_on(
+    card: Card,
+    op: Operator,
+    job: Job,
+    kept: Mapping[str, DeviceTensor],
+    tiling: Mapping[str, Any] | None,
+    checks: Checks,
+    progress: Progress = quiet,
+) -> Run:
+    """The inputs in `kept` are on the card already, and the outputs stay there.
+
+    Inputs that `job.cache` leaves out are where the card has them, and the tiling is told so.
+    """
     if has_values(job):
         limits.check_value_bytes(sum(spec.nbytes for spec in (*job.inputs, *job.outputs)))
-    outputs: Sequence[Array | TensorSpec] = job.outputs
+    cache = simplest(job.cache, op._definition.inputs)
+    found = {name: WARM for name, tensor in kept.items() if tensor._is_warm}
+    job, names = replace(job, cache={**found, **job.cache}), _names(op, job)
     chosen = choose_tiling(op, job, tiling)._chosen
     if any(spec.size for spec in job.outputs):
-        execution = execute_job(op, job, chosen, check, progress)
-        if has_values(job):
-            results = execution.tensors[len(job.inputs) :][: len(job.outputs)]
-            outputs = [each.values() if each.known else each.spec for each in results]
+        plan, tensors = plan_job(op, job, chosen)
+        for name, tensor in kept.items():
+            tensors[names.index(name)] = tensor
+        execution = execute_launch(plan, tensors, card, checks, names, progress)
     else:  # With nothing to compute, nothing is launched.
         execution = no_execution(job.soc)
-        if has_values(job):
-            outputs = [np.empty(spec.shape, spec.dtype) for spec in job.outputs]
-    specs = dict(zip(_names(op, job), (*job.inputs, *job.outputs), strict=True))
-    caption = Caption(op.name, specs, job.attrs, chosen, cache)
-    return Run(list(outputs), check_and_time(execution, caption, check, progress))
+    specs = dict(zip(names, (*job.inputs, *job.outputs), strict=True))
+    caption = Caption(op.name, specs, job.attrs, chosen)
+    trace = card.finish(execution, caption, checks, cache, progress)
+    return Run(_outputs(card, job, execution), trace)
+
+
+def _outputs(card: Card, job: Job, execution: Execution) -> list[DeviceTensor]:
+    outputs = []
+    for at, spec in enumerate(job.outputs, len(job.inputs)):
+        if execution.tensors:
+            address, content = (
+                execution.tensors[at].buffer.address,
+                result_of(execution.tensors[at]),
+            )
+        else:
+            address, content = card.allocate(0), np.empty(spec.shape, spec.dtype)
+        outputs.append(DeviceTensor(card.keep(address, content if has_values(job) else spec)))
+    return outputs

@@ -1,34 +1,24 @@
-"""The one way through: execute, check, time, trace."""
+"""What is launched, how it is executed on a card, and what comes of it."""
 
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any
 
 from npusim.base import limits
 from npusim.base.dtypes import Array
-from npusim.base.errors import InputError, KernelError, suggest
+from npusim.base.errors import InputError
 from npusim.base.findings import Finding
 from npusim.base.tensors import TensorSpec
-from npusim.check import find_races
-from npusim.hardware import replay
-from npusim.lang.kernel import Kernel
-from npusim.program.execute import physical_cores
+from npusim.program.execute import blocks_of, physical_cores
+from npusim.program.program import Program
 from npusim.program.recorder import Recorder
-from npusim.runtime.executing import Execution, execute
+from npusim.runtime.card import Card
+from npusim.runtime.checking import UNCHECKED, Checks
+from npusim.runtime.executing import Execution, Launchable, Progress, execute, quiet, rehearse
+from npusim.runtime.tensors import Given, content_of, place
 from npusim.soc import Soc
-from npusim.trace.building import Caption, build_trace
 from npusim.trace.trace import Trace
-
-CACHE_MODES = ("cold", "warm")
-CHECK_MODES = ("error", "warn", "off")
-
-Progress: TypeAlias = Callable[[str, float | None], None]
-"""Told the stage of a run, and the share of it that is done if that is known."""
-
-
-def quiet(stage: str, share: float | None) -> None:
-    """The progress of a library call goes nowhere."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +29,7 @@ class Launch:
     `params` are its keyword arguments. `cores` defaults to all.
     """
 
-    kernel: Kernel
+    kernel: Launchable
     cores: int | None = None
     params: Mapping[str, Any] = field(default_factory=dict)
     extras: Sequence[Array | TensorSpec] = ()
@@ -48,7 +38,10 @@ class Launch:
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """The result of a launch or an operator. Outputs without values are TensorSpecs."""
+    """The result of a launch or an operator.
+
+    A Device's outputs stay on it. Otherwise they are arrays, or TensorSpecs if they have no values.
+    """
 
     outputs: list[Any]
     trace: Trace
@@ -66,6 +59,11 @@ class Run:
         return self.trace.findings
 
     @property
+    def warnings(self) -> list[Finding]:
+        """What is legal or usually harmless, but probably not meant. None of it stops a run."""
+        return self.trace.warnings
+
+    @property
     def tiling(self) -> dict[str, Any]:
         """An operator's whole tiling, or a launch's params."""
         return self.trace.header.tiling
@@ -73,12 +71,6 @@ class Run:
     def __repr__(self) -> str:
         header = self.trace.header
         return f"<Run of {header.name} on {header.chip.name}: {self.cycles} cycles>"
-
-
-def check_modes(cache: str, check: str) -> None:
-    for name, value, choices in (("cache", cache, CACHE_MODES), ("check", check, CHECK_MODES)):
-        if value not in choices:
-            raise InputError(f"{name} cannot be {value!r}; {suggest(value, choices)}")
 
 
 def block_count(plan: Launch, soc: Soc) -> int:
@@ -95,41 +87,40 @@ def block_count(plan: Launch, soc: Soc) -> int:
     return cores
 
 
+def tensor_names(plan: Launch, count: int) -> list[str]:
+    if not isinstance(plan.kernel, Launchable):
+        raise InputError(f"{plan.kernel!r} is not a kernel; decorate it with @npusim.kernel")
+    return plan.kernel._tensor_names(count, plan.params)
+
+
 def execute_launch(
     plan: Launch,
-    tensors: Sequence[Array | TensorSpec],
-    soc: Soc,
-    check: str,
+    given: Sequence[Given],
+    card: Card,
+    checks: Checks,
     names: Sequence[str] = (),
     progress: Progress = quiet,
 ) -> Execution:
-    if not isinstance(plan.kernel, Kernel):
-        raise InputError(f"{plan.kernel!r} is not a kernel; decorate it with @npusim.kernel")
-    has_values = not tensors or any(type(each) is not TensorSpec for each in tensors)
-    if all(type(each) is not TensorSpec for each in tensors):
-        limits.check_value_bytes(sum(each.nbytes for each in tensors))
-    recorder = Recorder(soc, plan.claim_reserve, tracks_undefined=has_values and check != "off")
-    cores = block_count(plan, soc)
-    return execute(
-        plan.kernel,
-        tensors,
-        plan.params,
-        recorder,
-        cores,
-        names,
-        lambda x: progress("executing", x),
-    )
+    """Tensors are named by `names`, as far as those go, and then as the kernel names them."""
+    names = [*names, *tensor_names(plan, len(given))[len(names) :]]
+    known = [type(content_of(each)) is not TensorSpec for each in given]
+    if all(known):
+        limits.check_value_bytes(sum(each.nbytes for each in given))
+    recorder = checks.recorder(card.soc, any(known) or not given, plan.claim_reserve)
+    kernel, blocks = plan.kernel, blocks_of(card.soc, plan.kernel.kind, block_count(plan, card.soc))
+    tensors = place(card, recorder, names, given)
+    body = kernel._bound(tensors, plan.params)
+    return execute(body, blocks, tensors, recorder, kernel._site(), progress)
 
 
-def check_and_time(
-    execution: Execution, caption: Caption, check: str, progress: Progress = quiet
-) -> Trace:
-    findings = execution.findings
-    if check != "off":
-        progress("checking", None)
-        findings = find_races(execution.program) + findings
-    if findings and check == "error":
-        raise KernelError(*findings)
-    progress("timing", None)
-    times = replay(execution.program, warm=caption.cache == "warm")
-    return build_trace(execution.program, times, caption, findings)
+def unchecked_program(plan: Launch, given: Sequence[Given], soc: Soc) -> Program:
+    return execute_launch(plan, given, Card(soc), UNCHECKED).program
+
+
+def rehearse_launch(plan: Launch, given: Sequence[Given], soc: Soc) -> Recorder:
+    """Runs a launch for long enough that the result knows its buffers."""
+    recorder = UNCHECKED.recorder(soc, False, plan.claim_reserve)
+    tensors = place(Card(soc), recorder, tensor_names(plan, len(given)), given)
+    blocks = blocks_of(soc, plan.kernel.kind, block_count(plan, soc))
+    rehearse(plan.kernel._bound(tensors, plan.params), blocks, tensors, recorder)
+    return recorder

@@ -145,4 +145,5 @@ def _link(
         [[blocks[at.block].rows.start + at.row for at in held] for held in meetings.held],
         [(positions[block], blocks[block].rows.start + rows) for block, rows in turns],
         np.concatenate(leases),
+        recorder.auto_sync,
     )

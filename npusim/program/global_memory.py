@@ -60,6 +60,12 @@ class GlobalTensor:
                 self._data = self._data.copy()
         return self._data
 
+    def resume(self, values: Array, undefined: Array) -> None:
+        """Starts a Workspace from what an earlier launch left in it."""
+        self.values()[...] = values
+        if self._tracks_undefined:
+            self.shadow()[...] = undefined
+
     def values(self) -> Array:
         return self.data().view(self.spec.dtype).reshape(self.spec.shape)
 

@@ -67,3 +67,4 @@ class Program:
     meetings: list[list[int]]
     turns: list[tuple[int, int]]
     leases: Array
+    auto_sync: bool = True

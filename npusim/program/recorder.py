@@ -18,9 +18,12 @@ NOTHING = -1  # The number of an instruction on no elements.
 
 
 class Recorder:
-    def __init__(self, soc: Soc, claim_reserve: bool, tracks_undefined: bool) -> None:
+    def __init__(
+        self, soc: Soc, claim_reserve: bool, tracks_undefined: bool, auto_sync: bool = True
+    ) -> None:
         self.soc = soc
         self.tracks_undefined = tracks_undefined
+        self.auto_sync = auto_sync
         self.instructions: list[Instruction] = []
         self.numbers: dict[Hashable, int] = {}
         self.fused: dict[tuple[int, ...], list[int]] = {}

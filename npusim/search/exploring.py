@@ -19,9 +19,10 @@ from npusim.ops.definition import Operator
 from npusim.ops.job import Job
 from npusim.ops.problems import Inputs, make_job
 from npusim.ops.registry import OpLike, find_operator
-from npusim.ops.running import has_values
+from npusim.ops.running import has_values, with_cache
 from npusim.ops.samples import without_values
-from npusim.ops.simulation import check_modes
+from npusim.runtime.caching import Cache
+from npusim.runtime.checking import Checks
 from npusim.search.records import Exploration, Failure, Outcome, Tiling, TilingKey, Trial, key_of
 from npusim.search.space import list_space
 from npusim.search.store import Store
@@ -57,10 +58,10 @@ class Plan:
     workers: int | None = None
     scheduler: str | None = None
     results: str | os.PathLike[str] | None = None
-    cache: str = "cold"
+    cache: Cache = "cold"
+    auto_sync: bool = True
 
     def __post_init__(self) -> None:
-        check_modes(self.cache, "off")
         for name, least in (("trials", 1), ("workers", 1), ("seed", 0)):
             value = getattr(self, name)
             omitted = value is None and name != "seed"
@@ -106,7 +107,8 @@ class _Search:
     def __init__(self, op: Operator, job: Job, plan: Plan, store: Store | None) -> None:
         if has_values(job):
             limits.check_value_bytes(sum(spec.nbytes for spec in (*job.inputs, *job.outputs)))
-        self.problem = Problem(op, _for_timing(op, job), plan.cache)
+        job, self._checks = with_cache(op, job, plan.cache), Checks(auto_sync=plan.auto_sync)
+        self.problem = Problem(op, _for_timing(op, job))
         self._job, self._seed, self._store = job, plan.seed, store
         self._key = fingerprint(self.problem) if store else ""
         self._space = list_space(op, self.problem.job, plan.tiling)
@@ -183,7 +185,9 @@ class _Search:
         if not trials:
             return _no_winner(f"every trial of {where} failed", failures[0])
         rejected: list[Failure] = []
-        while failure := verify(self.problem._replace(job=self._job), trials[0].tiling):
+        while failure := verify(
+            self.problem._replace(job=self._job), trials[0].tiling, self._checks
+        ):
             rejected.append(failure)
             del trials[0]
             if not trials or len(rejected) == MAX_FAILURES:
@@ -264,7 +268,8 @@ def explore(
     workers: int | None = None,
     scheduler: str | None = None,
     results: str | os.PathLike[str] | None = None,
-    cache: str = "cold",
+    cache: Cache = "cold",
+    auto_sync: bool = True,
     unregistered: bool = False,
 ) -> Exploration:
     """Finds an operator's fastest tiling. The first arguments are those of `run`.
@@ -279,7 +284,9 @@ def explore(
     Raises InputError or ConfigError for bad arguments or if no tiling fits, and KernelError if
     none runs and passes its checks.
     """
-    plan = Plan(exhaustive, tiling, trials, seconds, seed, workers, scheduler, results, cache)
+    plan = Plan(
+        exhaustive, tiling, trials, seconds, seed, workers, scheduler, results, cache, auto_sync
+    )
     operator = find_operator(op)
     job = make_job(operator, inputs, attrs, load_soc(soc), unregistered)
     (found,) = explore_jobs(operator, [job], plan)

@@ -16,9 +16,7 @@ from npusim.ops.definition import Operator
 from npusim.ops.job import Chooser, Job, Value
 from npusim.ops.problems import check_unused_tiling
 from npusim.ops.running import plan_job
-from npusim.ops.simulation import block_count
-from npusim.program.recorder import Recorder
-from npusim.runtime.executing import rehearse
+from npusim.ops.simulation import rehearse_launch
 from npusim.search.records import Tiling, key_of
 from npusim.soc import Memory
 
@@ -110,9 +108,7 @@ def _check_listed(op: Operator, names: Iterable[str], branches: Sequence[_Branch
 def _buffer_bytes(op: Operator, job: Job, tiling: Tiling) -> int:
     """Raises InputError if the tiling cannot fit. Other faults are left for its trial to report."""
     try:
-        plan, tensors = plan_job(op, job, tiling)
-        recorder = Recorder(job.soc, plan.claim_reserve, tracks_undefined=False)
-        rehearse(plan.kernel, tensors, plan.params, recorder, block_count(plan, job.soc))
+        recorder = rehearse_launch(*plan_job(op, job, tiling), job.soc)
     except InputError:
         raise
     except Exception as error:

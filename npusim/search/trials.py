@@ -9,6 +9,7 @@ from npusim.base.findings import Kind
 from npusim.ops.definition import Operator
 from npusim.ops.job import Job
 from npusim.ops.running import has_values, run_job
+from npusim.runtime.checking import UNCHECKED, Checks
 from npusim.search.records import Failure, Outcome, Tiling, Trial
 from npusim.trace.summary import summarise
 
@@ -18,12 +19,11 @@ class Problem(NamedTuple):
 
     op: Operator
     job: Job
-    cache: str
 
 
 def simulate(problem: Problem, tiling: Tiling) -> Outcome:
     try:
-        run = run_job(problem.op, problem.job, tiling, problem.cache, check="off")
+        run = run_job(problem.op, problem.job, tiling, UNCHECKED)
         if run.findings:
             raise KernelError(*run.findings)
     except Exception as error:
@@ -41,11 +41,11 @@ def simulate(problem: Problem, tiling: Tiling) -> Outcome:
     )
 
 
-def verify(problem: Problem, tiling: Tiling) -> Failure | None:
+def verify(problem: Problem, tiling: Tiling, checks: Checks) -> Failure | None:
     """Runs with checks on, and compares with the reference if the job has values."""
-    op, job, cache = problem
+    op, job = problem
     try:
-        run = run_job(op, job, tiling, cache)
+        run = run_job(op, job, tiling, checks)
     except KernelError as error:
         return _failure(tiling, error)
     mismatch = op._definition.compare(job, run.outputs) if has_values(job) else None

@@ -40,11 +40,15 @@ class Caption(NamedTuple):
     tensors: Mapping[str, object]
     attrs: Mapping[str, object]
     tiling: Mapping[str, object]
-    cache: str
 
 
 def build_trace(
-    program: Program, times: Times, caption: Caption, findings: Sequence[Finding]
+    program: Program,
+    times: Times,
+    caption: Caption,
+    cache: str,
+    findings: Sequence[Finding],
+    warnings: Sequence[Finding],
 ) -> Trace:
     numbers = {buffer: number for number, buffer in enumerate(program.buffers)}
     paths = {file: short_path(file) for file in {site.file for site in program.sites}}
@@ -53,13 +57,13 @@ def build_trace(
         for block, span in zip(program.blocks, times.spans, strict=True)
     ]
     tables = header.Header(
-        format=header.FORMAT_VERSION,
+        format=header.SINGLE_FORMAT,
         npusim=VERSION,
         name=caption.name,
         tensors={name: str(spec) for name, spec in caption.tensors.items()},
         attrs=_plain(caption.attrs),
         tiling=_plain(caption.tiling),
-        cache=caption.cache,
+        cache=cache,
         chip=_chip(program.soc),
         cycles=max((core.end_cycle for core in cores), default=0),
         launch_cycles=times.launch_cycles,
@@ -69,6 +73,7 @@ def build_trace(
         sites=[header.Site(paths[site.file], site.line) for site in program.sites],
         sources={paths[file]: "".join(linecache.getlines(file)) for file in sorted(paths)},
         findings=list(findings),
+        warnings=list(warnings),
     )
     has_address = np.array([each.gm is not None for each in program.instructions], np.bool_)
     core = np.arange(len(cores), dtype=np.int32).repeat([len(b.rows) for b in program.blocks])

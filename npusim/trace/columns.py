@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from npusim.base.dtypes import Array
+from npusim.trace.header import Header
 
 NO_ROW = -1
 
@@ -35,3 +36,11 @@ class Columns(NamedTuple):
     waited_for: Array
     held_by: Array
     hit_bytes: Array
+
+
+class Tables(NamedTuple):
+    """All that a trace stores."""
+
+    header: Header
+    columns: Columns
+    leases: Array

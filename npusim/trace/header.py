@@ -8,7 +8,9 @@ from npusim.base.findings import Finding
 from npusim.isa.instruction import Mode, Role
 from npusim.soc import CoreKind, Memory, Pipe
 
-FORMAT_VERSION = 1
+SINGLE_FORMAT, JOINED_FORMAT = 1, 2
+"""A trace is written in the oldest format that can hold it. Only the second has `launches`."""
+FORMAT_VERSION = JOINED_FORMAT
 
 Whole = Annotated[int, Meta(ge=0, lt=2**62)]
 Cycle = Annotated[int, Meta(ge=0, lt=2**48)]
@@ -106,8 +108,38 @@ class Site(Struct, frozen=True, array_like=True):
     line: Whole
 
 
-class Header(Struct, frozen=True):
-    """`name` is the operator's or the kernel's. `sources` has the text of each site's file."""
+class Offsets(Struct, frozen=True):
+    """A place in time, in the columns, in the leases, and in each of the header's lists."""
+
+    cycle: Cycle
+    row: Whole
+    lease: Whole
+    core: Whole
+    buffer: Whole
+    operation: Whole
+    site: Whole
+    finding: Whole
+    warning: Whole
+
+
+class Launch(Struct, frozen=True):
+    """One of several launches. It owns all from `first` up to where the next one starts."""
+
+    name: str
+    tensors: dict[str, str]
+    attrs: dict[str, Any]
+    tiling: dict[str, Any]
+    cache: str
+    cycles: Cycle
+    launch_cycles: Cycle
+    first: Offsets
+
+
+class Header(Struct, frozen=True, omit_defaults=True):
+    """`name` is the operator's or the kernel's. `sources` has the text of each site's file.
+
+    `launches` is empty unless there are several. Then `launch_cycles` is the sum of theirs.
+    """
 
     format: int
     npusim: str
@@ -125,3 +157,5 @@ class Header(Struct, frozen=True):
     sites: list[Site]
     sources: dict[str, str]
     findings: list[Finding]
+    warnings: list[Finding] = []
+    launches: list[Launch] = []

@@ -1,6 +1,7 @@
-"""The record of one run."""
+"""The record of one launch, or of several."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,9 +11,10 @@ from npusim.base.findings import Finding
 from npusim.trace import storage
 from npusim.trace.analysis.overview import Analysis, analyse
 from npusim.trace.analysis.study import Study
-from npusim.trace.columns import Columns
+from npusim.trace.columns import Columns, Tables
 from npusim.trace.export.targets import export
 from npusim.trace.header import Header
+from npusim.trace.launches import join, split
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,6 +43,15 @@ class Trace:
     def findings(self) -> list[Finding]:
         return self.header.findings
 
+    @property
+    def warnings(self) -> list[Finding]:
+        return self.header.warnings
+
+    @cached_property
+    def launches(self) -> list["Trace"]:
+        """A trace of each launch alone, with its times from its own start."""
+        return [Trace(*each) for each in split(self._tables)]
+
     def analyse(self) -> Analysis:
         """Where the time went, and what to change."""
         return analyse(self._study)
@@ -61,6 +72,14 @@ class Trace:
         """Raises InputError if the file is missing, damaged, too large or of a newer format."""
         return cls(*storage.read(path))
 
+    @property
+    def _tables(self) -> Tables:
+        return Tables(self.header, self.columns, self.leases)
+
     @cached_property
     def _study(self) -> Study:
         return Study(self.header, self.columns, self.leases)
+
+
+def joined(launches: Sequence[Trace]) -> Trace:
+    return Trace(*join([each._tables for each in launches]))

@@ -85,10 +85,13 @@ def memory_use(study: Study) -> Iterator[Text]:
 
 
 def findings(study: Study) -> Iterator[Text]:
-    for finding in study.header.findings:
-        first, *rest = plain(finding).plain.expandtabs().split("\n")
+    """The faults, and then the warnings."""
+    faults = [(str(each), "bold red") for each in study.header.findings]
+    warnings = [(f"warning: {each}", "bold yellow") for each in study.header.warnings]
+    for text, style in faults + warnings:
+        first, *rest = plain(text).plain.expandtabs().split("\n")
         yield Text()
-        yield prose(Text(first, "bold red"))
+        yield prose(Text(first, style))
         yield from (prose(line, indent=2) for line in rest)
 
 

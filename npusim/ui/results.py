@@ -63,7 +63,8 @@ def results_report(results: Sequence[Result]) -> RenderableType:
             plain(summarise(run.trace).bottleneck),
             plain(settings_text(run.tiling)),
         )
-        problems = filter(None, (result.mismatch, *map(str, run.findings)))
+        warnings = [f"warning: {each}" for each in run.warnings]
+        problems = filter(None, (result.mismatch, *map(str, run.findings), *warnings))
         notes |= dict.fromkeys([*(f"{chip.name}: {problem}" for problem in problems), chip.caveat])
     tensors = [f"{name} {spec}" for name, spec in first.tensors.items()]
     shown = ", ".join(tensors[:6]) + ", ..." * (len(tensors) > 6)

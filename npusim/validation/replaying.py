@@ -13,8 +13,8 @@ from npusim.base.processes import ProcessPool, pool_size
 from npusim.hardware import replay
 from npusim.ops.problems import choose_tiling, make_job
 from npusim.ops.registry import find_operator
-from npusim.ops.running import execute_job
-from npusim.ops.simulation import execute_launch
+from npusim.ops.running import plan_job
+from npusim.ops.simulation import unchecked_program
 from npusim.program.program import Program
 from npusim.soc import Memory, Soc
 from npusim.soc.terms import FRACTAL_ROWS
@@ -54,13 +54,13 @@ def program_of(row: Measurement, soc: Soc, may_bypass: bool = False) -> Program:
     Operators take their default tiling, but go through L2 as stock kernels do, unless `may_bypass`.
     """
     if row.suite is Suite.STUDIES:
-        return execute_launch(study_launch(row.op, row.attrs), row.inputs, soc, "off").program
+        return unchecked_program(study_launch(row.op, row.attrs), row.inputs, soc)
     op = find_operator(row.op)
     job = make_job(op, row.inputs, row.attrs, soc, unregistered=True)
     tiling = choose_tiling(op, job, None)._chosen
     if tiling.get(BYPASS) and not may_bypass:
         tiling = choose_tiling(op, job, {BYPASS: False})._chosen
-    return execute_job(op, job, tiling, "off").program
+    return unchecked_program(*plan_job(op, job, tiling), soc)
 
 
 def time_us(program: Program, cache: str) -> float:

@@ -14,9 +14,9 @@ from npusim.isa.control import scalar_ops
 from npusim.isa.instruction import Role
 from npusim.ops.problems import choose_tiling, make_job
 from npusim.ops.registry import builtin_operators
-from npusim.ops.running import execute_job
+from npusim.ops.running import plan_job
 from npusim.ops.samples import complete_inputs
-from npusim.ops.simulation import execute_launch
+from npusim.ops.simulation import unchecked_program
 
 PIPES = ("S", "V", "MTE2", "MTE3")
 
@@ -76,9 +76,7 @@ def test_random_programs_get_the_same_verdicts():
     verdicts = []
     for seed in range(700):
         plan = npusim.Launch(random_program, 1 + seed % 3, {"seed": seed})
-        program = execute_launch(
-            plan, [TensorSpec((8, 24), "float32")], load_soc("910b"), "off"
-        ).program
+        program = unchecked_program(plan, [TensorSpec((8, 24), "float32")], load_soc("910b"))
         races, findings = racing_rows(program), find_races(program)
         assert bool(findings) == bool(races), seed
         reported = {frozenset(place.line for place in each.locations) for each in findings}
@@ -120,9 +118,8 @@ def test_every_dropped_flag_that_races_is_reported(name, shapes, attrs, tiling):
     op = builtin_operators()[name]
     given = {key: TensorSpec(*spec) for key, spec in shapes.items()}
     job = make_job(op, *complete_inputs(op, given, attrs), load_soc("910b"), unregistered=True)
-    program = execute_job(
-        op, job, choose_tiling(op, job, {"cores": 1, **tiling})._chosen, "off"
-    ).program
+    chosen = choose_tiling(op, job, {"cores": 1, **tiling})._chosen
+    program = unchecked_program(*plan_job(op, job, chosen), job.soc)
     assert not racing_rows(program)
     assert not find_races(program)
     steps = [program.instructions[number] for number in program.instruction]

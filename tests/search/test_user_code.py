@@ -18,7 +18,7 @@ from npusim.search.trials import Problem, simulate
 def problem_of(op, inputs=None):
     op = find_operator(op)
     inputs = inputs or [npusim.TensorSpec(4096, "float32")] * 2
-    return Problem(op, make_job(op, inputs, {}, npusim.load_soc("910b")), "cold")
+    return Problem(op, make_job(op, inputs, {}, npusim.load_soc("910b")))
 
 
 def closing_over(value):

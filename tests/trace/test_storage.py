@@ -69,8 +69,8 @@ def test_a_trace_of_format_1_is_read_for_good():
 
 
 def test_a_newer_format_is_refused(tmp_path):
-    path = packed(tmp_path / "new.npz", {"format": 2, "cycles": "of another shape"}, {})
-    with pytest.raises(InputError, match=r"format 2, newer than the format 1.*upgrade npusim"):
+    path = packed(tmp_path / "new.npz", {"format": 3, "cycles": "of another shape"}, {})
+    with pytest.raises(InputError, match=r"format 3, newer than the format 2.*upgrade npusim"):
         Trace.load(path)
 
 
@@ -122,7 +122,7 @@ def test_the_unpacked_size_is_limited(saved, monkeypatch):
 
 
 def test_saving_into_no_folder(trace, tmp_path):
-    with pytest.raises(InputError, match=r"cannot write .*: No such file"):
+    with pytest.raises(InputError, match=r"cannot write .*: there is no folder"):
         trace.save(tmp_path / "no" / "add.npz")
 
 

@@ -1,0 +1,139 @@
+"""What lasts from one launch to the next: addresses, the contents of L2, and the clock."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from weakref import WeakSet
+
+from npusim.base.dtypes import Array
+from npusim.base.errors import InputError
+from npusim.base.tensors import TensorSpec
+from npusim.hardware import Chip
+from npusim.hardware.l2 import L2, usable_bytes
+from npusim.hardware.residency import EMPTY, Residency
+from npusim.isa.views import round_up
+from npusim.runtime.caching import COLD, WARM, Cache, cache_text
+from npusim.runtime.checking import Checks
+from npusim.runtime.executing import Execution, Progress, no_execution, quiet
+from npusim.soc import Memory, Soc
+from npusim.soc.terms import TENSOR_ALIGN_BYTES
+from npusim.trace import Trace
+from npusim.trace.building import Caption, build_trace
+from npusim.trace.trace import joined
+
+
+@dataclass(eq=False)
+class Allocation:
+    """Main memory that is taken for as long as something refers to this.
+
+    `content` is a TensorSpec while the values are unknown, and a Workspace while none is written.
+    For a Workspace that has been written, `undefined` has a bit set for each undefined bit.
+    """
+
+    card: "Card"
+    address: int
+    content: Array | TensorSpec
+    undefined: Array | None = None
+
+
+def _padded(nbytes: int) -> int:
+    return round_up(max(nbytes, 1), TENSOR_ALIGN_BYTES)
+
+
+class Card:
+    """A chip with its main memory. It runs launches one after another, whatever made them.
+
+    No address is used twice, so times never depend on when Python frees a tensor.
+    """
+
+    def __init__(self, soc: Soc) -> None:
+        self.soc = soc
+        self.cycles = 0
+        self.launches: list[Trace] = []
+        self._next_address = 0
+        self._kept: WeakSet[Allocation] = WeakSet()
+        self._in_l2: Residency | L2 = EMPTY
+        self._joined: Trace | None = None
+
+    def require_room(self, sizes_in_bytes: Iterable[int]) -> None:
+        """Raises InputError unless main memory holds these, beside what is kept there."""
+        soc, kept = self.soc, [each.content.nbytes for each in self._kept]
+        nbytes = sum(map(_padded, [*sizes_in_bytes, *kept]))
+        if nbytes > soc.gm.bytes:
+            tensors = "the tensors, with those on the device," if kept else "the tensors"
+            raise InputError(f"{tensors} take {nbytes:,} B, but {soc.name} has {soc.gm.bytes:,} B")
+
+    def allocate(self, nbytes: int) -> int:
+        """The address of a new tensor."""
+        address = self._next_address
+        self._next_address += _padded(nbytes)
+        return address
+
+    def keep(self, address: int, content: Array | TensorSpec) -> Allocation:
+        self._kept.add(allocation := Allocation(self, address, content))
+        return allocation
+
+    @property
+    def _resident(self) -> Residency:
+        # Most cards see one launch, and never need to know what it left.
+        if isinstance(self._in_l2, L2):
+            self._in_l2 = self._in_l2.residency()
+        return self._in_l2
+
+    def evict(self, address: int, nbytes: int) -> None:
+        """Takes a range out of L2, at no cost, as when the host has written it."""
+        self._in_l2 = self._resident.without(address, nbytes)
+
+    def warm(self, address: int, nbytes: int) -> None:
+        """Brings a range into L2, at no cost."""
+        self._in_l2 = self._resident.loaded(address, nbytes, usable_bytes(self.soc))
+
+    def is_warm(self, address: int, nbytes: int) -> bool:
+        """Whether L2 holds more than half of as much of a range as it could."""
+        return 2 * self._resident.held_bytes(address, nbytes) > min(nbytes, usable_bytes(self.soc))
+
+    def finish(
+        self,
+        execution: Execution,
+        caption: Caption,
+        checks: Checks,
+        cache: Cache | None = None,
+        progress: Progress = quiet,
+    ) -> Trace:
+        """Checks and times an execution as the next launch, and returns the trace of that alone.
+
+        Tensors that `cache` leaves out stay where they are. Raises KernelError for a fault, and
+        then the card is as it was.
+        """
+        progress("checking", None)
+        findings, warnings = checks.examine(execution)
+        progress("timing", None)
+        program, resident = execution.program, self._resident
+        tensors = [each for each in program.buffers if each.memory is Memory.GM]
+        if isinstance(cache, str):
+            modes = {each.name: cache for each in program.inputs}
+        else:
+            modes = {**(cache or {})}
+        warm = [each for each in tensors if modes.get(each.name) == WARM]
+        for each in tensors:
+            if modes.get(each.name) == COLD:
+                resident = resident.without(each.address, each.nbytes)
+            elif self.is_warm(each.address, each.nbytes):
+                modes[each.name] = WARM
+        # A first launch that is all warm stands for one in a loop, where earlier data fills L2.
+        chip = Chip(program, resident, warm, l2_is_full=cache == WARM and not self.launches)
+        text = cache_text(cache if isinstance(cache, str) else modes)
+        trace = build_trace(program, chip.run(), caption, text, findings, warnings)
+        self._in_l2, self._joined = chip.l2 or EMPTY, None
+        self.launches.append(trace)
+        self.cycles += trace.cycles
+        return trace
+
+    @property
+    def trace(self) -> Trace:
+        """Of all launches so far."""
+        if not self.launches:
+            nothing = Caption("no launch", {}, {}, {})
+            return Card(self.soc).finish(no_execution(self.soc), nothing, Checks())
+        if self._joined is None:
+            self._joined = joined(self.launches)
+        return self._joined
