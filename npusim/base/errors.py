@@ -12,6 +12,7 @@ from npusim.base.findings import Finding, Kind, Location, locate
 _BELOW_KERNELS = (
     *(f"npusim.{layer}." for layer in ("base", "soc", "isa", "program", "check", "lang")),
     "numpy",
+    "contextlib",
 )
 _SHOWN_FINDINGS = 10
 _E = TypeVar("_E", bound=Enum)
@@ -43,12 +44,14 @@ class KernelError(NpuSimError):
         return "\n\n".join(shown)
 
 
+def is_simulator_frame(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__", "")).startswith(_BELOW_KERNELS)
+
+
 def kernel_line(label: str = "") -> Location:
     """The line of the kernel that is calling into the simulator now."""
     frame: FrameType = sys._getframe(1)
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith(
-        (*_BELOW_KERNELS, "contextlib")
-    ):
+    while frame.f_back and is_simulator_frame(frame):
         frame = frame.f_back
     return locate(frame.f_code.co_filename, frame.f_lineno, label)
 

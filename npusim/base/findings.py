@@ -1,6 +1,7 @@
 """Faults in a kernel, as data and as text."""
 
 import linecache
+from collections.abc import Hashable, Iterator
 from enum import StrEnum
 from pathlib import Path
 
@@ -71,6 +72,23 @@ class Finding(msgspec.Struct, frozen=True):
         if self.fix:
             lines.append(f"  fix: {self.fix}")
         return "\n".join(lines)
+
+
+class Tally:
+    """Findings in the order of their discovery. The same one again only adds to its count."""
+
+    def __init__(self) -> None:
+        self._noted: dict[Hashable, Finding] = {}
+
+    def add(self, finding: Finding) -> None:
+        places = tuple(map(str, finding.locations))
+        key = finding.kind, finding.buffer, finding.pipes, finding.fix, places
+        if first := self._noted.get(key):
+            finding = msgspec.structs.replace(first, count=first.count + finding.count)
+        self._noted[key] = finding
+
+    def __iter__(self) -> Iterator[Finding]:
+        return iter(self._noted.values())
 
 
 def short_path(file: str) -> str:

@@ -45,14 +45,14 @@ class Party(NamedTuple):
         begin = np.sort(self.access.footprint.offsets()) + self.address
         return begin, begin + self.access.footprint.burst_bytes
 
-    def place(self) -> Location:
+    def place(self, ending: str = "") -> Location:
         verb = "writes back the line of" if self.is_flush else _VERBS[self.access.mode]
         return self.site.located(
-            f"{self.instruction.pipe} of {self.block} {verb} {self.access.buffer.name!r}"
+            f"{self.instruction.pipe} of {self.block} {verb} {self.access.buffer.name!r}{ending}"
         )
 
 
-def _shared_bytes(a: Party, b: Party) -> tuple[int, int]:
+def shared_bytes(a: Party, b: Party) -> tuple[int, int]:
     """The first and last address that both touch."""
     (a_begin, a_end), (b_begin, b_end) = a.bursts(), b.bursts()
     first = np.searchsorted(b_end, a_begin, "right")
@@ -66,7 +66,7 @@ def describe(program: Program, earlier: Party, later: Party) -> Finding:
     buffer = later.access.buffer
     first, last = (
         (address - buffer.address) // later.access.itemsize
-        for address in _shared_bytes(earlier, later)
+        for address in shared_bytes(earlier, later)
     )
     where = f"{buffer.name!r} in {buffer.memory}, {element_range(first, last)}"
     if earlier.is_flush or later.is_flush:

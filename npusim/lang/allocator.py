@@ -73,7 +73,7 @@ class Allocator:
         address = self._tops[memory] if at is None else at
         request = _Request(name, memory, address, slots or 1, round_up(nbytes, align_bytes))
         if request.end > self._recorder.capacity_bytes(memory):
-            raise self._overflow(request, dtype)
+            raise self._overflow(request, dtype, is_placed=at is not None)
         self._requests.append(request)
         self._tops[memory] = max(self._tops[memory], request.end)
         return [
@@ -83,18 +83,30 @@ class Allocator:
             for slot in range(request.slots)
         ]
 
-    def _overflow(self, request: _Request, dtype: DType) -> KernelError:
+    def _overflow(self, request: _Request, dtype: DType, is_placed: bool) -> KernelError:
         soc, memory = self._recorder.soc, request.memory
         capacity, spec = self._recorder.capacity_bytes(memory), soc.memories[memory]
         room = max(0, capacity - request.address) // request.slots
         room -= room % spec.align_bytes
         what = "slot" if request.slots > 1 else "size"
         fix = f"the largest {what} that fits is {room // dtype.itemsize} {dtype} ({room:,} B)"
-        if not room:
-            fix = "the earlier buffers leave no room"
+        highest = capacity - request.slots * request.slot_bytes
+        highest -= highest % spec.align_bytes
+        if is_placed and highest >= 0:
+            fix = f"place it with at={highest} or lower" + f", or shrink it: {fix}" * bool(room)
+        elif not room:
+            fix = (
+                "place it lower, and shrink it"
+                if is_placed
+                else "the earlier buffers leave no room"
+            )
         earlier = [other for other in self._requests if other.memory is memory]
         alike = [other for other in earlier if other.slot_bytes == request.slot_bytes]
-        if alike and request.address == sum(other.end - other.address for other in earlier):
+        if (
+            alike
+            and not is_placed
+            and request.address == sum(other.end - other.address for other in earlier)
+        ):
             slots = sum(other.slots for other in alike)
             shared = (capacity - request.address + slots * request.slot_bytes) // (
                 slots + request.slots
@@ -105,9 +117,12 @@ class Allocator:
             fix += (
                 f"; or launch with claim_reserve=True to use the {spec.reserved_bytes:,} B reserve"
             )
+        demand = (
+            f"placed at {request.address:,}, it needs" if is_placed else "the buffers so far need"
+        )
         return fault(
             Kind.OVERFLOW,
-            f"{request.name!r} does not fit in {memory}: the buffers so far need "
+            f"{request.name!r} does not fit in {memory}: {demand} "
             f"{request.end:,} B, {request.end - capacity:,} B more than the "
             f"{capacity:,} B of {soc.name}",
             fix,

@@ -10,8 +10,10 @@ from npusim.base.findings import Kind
 from npusim.isa import control, copies, cube
 from npusim.isa.views import ceil_div
 from npusim.lang.allocator import Allocator, padded
+from npusim.lang.indexing import Reads
 from npusim.lang.issuing import Builder
 from npusim.lang.queues import Queue
+from npusim.lang.runaway import Lookout
 from npusim.lang.scalars import as_scalar
 from npusim.lang.tensor import Index, Shape, Tensor, kernel_dtype, kernel_shape
 from npusim.lang.vector_calls import VectorCalls, scalar_for
@@ -47,6 +49,8 @@ class Core(VectorCalls):
         self._queues: list[Queue] = []
         self._polled: tuple[int, int] | None = None
         self._polls = 0
+        self._reads, self._lookout = Reads(stream), Lookout(stream)
+        stream.look_for_runaway = self._lookout.look
 
     def tiles(self, total: int, tile: int, *, align: int | None = None) -> Iterator[slice]:
         """This core's share of `range(total)`, in slices of at most `tile`.
@@ -59,7 +63,7 @@ class Core(VectorCalls):
         each, extra = divmod(ceil_div(total, unit), self.count)
         first = (self.index * each + min(self.index, extra)) * unit
         stop = min(total, first + (each + (self.index < extra)) * unit)
-        return (slice(start, min(start + tile, stop)) for start in range(first, stop, tile))
+        return self._lookout.tiles(range(first, stop, tile), total // tile)
 
     def buffer(
         self, name: str, shape: Shape, dtype: object, memory: str = "UB", at: int | None = None
@@ -174,13 +178,22 @@ class Core(VectorCalls):
                 message = f"{self._stream.block} polls {tensor.name!r}, which nothing will change"
                 fix = "wait for another core with sync_all or a cross-core flag"
                 raise fault(Kind.DEADLOCK, message, fix, buffer=tensor.name)
-        return self._stream.read(number, site, address)
+        value = self._stream.read(number, site, address)
+        self._reads.note(value)
+        return value
 
     def set(self, tensor: Tensor, index: Index | tuple[Index, ...], value: Any) -> None:
         """Writes one element. In GM it also flushes that element's whole cache line."""
         site = self._caller()
         number, address = self._scalar_access(control.set_value, tensor, index, site)
         self._stream.execute(number, site, address, (as_scalar(value, tensor.dtype),))
+
+    def flush_cache(self, tensor: Tensor | None = None) -> None:
+        """Drops the scalar unit's cached line where a view of GM starts, or else every line."""
+        if not (tensor is None or (isinstance(tensor, Tensor) and tensor.memory is Memory.GM)):
+            raise fault(Kind.OPERAND, f"flush_cache takes a view of GM, not {tensor}")
+        number = self._stream.recorder.number(control.flush_cache, tensor is None)
+        self._stream.append(number, self._caller(), 0 if tensor is None else tensor.address)
 
     def _scalar_access(
         self, build: Builder, tensor: Tensor, index: Index | tuple[Index, ...], site: int
@@ -215,7 +228,7 @@ class Core(VectorCalls):
         self._meetings.set(self._stream, SYNC_ALL, None, Pipe.S, site)
         self._meetings.wait(self._stream, SYNC_ALL, site)
 
-    def cross_core_set_flag(self, flag_id: int, pipe: str, *, mode: int = 2) -> None:
+    def cross_core_set_flag(self, flag_id: int, pipe: str, mode: int = 2) -> None:
         """Reports to other cores once `pipe` has finished its earlier work.
 
         Mode 0 joins all cores of this kind, 1 the vector cores of one AI Core, and 2 a cube core

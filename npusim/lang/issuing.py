@@ -19,6 +19,7 @@ class Issuer:
     def __init__(self, stream: Stream) -> None:
         self.recorder = stream.recorder
         self.execute = stream.execute
+        self._skip = stream.skip
         self._align_bytes = stream.recorder.soc.bursts.align_bytes
 
     def prepare(
@@ -58,6 +59,8 @@ class Issuer:
         number, address = self.prepare(build, tensors, options)
         if number != NOTHING:
             self.execute(number, site, address, scalars)
+        else:
+            self._skip()
 
     def used_after_free(self, tensor: Tensor, freed_at: int) -> KernelError:
         places = kernel_line("used here"), self.recorder.sites[freed_at].located("freed here")

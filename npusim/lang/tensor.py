@@ -14,6 +14,7 @@ from npusim.base.errors import InputError, fault
 from npusim.base.findings import Kind
 from npusim.base.tensors import as_shape
 from npusim.isa.views import Buffer, Layout, View, broadcast_strides, layout_of
+from npusim.lang.indexing import check_negative
 from npusim.soc import Memory
 
 Index: TypeAlias = SupportsIndex | slice | EllipsisType | None
@@ -56,6 +57,8 @@ class Tensor(View):
         try:
             if type(index) is slice and index.step is None and layout.shape:
                 start, stop, _ = index.indices(layout.shape[0])
+                if (index.start or 0) < 0 or (index.stop or 0) < 0:
+                    check_negative(self, (index,))
                 offset, layout = start * layout.strides[0], _with_length(layout, stop - start)
             elif type(index) is int and layout.shape and 0 <= index < layout.shape[0]:
                 offset = index * layout.strides[0]
@@ -91,6 +94,7 @@ class Tensor(View):
         named = sum(index is not None and index is not Ellipsis for index in indices)
         if named > len(old.shape):
             raise fault(Kind.RANGE, f"{self} has {self.ndim} axes, but got {named} indices")
+        check_negative(self, indices)
         offset, axis = 0, 0
         shape: list[int] = []
         strides: list[int] = []
@@ -132,6 +136,7 @@ class Tensor(View):
     def _element(self, index: Index | tuple[Index, ...]) -> "Tensor":
         """One element: by an index for each axis, or by its place in row-major order."""
         if isinstance(index, SupportsIndex) and self.ndim != 1:
+            check_negative(self, (index,))
             place = self._position(index, self.size)
             index = tuple(map(int, np.unravel_index(place, self.shape)))
         element = self[index]

@@ -73,6 +73,7 @@ class Flags:
             raise fault(Kind.FLAG, f"{event!r} is not a pair of pipes", fix)
         flag = self._flags.get((event, flag_id))
         if flag is None:
+            _require_two_pipes(event)
             event, ids = (
                 member(HardEvent, event, "pair of pipes"),
                 self._stream.recorder.soc.sync.flag_ids,
@@ -219,6 +220,13 @@ class Flags:
         sites = self._stream.recorder.sites
         places = tuple(sites[site].located(label) for site, label in labels.items())
         self._stream.report(Finding(Kind.FLAG, message, places, fix, pipes=flag.pipes))
+
+
+def _require_two_pipes(event: str) -> None:
+    src, _, dst = event.upper().partition("_")
+    if src == dst and src in list(Pipe):
+        fix = f'use core.barrier("{src}")' if src != Pipe.S else "S runs in order: remove the flag"
+        raise fault(Kind.FLAG, f"a flag joins two pipes, so there is no {src}_{dst}", fix)
 
 
 def _collision(flag: str, queue: str) -> KernelError:

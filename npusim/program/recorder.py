@@ -4,17 +4,17 @@ import sys
 from collections.abc import Callable, Hashable
 from types import CodeType
 
-import msgspec
-
 from npusim.base import limits
 from npusim.base.errors import KernelError, fault
-from npusim.base.findings import Finding, Kind
+from npusim.base.findings import Finding, Kind, Tally
 from npusim.isa.instruction import Instruction
 from npusim.isa.views import Buffer, round_up
 from npusim.program.program import Site
 from npusim.soc import BLOCK_BYTES, Memory, Soc
 
 NOTHING = -1  # The number of an instruction on no elements.
+LOOKS_PER_LIMIT = 307
+LEAST_ROWS_BETWEEN_LOOKS = 1009
 
 
 class Recorder:
@@ -29,7 +29,9 @@ class Recorder:
         self.fused: dict[tuple[int, ...], list[int]] = {}
         self.buffers: dict[Buffer, int] = {}
         self.sites: list[Site] = []
-        self.rows_left = limits.INSTRUCTIONS.value
+        self.rows_left = self.max_rows = limits.INSTRUCTIONS.value
+        self._rows_between_looks = max(self.max_rows // LOOKS_PER_LIMIT, LEAST_ROWS_BETWEEN_LOOKS)
+        self.next_look = max(0, self.rows_left - self._rows_between_looks)
         self.memory_offsets: dict[Memory, int] = {}
         self.local_bytes = 0
         # Small memories first, which keeps their sets of blocks small.
@@ -40,8 +42,8 @@ class Recorder:
         self._site_numbers: dict[tuple[int, int], int] = {}
         self._alive: list[CodeType] = []
         self._interned: dict[Hashable, Buffer] = {}
-        self._findings: dict[Hashable, Finding] = {}
-        self._warnings: dict[Hashable, Finding] = {}
+        self._findings = Tally()
+        self._warnings = Tally()
 
     def caller(self) -> int:
         """The number of the line that called the method which calls this."""
@@ -88,19 +90,26 @@ class Recorder:
 
     def report(self, finding: Finding) -> None:
         """Notes a fault that does not stop the execution."""
-        _count(self._findings, finding)
+        self._findings.add(finding)
 
     def warn(self, finding: Finding) -> None:
         """Notes what is legal, or usually harmless, but probably not meant."""
-        _count(self._warnings, finding)
+        self._warnings.add(finding)
 
     @property
     def findings(self) -> list[Finding]:
-        return list(self._findings.values())
+        return list(self._findings)
 
     @property
     def warnings(self) -> list[Finding]:
-        return list(self._warnings.values())
+        return list(self._warnings)
+
+    def look(self, for_runaway: Callable[[], None]) -> None:
+        """Due when `rows_left` falls below `next_look`. Raises KernelError at the limit."""
+        if self.rows_left < 0:
+            raise self.too_long()
+        self.next_look = max(0, self.rows_left - self._rows_between_looks)
+        for_runaway()
 
     def too_long(self) -> KernelError:
         return fault(
@@ -108,12 +117,3 @@ class Recorder:
             "the kernel has issued too many instructions, and may never end",
             f"check the loop around this line, or use larger tiles; {limits.INSTRUCTIONS.advice}",
         )
-
-
-def _count(noted: dict[Hashable, Finding], finding: Finding) -> None:
-    """The same finding again only adds to the first one's count."""
-    places = tuple(map(str, finding.locations))
-    key = finding.kind, finding.buffer, finding.pipes, finding.fix, places
-    if first := noted.get(key):
-        finding = msgspec.structs.replace(first, count=first.count + finding.count)
-    noted[key] = finding

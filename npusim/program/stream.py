@@ -57,6 +57,7 @@ class Stream:
         self.cells = array("q")
         self.rows = 0
         self.leases = array("q")
+        self.look_for_runaway: Callable[[], None] = lambda: None
         self._tensors = tensors
         self._unknown_blocks = 0
         only_ub = block.kind is CoreKind.VECTOR and not recorder.soc.cores.coupled
@@ -70,17 +71,24 @@ class Stream:
     def close(self) -> None:
         """Lets go of the core's memory, since a launch may have thousands of blocks."""
         self.__dict__.pop("_memory", None)
-        self.shadow = None
+        self.shadow, self.look_for_runaway = None, lambda: None
 
     def append(self, number: int, site: int, argument: int = 0) -> int:
         """Returns the row."""
         recorder = self.recorder
         recorder.rows_left -= 1
-        if recorder.rows_left < 0:
-            raise recorder.too_long()
+        if recorder.rows_left < recorder.next_look:
+            recorder.look(self.look_for_runaway)
         self.cells.fromlist([number, site, argument])  # Quicker than extend.
         self.rows += 1
         return self.rows - 1
+
+    def skip(self) -> None:
+        """A call on no elements issues nothing, but a loop of them must still meet the limit."""
+        recorder = self.recorder
+        recorder.rows_left -= 1
+        if recorder.rows_left < recorder.next_look:
+            recorder.look(self.look_for_runaway)
 
     def execute(self, number: int, site: int, address: int, scalars: tuple[Any, ...]) -> None:
         self.append(number, site, address)

@@ -36,6 +36,7 @@ class Scalar(Section, frozen=True):
     ub_access_cycles: Cycles
     gm_access_cycles: Cycles
     cache_line_bytes: Literal[32, 64, 128, 256, 512]
+    cache_bytes: Count = 16_384
 
 
 class Sync(Section, frozen=True):

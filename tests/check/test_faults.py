@@ -97,6 +97,18 @@ def test_buffers_that_overflow():
     assert [note.split()[0] for note in finding.notes] == ["buffer", "table", "x"]
 
 
+@pytest.mark.parametrize("at", [184 * 1024 - 32, 184 * 1024, 1 << 20])
+def test_a_buffer_placed_past_the_end(at):
+    highest = 184 * 1024 - 256
+
+    def body(core, *, fixed):
+        core.buffer("t", 64, "float32", at=highest if fixed else at)
+
+    finding = twins(body)
+    assert f"placed at {at:,}" in finding.message
+    assert finding.fix.startswith(f"place it with at={highest} or lower")
+
+
 def test_the_reserve_must_be_claimed():
     def body(core):
         core.buffer("all", 192 * 1024, "uint8")
@@ -288,7 +300,11 @@ def test_polling_is_refused(monkeypatch):
     [
         (lambda core: core.set_flag("MTE1_M", 0), {}, "a vector core has no MTE1_M flags"),
         (lambda core: core.set_flag("S_M", 0), {"kind": "cube"}, "a cube core has no S_M flags"),
-        (lambda core: core.set_flag("V_V", 0), {}, "not a pair of pipes"),
+        (lambda core: core.set_flag("V_V", 0), {}, 'use core.barrier("V")'),
+        (lambda core: core.wait_flag("mte3_mte3", 0), {}, 'use core.barrier("MTE3")'),
+        (lambda core: core.set_flag("S_S", 0), {}, "remove the flag"),
+        (lambda core: core.set_flag("V_X", 0), {}, "not a pair of pipes"),
+        (lambda core: core.cross_core_set_flag(0, "V", 3), {}, "mode"),
         (lambda core: core.set_flag("MTE2_V", 8), {}, "use 0 to 7"),
         (lambda core: core.set_flag("MTE2_V", 4), {"soc": "kirin"}, "use 0 to 3"),
         (lambda core: core.barrier("S"), {}, "cannot synchronise on pipe S"),

@@ -1,0 +1,194 @@
+"""Loops that cannot end within the limit are stopped long before it; others are left alone."""
+
+import numpy as np
+import pytest
+from support import fault_of, lines_of, on_one_core
+
+import npusim
+
+LIMIT = 100_000
+ROUNDS = 15_000  # Long enough for a verdict.
+X = npusim.TensorSpec(64, "float32")
+
+
+@pytest.fixture(autouse=True)
+def small_limit(monkeypatch):
+    monkeypatch.setenv("NPUSIM_MAX_INSTRUCTIONS", str(LIMIT))
+
+
+def for_ever(call, core, x):
+    while True:
+        call()
+
+
+def never_advances(call, core, x):
+    at = 0
+    while at < x.size:
+        for _ in range(3):
+            call()
+
+
+def steps_over_its_end(call, core, x):
+    t, at = core.buffer("t", 8, x.dtype), 0
+    while at != 60:
+        part = x[at : at + 8]
+        core.copy(t[: part.size], part)
+        at += 8
+        call(issues=False)
+
+
+def rounds_its_step_to_nothing(call, core, x):
+    for _ in range(2):
+        left = 60
+        while left > 0:
+            call()
+            left -= min(left, 16) // 8 * 8
+
+
+def counts_too_far(call, core, x):
+    for _ in range(x.size**3):
+        call()
+
+
+def has_tiny_tiles(call, core, x):
+    for _ in core.tiles(LIMIT, 1):
+        call()
+        call()
+
+
+def zips_an_endless_generator(call, core, x):
+    def endless():
+        while True:
+            yield call()
+
+    for _ in zip(range(ROUNDS), endless(), strict=False):
+        pass
+
+
+def ends(call, core, x):
+    count = 0
+    while count != ROUNDS:
+        call()
+        count += 1
+
+
+def breaks(call, core, x):
+    rounds = iter(range(ROUNDS))
+    while True:
+        call()
+        if next(rounds, None) is None:
+            break
+
+
+def has_a_long_round(call, core, x):
+    passes = 0
+    while passes < 1:
+        for _ in range(ROUNDS):
+            call()
+        passes += 1
+
+
+def restarts(call, core, x):
+    for _ in range(ROUNDS):
+        left = 1
+        while left > 0:
+            call()
+            left -= 1
+
+
+def is_ended_by_data(call, core, x):
+    t, going = core.buffer("t", 8, "int32"), 1
+    core.set(t, 0, 0)
+    while going != 0:
+        call(issues=False)
+        core.set(t, 0, core.get(t, 0) + 1)
+        going = int(core.get(t, 0) < ROUNDS // 3)
+
+
+def is_ended_by_an_exception(call, core, x):
+    rounds = iter(range(ROUNDS))
+    try:
+        while True:
+            call(issues=next(rounds) >= 0)
+    except StopIteration:
+        pass
+
+
+def leaves_its_tiles_early(call, core, x):
+    for part in core.tiles(LIMIT**2, 1):
+        call()
+        if part.start == ROUNDS:
+            break
+
+
+def skips_most_tiles(call, core, x):
+    for part in core.tiles(LIMIT // 4, 1):
+        for _ in range(10 if part.start % 50 else 0):
+            call(issues=part.start < 1000)
+
+
+def counted(loop, calls):
+    def body(core, x):
+        def call(issues=True):
+            calls.append(None)
+            if issues:
+                core.scalar_ops(1)
+
+        loop(call, core, x)
+
+    return body
+
+
+@pytest.mark.parametrize(
+    ("loop", "words"),
+    [
+        (for_ever, "while True:"),
+        (never_advances, "while at < x.size:"),
+        (steps_over_its_end, "while at != 60:"),
+        (rounds_its_step_to_nothing, "while left > 0:"),
+        (counts_too_far, "262,144 rounds"),
+        (has_tiny_tiles, "100,000 tiles need at least 200,000 instructions"),
+    ],
+)
+def test_a_runaway_loop_is_stopped_early(loop, words):
+    calls = []
+    finding = fault_of(counted(loop, calls), [X])
+    assert (finding.kind, words in str(finding)) == ("limit", True)
+    assert len(calls) < LIMIT / 5
+
+
+def test_the_tiles_of_all_cores_count():
+    calls = []
+    assert fault_of(counted(has_tiny_tiles, calls), [X], cores=1000).kind == "limit"
+    assert len(calls) < LIMIT / 5
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [
+        ends,
+        zips_an_endless_generator,
+        breaks,
+        has_a_long_round,
+        restarts,
+        is_ended_by_data,
+        is_ended_by_an_exception,
+        leaves_its_tiles_early,
+        skips_most_tiles,
+    ],
+)
+def test_a_long_loop_that_ends_is_left_alone(loop):
+    calls = []
+    on_one_core(counted(loop, calls), [np.zeros(64, "float32")], check="off")
+    assert len(calls) >= ROUNDS // 3
+
+
+def test_calls_on_no_elements_meet_the_limit(monkeypatch):
+    def body(core, x):
+        t = core.buffer("t", 8, x.dtype)
+        for _ in iter(int, 1):
+            core.abs(t[:0], t[:0])
+
+    monkeypatch.setenv("NPUSIM_MAX_INSTRUCTIONS", "100")
+    finding = fault_of(body, [X])
+    assert (finding.kind, lines_of(finding)) == ("limit", ["core.abs(t[:0], t[:0])"])
