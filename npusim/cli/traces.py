@@ -26,6 +26,10 @@ from npusim.ui.views import View, draw
 TraceArgument = Annotated[
     Path, typer.Argument(metavar="TRACE", help="A file from `npusim run --trace`.")
 ]
+LaunchOption = Annotated[
+    int | None,
+    typer.Option(metavar="N", help="Take one launch of a trace of several, counting from 0."),
+]
 _CYCLE = r"\s*(\d[\d,_]{0,24})?\s*"
 
 
@@ -51,13 +55,14 @@ def show(
         ),
     ] = "",
     limit: Annotated[int, typer.Option(min=0, help="Lines of a list; 0 for all.")] = 18,
+    launch: LaunchOption = None,
     as_json: options.JsonOption = False,
 ) -> None:
     """Show where a run's time and memory went, and what to change."""
     if as_json and (views or cores or window or words):
         raise InputError("--json analyses the whole run; drop --view, --cores, --window, --filter")
     chosen = _views(views or (View.INSTRUCTIONS if words else View.SUMMARY))
-    loaded = Trace.load(trace)
+    loaded = _load(trace, launch)
     if as_json:
         options.print_json(loaded.analyse())
         return
@@ -72,9 +77,20 @@ def show(
             yield from [Text()] * bool(at)
             yield from draw(study, each, scope, width)
         if not views and not words:
-            yield prose(Text(f"More: --view {','.join(list(View)[1:])}", "dim"))
+            alone = "; --launch N" * bool(study.header.launches)
+            yield prose(Text(f"More: --view {','.join(list(View)[1:])}{alone}", "dim"))
 
     screen.print(Page(page))
+
+
+def _load(path: Path, launch: int | None) -> Trace:
+    trace = Trace.load(path)
+    if launch is None:
+        return trace
+    if not 0 <= launch < len(trace.launches):
+        known = number_ranges(range(len(trace.launches)))
+        raise InputError(f"--launch {launch} names no launch; {path} has {known}")
+    return trace.launches[launch]
 
 
 def _views(text: str) -> list[View]:
@@ -123,9 +139,9 @@ def _seats(text: str | None, study: Study) -> list[int]:
     return sorted(found)
 
 
-def view(trace: TraceArgument) -> None:
+def view(trace: TraceArgument, launch: LaunchOption = None) -> None:
     """Explore a trace with the keyboard."""
-    loaded = Trace.load(trace)
+    loaded = _load(trace, launch)
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise InputError("npusim view needs a terminal; `npusim show` prints the same views")
     from npusim.ui.viewer import Viewer  # Textual is slow to import.
@@ -151,9 +167,10 @@ def export(
         Path,
         typer.Option("-o", "--output", metavar="PATH", help="A file for chrome, else a folder."),
     ],
+    launch: LaunchOption = None,
 ) -> None:
     """Write a trace in another tool's format."""
-    loaded = Trace.load(trace)
+    loaded = _load(trace, launch)
     if is_same_file(output, trace):
         raise InputError(f"-o {output} would overwrite the trace; choose another name")
     for path in loaded.export(output, to):

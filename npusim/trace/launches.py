@@ -13,10 +13,10 @@ from npusim.trace.header import JOINED_FORMAT, SINGLE_FORMAT, Launch, Offsets
 
 _MOST_NAMES = 4
 _LISTS = "cores", "buffers", "operations", "sites", "findings", "warnings"
-_START = Offsets(0, 0, 0, 0, 0, 0, 0, 0, 0)
+START = Offsets(0, 0, 0, 0, 0, 0, 0, 0, 0)
 
 
-def _lengths(tables: Tables) -> Offsets:
+def lengths(tables: Tables) -> Offsets:
     header, columns, leases = tables
     lists = (len(getattr(header, name)) for name in _LISTS)
     return Offsets(header.cycles, len(columns.core), len(leases), *lists)
@@ -64,9 +64,9 @@ def join(parts: Sequence[Tables]) -> Tables:
     if len(parts) == 1:
         return parts[0]
     *firsts, total = accumulate(
-        map(_lengths, parts),
+        map(lengths, parts),
         lambda a, b: Offsets(*map(add, astuple(a), astuple(b))),
-        initial=_START,
+        initial=START,
     )
     moved = [_moved(part, first, 1) for part, first in zip(parts, firsts, strict=True)]
     headers = [part.header for part in moved]
@@ -97,7 +97,7 @@ def split(whole: Tables) -> Iterator[Tables]:
     if not header.launches:
         yield whole
         return
-    stops = [*(each.first for each in header.launches[1:]), _lengths(whole)]
+    stops = [*(each.first for each in header.launches[1:]), lengths(whole)]
     for launch, stop in zip(header.launches, stops, strict=True):
         first = launch.first
         sites = header.sites[first.site : stop.site]

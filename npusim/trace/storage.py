@@ -5,14 +5,16 @@ import zipfile
 
 import msgspec
 import numpy as np
+from msgspec.structs import astuple
 
 from npusim.base import limits
 from npusim.base.dtypes import Array
 from npusim.base.errors import InputError
 from npusim.base.files import replacing, user_path
 from npusim.soc import Memory
-from npusim.trace.columns import NO_ROW, Columns
-from npusim.trace.header import FORMAT_VERSION, Header
+from npusim.trace.columns import NO_ROW, Columns, Tables
+from npusim.trace.header import FORMAT_VERSION, JOINED_FORMAT, Header
+from npusim.trace.launches import lengths, split
 
 
 class _Version(msgspec.Struct):
@@ -68,7 +70,12 @@ def _read(archive: zipfile.ZipFile, path: object) -> tuple[Header, Columns, Arra
     columns, leases = Columns(*map(array, Columns._fields)), array("leases")
     _check_columns(header, columns, leases)
     _check_tables(header, columns)
-    _check_times(header, columns)
+    tables = Tables(header, columns, leases)
+    _require(bool(header.launches) == (version == JOINED_FORMAT), "the format")
+    if header.launches:
+        _check_launches(tables)
+    else:
+        _check_times(header, columns)
     return header, columns, leases
 
 
@@ -110,12 +117,26 @@ def _check_tables(header: Header, columns: Columns) -> None:
         row = core.stop_row
     _require(row == len(columns.core), "a core's rows")
     for operation in header.operations:
-        _require(all(use.buffer < len(header.buffers) for use in operation.accesses), "a buffer")
+        _require(
+            all(0 <= use.buffer < len(header.buffers) for use in operation.accesses), "a buffer"
+        )
         transfer = operation.transfer
         _require(not transfer or transfer.path in header.chip.path_bytes_per_cycle, "a path")
     _require(all(site.file in header.sources for site in header.sites), "a source file")
     memories = {*header.chip.capacity_bytes, Memory.GM}
     _require(all(buffer.memory in memories for buffer in header.buffers), "a memory")
+
+
+def _check_launches(whole: Tables) -> None:
+    launches = whole.header.launches
+    bounds = np.array([*(astuple(each.first) for each in launches), astuple(lengths(whole))])
+    _require(not bounds[0].any() and (np.diff(bounds, axis=0) >= 0).all(), "a launch")
+    _require(np.diff(bounds[:, 0]).tolist() == [each.cycles for each in launches], "a launch")
+    _require(whole.header.launch_cycles == sum(each.launch_cycles for each in launches), "a launch")
+    for header, columns, leases in split(whole):
+        _check_columns(header, columns, leases)
+        _check_tables(header, columns)
+        _check_times(header, columns)
 
 
 def _check_times(header: Header, columns: Columns) -> None:

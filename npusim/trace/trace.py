@@ -9,6 +9,7 @@ from pathlib import Path
 from npusim.base.dtypes import Array
 from npusim.base.findings import Finding
 from npusim.trace import storage
+from npusim.trace.analysis.joined import JoinedStudy
 from npusim.trace.analysis.overview import Analysis, analyse
 from npusim.trace.analysis.study import Study
 from npusim.trace.columns import Columns, Tables
@@ -78,7 +79,7 @@ class Trace:
 
     @cached_property
     def _study(self) -> Study:
-        return Study(self.header, self.columns, self.leases)
+        return (JoinedStudy if self.header.launches else Study)(*self._tables)
 
 
 def joined(launches: Sequence[Trace]) -> Trace:

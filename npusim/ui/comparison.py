@@ -1,6 +1,6 @@
 """Two traces side by side."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
@@ -8,24 +8,39 @@ from npusim.base.text import byte_size, setting_text
 from npusim.trace import Trace
 from npusim.trace.analysis.advice import advise
 from npusim.trace.analysis.overview import split_path
+from npusim.trace.header import Header, Launch
 from npusim.trace.summary import summarise
-from npusim.ui import report, timeline
+from npusim.ui import launches, report, timeline
 from npusim.ui.drawing import Window, axis, fit, grid, heading, name, prose
 from npusim.ui.scope import Scope
 
 _LEAST_SHARE = 0.01
 
 
+def _settings(header: Header) -> dict[str, str]:
+    """Of several launches, each is named for its kernel, and lists the values that it takes."""
+    found: dict[str, dict[str, None]] = {}
+    launches: Sequence[Header | Launch] = header.launches or [header]
+    for each in launches:
+        for key, value in {
+            **each.tensors,
+            **each.attrs,
+            **each.tiling,
+            "cache": each.cache,
+        }.items():
+            label = f"{each.name} {key}" if header.launches else key
+            found.setdefault(name(label), {})[name(setting_text(value))] = None
+    return {label: ", ".join(values) for label, values in found.items()}
+
+
 def _facts(trace: Trace) -> dict[str, str]:
     header, study, summary = trace.header, trace._study, summarise(trace)
-    given = {**header.tensors, **header.attrs, **header.tiling}
     return {
-        **{name(key): name(setting_text(value)) for key, value in given.items()},
-        "cache": name(header.cache),
+        **_settings(header),
         "clock": f"{header.chip.clock_mhz:g} MHz",
         "cores used": str(len(study.seats)),
         "bottleneck": summary.bottleneck,
-        "advice": ", ".join(each.kind for each in advise(study)) or "none",
+        "advice": ", ".join({each.kind: 0 for each in advise(study)}) or "none",
         **{report.path_name(path): byte_size(n) for path, n in summary.path_bytes.items()},
         **{f"{memory} taken": byte_size(n) for memory, n in summary.peak_bytes.items()},
     }
@@ -50,6 +65,9 @@ def compare(a: Trace, b: Trace, width: int) -> Iterator[Text]:
         yield prose(Text(f"{label}  ", "bold"), report.title(trace._study), indent=3)
     yield from {t.header.chip.caveat: c for t in (a, b) for c in report.caveat(t._study)}.values()
     yield _verdict(a, b)
+    if several := bool(a.header.launches or b.header.launches):
+        yield Text()
+        yield from launches.side_by_side(a._study, b._study)
 
     before, after = _facts(a), _facts(b)
     rows = [
@@ -71,7 +89,11 @@ def compare(a: Trace, b: Trace, width: int) -> Iterator[Text]:
     if path:
         rows += [[f"critical path, {'cycles' if in_cycles else unit}", "", "", ""], *path]
     yield Text()
-    yield from grid(["changed", "A", "B", ""], rows, "<>>>") if rows else [Text("Nothing changed.")]
+    yield from (
+        grid(["changed", "A", "B", ""], rows, "<>>>")
+        if rows
+        else [Text(f"Nothing{' else' * several} changed.")]
+    )
 
     yield Text()
     for (label, trace), scale in zip(traces.items(), scales, strict=True):

@@ -38,7 +38,7 @@ def _buffer_map(study: Study, scope: Scope, seat: int, width: int) -> Iterator[T
     margin = name_width + 19
     edges = scope.window.edges(width - margin - 5)
     accesses = study.operation(scope.row).accesses if scope.row != NO_ROW else ()
-    touched = {use.buffer for use in accesses}
+    touched = {buffers[use.buffer] for use in accesses}
 
     def strip(label: Text, cycles: Array, amounts: Array, style: str) -> Text:
         """`amounts` is a running total at those cycles, which grows by one a cycle when full."""
@@ -52,13 +52,18 @@ def _buffer_map(study: Study, scope: Scope, seat: int, width: int) -> Iterator[T
         own = sorted((buffers[n].address, n) for n in uses if buffers[n].memory is memory)
         note = f"{byte_size(study.peak_bytes.get(memory, 0))} of {byte_size(capacity)} taken"
         yield heading(memory, f"{note}, at most {byte_size(nbytes.max())} in use at once")
+        if study.header.launches:  # Those of the launches in sight.
+            first, last = scope.window
+            own = [
+                (at, n) for at, n in own if ((uses[n].start < last) & (uses[n].stop > first)).any()
+            ]
         colours: dict[str, str] = {}
         for address, number in own:
             buffer, (start, stop) = buffers[number], uses[number]
             colour = colours.setdefault(buffer.name, _COLOURS[len(colours) % len(_COLOURS)])
             label = Text.assemble(
                 (f"{address:#07x} ", "dim"),
-                (fit(buffer_name(buffer), name_width), SELECTED * (number in touched)),
+                (fit(buffer_name(buffer), name_width), SELECTED * (buffer in touched)),
                 f"{byte_size(buffer.nbytes):>10} ",
             )
             running = np.r_[0, (stop - start).cumsum()].repeat(2)[1:-1]

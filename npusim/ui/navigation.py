@@ -58,6 +58,28 @@ class Navigator:
     def reset(self) -> None:
         self.window, self.row, self.words = Window(0, self.study.header.cycles), NO_ROW, ""
 
+    def change_launch(self, step: int) -> None:
+        """Fills the window with the next or previous launch, on the core that finishes it."""
+        study = self.study
+        spans = {
+            Window(each.first.cycle, each.first.cycle + each.cycles): number
+            for number, each in enumerate(study.header.launches)
+            if each.cycles
+        }
+        if not spans:
+            return
+        windows = list(spans)
+        if self.window in spans:
+            at = windows.index(self.window) + step
+        else:  # The launch at that edge of the window from which the step leads inward.
+            edge = self.window.start if step > 0 else self.window.stop - 1
+            at = sum(each.stop <= edge for each in windows)
+        self.window, self.row = windows[at % len(windows)], NO_ROW
+        blocks = np.flatnonzero(study.block_launch == spans[self.window]).tolist()
+        last = max(blocks, key=lambda block: study.header.cores[block].end_cycle)
+        self.seat = int(study.block_seat[last])
+        self._leave(View.SUMMARY)
+
     def change_core(self, step: int) -> None:
         self.seat, self.row = (self.seat + step) % max(1, len(self.study.seats)), NO_ROW
         self._leave(*OF_ALL_CORES)

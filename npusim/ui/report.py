@@ -1,20 +1,23 @@
 """The one-screen report of a run."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from rich.console import RenderableType
 from rich.text import Text
 
-from npusim.base.text import byte_size, counted, settings_text
+from npusim.base.findings import Finding
+from npusim.base.text import byte_size, counted, number_ranges, settings_text
 from npusim.trace import Trace
 from npusim.trace.analysis.study import Study
+from npusim.trace.header import Header
 from npusim.trace.summary import summarise
-from npusim.ui import timeline
+from npusim.ui import launches, timeline
 from npusim.ui.drawing import Page, field, name, percent, prose
 from npusim.ui.scope import Scope
 from npusim.ui.terminal import plain
 
 MOST_TENSORS = 6
+MOST_LAUNCHES = 40
 
 
 def run_report(trace: Trace, verdict: Text | None = None) -> RenderableType:
@@ -35,6 +38,8 @@ def title(study: Study) -> Text:
 def _cores(study: Study) -> str:
     parts = [counted(len(study.seats_of(kind)), f"{kind} core") for kind in study.kinds]
     blocks = len(study.header.cores)
+    if study.header.launches:
+        return ", ".join(parts)
     return ", ".join(parts + [counted(blocks, "block")] * (blocks > len(study.seats)))
 
 
@@ -59,13 +64,17 @@ def bottleneck(study: Study) -> Text:
     return field("Bottleneck", Text(study.bottleneck, "bold red"), note)
 
 
-def problem(study: Study) -> Iterator[Text]:
+def problem(study: Study, most_launches: int | None = None) -> Iterator[Text]:
     header = study.header
+    if header.launches:
+        yield from launches.table(study, most_launches)
     tensors = [name(f"{key} {spec}") for key, spec in header.tensors.items()]
     if len(tensors) > MOST_TENSORS:
         tensors[MOST_TENSORS - 1 :] = [f"and {len(tensors) - MOST_TENSORS + 1} more"]
     if tensors:
         yield field("Tensors", ", ".join(tensors))
+    if header.cache != "cold" and not header.launches:
+        yield field("Cache", name(header.cache))
     if header.tiling:
         yield field("Tiling", name(settings_text(header.tiling)))
 
@@ -84,10 +93,26 @@ def memory_use(study: Study) -> Iterator[Text]:
         yield field("Buffers", ", ".join(peaks))
 
 
+def _told(study: Study, found_in: Callable[[Header], list[Finding]]) -> list[str]:
+    """What recurs in several launches is told once, with their numbers."""
+    if not study.header.launches:
+        return list(map(str, found_in(study.header)))
+    numbers: dict[Finding, list[int]] = {}
+    for number, launch in enumerate(study.launches):
+        for finding in found_in(launch.header):
+            numbers.setdefault(finding, []).append(number)
+    return [
+        f"{finding}\n  in launch{'es' * (len(each) > 1)} {number_ranges(each)}"
+        for finding, each in numbers.items()
+    ]
+
+
 def findings(study: Study) -> Iterator[Text]:
     """The faults, and then the warnings."""
-    faults = [(str(each), "bold red") for each in study.header.findings]
-    warnings = [(f"warning: {each}", "bold yellow") for each in study.header.warnings]
+    faults = [(text, "bold red") for text in _told(study, lambda each: each.findings)]
+    warnings = [
+        (f"warning: {text}", "bold yellow") for text in _told(study, lambda each: each.warnings)
+    ]
     for text, style in faults + warnings:
         first, *rest = plain(text).plain.expandtabs().split("\n")
         yield Text()
@@ -102,7 +127,7 @@ def _report(trace: Trace, verdict: Text | None, width: int) -> Iterator[Text]:
         yield prose(verdict)
     yield from caveat(study)
     yield Text()
-    yield from problem(study)
+    yield from problem(study, MOST_LAUNCHES)
     yield bottleneck(study)
     for at, kind in enumerate(study.kinds):
         shares = [f"{p} {percent(s, 1)}" for (k, p), s in summary.busy_share.items() if k is kind]

@@ -14,6 +14,7 @@ from npusim.trace.analysis.index import Cause
 from npusim.trace.analysis.overview import balance
 from npusim.trace.analysis.study import Study
 from npusim.trace.columns import NO_ROW
+from npusim.ui import launches
 from npusim.ui.drawing import (
     LEVELS,
     PIPE_STYLES,
@@ -54,7 +55,10 @@ def lane_width(width: int) -> int:
 
 
 def _launching(study: Study, edges: Array) -> Array:
-    return np.diff(np.minimum(edges, study.header.launch_cycles))
+    spans = study.launching
+    running = np.r_[0, np.diff(spans)[:, 0].cumsum()].repeat(2)[1:-1]
+    cycles: Array = np.diff(np.interp(edges, spans.ravel(), running)).round(6)
+    return cycles
 
 
 def _shades(study: Study, seat: int, number: int, edges: Array) -> Cells:
@@ -130,6 +134,9 @@ def lanes(study: Study, scope: Scope, width: int, names: bool = False) -> Iterat
             share = percent(busy, min(window.stop, study.header.cycles) - window.start)
             label = Text.assemble((f"{'' if at else study.seats[seat]!s:<5}", "bold"))
             yield Text.assemble(label, f"{PIPES[number]:<5}", painted(cells), f"{share:>5}")
+    if study.header.launches:
+        label = Text.assemble(("launch".ljust(MARGIN), "bold"))
+        yield label + launches.lane(study, window, lane_width(width))
 
 
 def _path_lane(study: Study, window: Window, count: int) -> Text:
@@ -137,7 +144,7 @@ def _path_lane(study: Study, window: Window, count: int) -> Text:
     path, edges = study.path, window.edges(count)
     middles = (edges[1:] + edges[:-1]) / 2
     steps = np.searchsorted(path.stop, middles.astype(np.int64), "right")
-    inside = (steps < len(path.stop)) & (middles >= study.header.launch_cycles)
+    inside = middles >= np.r_[path.start, np.inf][steps]
     pipes = np.full(count, -1)
     pipes[inside] = type(path)(*(each[steps[inside]] for each in path)).lane(study)
     line = Text.assemble(("critical".ljust(MARGIN), "bold"))

@@ -22,6 +22,7 @@ _KEYS = (
     | {"Q": "quit"},
     {"1-8": "view", "Enter": "what it waited for", "B": "back", "/": "filter", "0": "reset"},
 )
+_LAUNCH_KEYS = {", .": "previous or next launch"}
 _SHORT_NAMES = {View.INSTRUCTIONS: "instr", View.ACCESSES: "access"}
 _FILTER_HINT = "a pipe, a name, a buffer, :LINE or critical; then Enter, or Esc"
 _BINDINGS = {
@@ -31,6 +32,8 @@ _BINDINGS = {
     "d D": f"move('pan', {_PAN})",
     "left_square_bracket": "move('change_core', -1)",
     "right_square_bracket": "move('change_core', 1)",
+    "comma less_than_sign": "move('change_launch', -1)",
+    "full_stop greater_than_sign": "move('change_launch', 1)",
     "left": "move('along_pipe', -1)",
     "right": "move('along_pipe', 1)",
     "n N": "move('along_path', 1)",
@@ -153,7 +156,7 @@ class Canvas(Widget, can_focus=True):
             Text("  ").join(
                 Text.assemble((key, "bold cyan"), f" {use}") for key, use in line.items()
             )
-            for line in _KEYS
+            for line in (*_KEYS, *[_LAUNCH_KEYS] * bool(study.header.launches))
         )
         if self._typed is not None:
             words = tail(name(self._typed), width - 9)

@@ -67,7 +67,7 @@ def summary_view(study: Study, scope: Scope, width: int) -> Iterator[Text]:
     yield field("Bottleneck", Text(analysis.bottleneck, "bold red"))
     if limits:
         yield field("Chip used", limits)
-    if len(study.seats) > 1:
+    if len(study.seats) > 1 and not study.header.launches:
         ends = analysis.end_cycles.values()
         spread = f"cores end from cycle {min(ends):,} to {max(ends):,}"
         yield field("Balance", f"{analysis.balance:.0%}: {spread}")

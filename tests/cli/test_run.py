@@ -156,7 +156,7 @@ def test_a_users_exception_names_their_line(capsys):
         (["-i", "x=raw.bin:5x5:fp32"], "has 96 bytes, but 5x5:float32 takes 100"),
         (["-i", "x=pickled.npy"], "Python objects"),
         (["-i", "x=void.npy"], "does not name its dtype"),
-        (["-i", "x=100000x100000:fp32"], "--timing-only"),
+        (["-i", "x=100000x50000:fp32"], "--timing-only"),
         (["--timing-only", "--save", "y.npz"], "--save needs values"),
         (["-i", "x=raw.bin:4x6:fp32", "--trace", "./raw.bin"], "is read by this command"),
         (["--set", "UB.bytes=65536"], "did you mean memories.UB.bytes"),

@@ -22,6 +22,7 @@ from npusim.ui.scope import Scope
 from npusim.ui.views import View, draw
 
 STORED = Path(__file__).parent / "format-1"
+JOINED = Path(__file__).parent / "format-2" / "layer.npz"
 
 
 @pytest.fixture(scope="module")
@@ -66,6 +67,24 @@ def test_a_trace_of_format_1_is_read_for_good():
     assert header["format"] == 1
     assert (loaded.cycles, len(loaded)) == (arrays["end"].max(), len(arrays["end"]))
     assert sum(loaded.analyse().critical_path.by_line.values()) == header["cycles"]
+
+
+def test_a_trace_of_format_2_is_read_for_good():
+    """Never rebuild this file either."""
+    header, arrays = unpacked(JOINED)
+    loaded = Trace.load(JOINED)
+    assert header["format"] == 2
+    assert [each.header.name for each in loaded.launches] == ["RmsNorm", "MatMul", "Gelu"]
+    assert sum(each.cycles for each in loaded.launches) == arrays["end"].max()
+    assert sum(map(len, loaded.launches)) == len(arrays["end"])
+
+
+@pytest.mark.parametrize("place", ["cycle", "row", "lease", "core", "buffer", "operation"])
+def test_a_launch_that_starts_at_the_wrong_place_is_refused(tmp_path, place):
+    header, arrays = unpacked(JOINED)
+    header["launches"][1]["first"][place] += 1
+    with pytest.raises(InputError, match=r"is damaged: .* out of range"):
+        Trace.load(packed(tmp_path / "bad.npz", header, arrays))
 
 
 def test_a_newer_format_is_refused(tmp_path):
@@ -163,10 +182,11 @@ def use_in_every_way(trace, original, folder):
 
 
 @pytest.mark.filterwarnings("error")
-@settings(max_examples=50)
-@given(st.randoms(use_true_random=True))
-def test_a_mutated_file_is_shown_or_refused(trace, saved, rng):
-    header, arrays = unpacked(saved)
+@pytest.mark.parametrize("several", [False, True])
+@settings(max_examples=40)
+@given(rng=st.randoms(use_true_random=True))
+def test_a_mutated_file_is_shown_or_refused(trace, saved, several, rng):
+    header, arrays = unpacked(JOINED if several else saved)
     mutate(rng, header, arrays)
     try:
         mutated = Trace.load(packed(saved.with_name("mutated.npz"), header, arrays))

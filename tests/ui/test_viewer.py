@@ -21,7 +21,9 @@ def screens(*steps, name="vector", size=(80, 24)):
 
     async def drive():
         found = []
-        async with Viewer(Trace.load(STORED / f"{name}.npz")).run_test(size=size) as pilot:
+        async with Viewer(Trace.load(next(STORED.parent.glob(f"*/{name}.npz")))).run_test(
+            size=size
+        ) as pilot:
             for step in steps:
                 if isinstance(step, str):
                     await pilot.press(*step.split())
@@ -39,6 +41,15 @@ def test_each_view_opens_with_the_keys_on_screen():
     for view, screen in zip(View, screens(*"12345678", name="cube"), strict=True):
         assert ("Bottleneck" if view is View.SUMMARY else f"\n{view.title()}  ") in screen
         assert "W S zoom  A D pan" in screen
+
+
+def test_comma_and_full_stop_change_the_launch():
+    first = Trace.load(STORED.parent / "format-2" / "layer.npz").launches[0]
+    summary, second, back = screens("1", "full_stop full_stop", "comma", name="layer")
+    assert "MatMul" in summary
+    assert ", . previous or next launch" in summary
+    assert f"cycles {first.cycles:,} to" in second
+    assert f"cycles 0 to {first.cycles:,}" in back
 
 
 def test_zoom_and_pan():
@@ -128,7 +139,11 @@ def test_quitting():
 
 @pytest.mark.parametrize("name", ["cube", "kirin", None])
 def test_any_moves_stay_inside_the_trace(name):
-    trace = Trace.load(STORED / f"{name}.npz") if name else on_one_core(lambda core: None).trace
+    trace = (
+        Trace.load(next(STORED.parent.glob(f"*/{name}.npz")))
+        if name
+        else on_one_core(lambda core: None).trace
+    )
     at, rng = Navigator(trace._study), random.Random(0)
     steppers = at.change_core, at.along_pipe, at.across_pipes, at.along_list, at.along_path, at.pan
     for _ in range(120):

@@ -13,8 +13,8 @@ from npusim.base.text import byte_size, counted
 from npusim.isa.instruction import PIPES, S_LANE, Mode, Role
 from npusim.soc import CoreKind, Memory
 from npusim.trace.analysis.critical import RELEASE
-from npusim.trace.analysis.index import Cause, total_by
-from npusim.trace.analysis.limits import GM_BANDWIDTH, L2_BANDWIDTH, physical_cores
+from npusim.trace.analysis.index import Cause, physical_cores, total_by
+from npusim.trace.analysis.limits import GM_BANDWIDTH, L2_BANDWIDTH
 from npusim.trace.analysis.study import Study
 from npusim.trace.columns import NO_ROW
 from npusim.trace.header import Operation
@@ -50,6 +50,8 @@ class Advice(Struct, frozen=True):
 
 def advise(study: Study) -> list[Advice]:
     """The largest stake comes first."""
+    if study.header.launches:
+        return _of_each_launch(study)
     if not study.is_work[study.path.row].any():
         return []
     path = _PathWork.of(study)
@@ -57,6 +59,22 @@ def advise(study: Study) -> list[Advice]:
     found = [advice for rule in rules for advice in rule(study, path)]
     worthwhile = [each for each in found if each.cycles > LEAST_STAKE * study.header.cycles]
     return sorted(worthwhile, key=lambda each: -each.cycles)
+
+
+def _of_each_launch(study: Study) -> list[Advice]:
+    """Launches of one kernel that share a flaw share one piece of advice."""
+    alike: dict[object, dict[int, Advice]] = {}
+    for number, launch in enumerate(study.launches):
+        for each in advise(launch):
+            alike.setdefault((launch.header.name, each.kind, each.locations), {})[number] = each
+    found = []
+    for pieces in alike.values():
+        number, first = next(iter(pieces.items()))
+        others = f" and {len(pieces) - 1:,} more" * (len(pieces) > 1)
+        message = f"{study.launches[number].header.name}, launch {number}{others}: {first.message}"
+        cycles = sum(each.cycles for each in pieces.values())
+        found.append(Advice(first.kind, cycles, message, first.fix, first.locations))
+    return sorted(found, key=lambda each: -each.cycles)
 
 
 class _PathWork(NamedTuple):

@@ -66,12 +66,12 @@ def event_links(index: Index) -> Array:
     causes = np.empty((len(own), EVENTS), np.int64)
 
     causes[1:, ISSUE] = own[:-1] + RELEASE * (index.lane[:-1] == S_LANE)
-    latest: dict[int, int] = {}
-    for core in index.header.cores:
+    latest: dict[tuple[int, int], int] = {}
+    for core, place in zip(index.header.cores, index.block_place, strict=True):
         if core.first_row < core.stop_row:
-            causes[core.first_row, ISSUE] = latest.get(core.seat, _LAUNCH)
+            causes[core.first_row, ISSUE] = latest.get(place, _LAUNCH)
             last = core.first_row + int(columns.end[core.first_row : core.stop_row].argmax())
-            latest[core.seat] = last * EVENTS + END
+            latest[place] = last * EVENTS + END
     causes[:, RELEASE], causes[:, END] = own + ISSUE, own + RELEASE
 
     def link(event: int, where: Array, rows: Array, to_event: int) -> None:

@@ -12,7 +12,7 @@ from npusim.base.dtypes import Array
 from npusim.isa.instruction import PIPES, S_LANE, Role
 from npusim.soc import CoreKind
 from npusim.trace.columns import NO_ROW, Columns
-from npusim.trace.header import Header, Operation, Site
+from npusim.trace.header import Chip, Core, Header, Operation, Site
 
 
 class Cause(StrEnum):
@@ -41,6 +41,10 @@ class Seat(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.kind[0]}{self.number}"
+
+
+def physical_cores(chip: Chip, kind: CoreKind) -> int:
+    return max(1, chip.vector_cores if kind is CoreKind.VECTOR else chip.cube_cores)
 
 
 def total_by(keys: Array, values: Array, size: int) -> Array:
@@ -85,17 +89,41 @@ class Index:
     @cached_property
     def seats(self) -> list[Seat]:
         found: dict[int, Seat] = {}
-        for core in self.header.cores:
-            first = found.get(core.seat, core)
-            found[core.seat] = Seat(first.kind, first.number, core.end_cycle)
+        for core, seat in zip(self.header.cores, self.block_seat.tolist(), strict=True):
+            first = found.get(seat, core)
+            kind = core.kind if core.kind is first.kind else CoreKind.MIX
+            found[seat] = Seat(kind, first.number, core.end_cycle)
         return list(found.values())
 
     @cached_property
     def block_seat(self) -> Array:
         """Each block's place in `seats`."""
-        places: dict[int, int] = {}
-        cores = self.header.cores
-        return np.array([places.setdefault(core.seat, len(places)) for core in cores], np.int32)
+        header, places = self.header, dict[object, int]()
+
+        def physical(core: Core) -> object:
+            if header.chip.coupled or not header.launches:
+                return core.seat
+            # Each launch numbers its own seats.
+            return core.kind, core.number % physical_cores(header.chip, core.kind)
+
+        seats = [places.setdefault(physical(core), len(places)) for core in header.cores]
+        return np.array(seats, np.int32)
+
+    @cached_property
+    def launching(self) -> Array:
+        """For each launch, the cycle at which it begins, and that at which its cores start."""
+        spans = [(each.first.cycle, each.launch_cycles) for each in self.header.launches]
+        return np.cumsum(spans or [(0, self.header.launch_cycles)], axis=1)
+
+    @cached_property
+    def block_launch(self) -> Array:
+        firsts = [each.first.core for each in self.header.launches[1:]]
+        return np.searchsorted(firsts, np.arange(len(self.header.cores)), "right")
+
+    @cached_property
+    def block_place(self) -> list[tuple[int, int]]:
+        """Each block's launch and physical core. Blocks with one place follow each other."""
+        return list(zip(self.block_launch.tolist(), self.block_seat.tolist(), strict=True))
 
     @cached_property
     def seat(self) -> Array:

@@ -103,7 +103,8 @@ class Lane:
         last = np.maximum.accumulate(np.where(index.is_work[rows], np.arange(len(rows)), -1))
         last = np.r_[-1, last][:-1]
         found = (last >= 0) & (index.seat[rows[last]] == index.seat[rows])
-        return np.where(found, index.columns.end[rows[last]], index.header.launch_cycles)
+        done: Array = np.where(found, index.columns.end[rows[last]], index.launching[0, 1])
+        return done
 
     def _stalls(self, *roles: Role) -> tuple[Array, Array, Array]:
         index, columns = self._index, self._index.columns
@@ -124,10 +125,12 @@ class Lane:
         stalls = self._stalls(Role.BARRIER, Role.DRAIN, Role.CROSS_WAIT)
         if self._number != S_LANE:
             return Spans(index, *stalls)
+        blocks = list(zip(index.header.cores, index.block_place, strict=True))
+        last_cycles = {place: core.end_cycle for core, place in blocks}
         ends = [
-            (seat, index.scalar_done[core.stop_row - 1], core.end_cycle)
-            for core, seat in zip(index.header.cores, index.block_seat.tolist(), strict=True)
-            if core.first_row < core.stop_row and core.end_cycle < index.seats[seat].end_cycle
+            (place[1], index.scalar_done[core.stop_row - 1], core.end_cycle)
+            for core, place in blocks
+            if core.first_row < core.stop_row and core.end_cycle < last_cycles[place]
         ]
         table = np.hstack([np.array(stalls), np.array(ends, np.int64).reshape(-1, 3).T])
         return Spans(index, *table[:, np.argsort(table[1], kind="stable")])

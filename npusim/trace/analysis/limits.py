@@ -6,16 +6,11 @@ from collections import Counter
 import numpy as np
 
 from npusim.isa.instruction import PIPES, S_LANE, Mode
-from npusim.soc import CoreKind, Memory
+from npusim.soc import Memory
 from npusim.trace.analysis.critical import RELEASE, Path
-from npusim.trace.analysis.index import Cause, Index, total_by
-from npusim.trace.header import Chip
+from npusim.trace.analysis.index import Cause, Index, physical_cores, total_by
 
 GM_BANDWIDTH, L2_BANDWIDTH = "GM bandwidth", "L2 bandwidth"
-
-
-def physical_cores(chip: Chip, kind: CoreKind) -> int:
-    return max(1, chip.vector_cores if kind is CoreKind.VECTOR else chip.cube_cores)
 
 
 def limits(index: Index) -> dict[str, int]:

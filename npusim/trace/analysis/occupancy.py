@@ -8,7 +8,7 @@ import numpy as np
 from npusim.base.dtypes import Array
 from npusim.soc import Memory
 from npusim.trace.analysis.index import Index
-from npusim.trace.header import Header
+from npusim.trace.header import Buffer, Header
 
 
 class Uses(NamedTuple):
@@ -68,8 +68,13 @@ class Occupancy:
         stop = np.maximum.reduceat(columns.end[rows], firsts)
         numbers, bounds = np.unique(buffer[firsts], return_index=True)
         pieces = zip(np.split(start, bounds)[1:], np.split(stop, bounds)[1:], strict=True)
+        # Launches of one kernel each list the same buffers.
+        alike: dict[Buffer, dict[int, tuple[Array, Array]]] = {}
+        for number, piece in zip(numbers.tolist(), pieces, strict=True):
+            alike.setdefault(index.header.buffers[number], {})[number] = piece
         return {
-            number: _merged(*piece) for number, piece in zip(numbers.tolist(), pieces, strict=True)
+            min(each): _merged(*map(np.concatenate, zip(*each.values(), strict=True)))
+            for each in alike.values()
         }
 
     def steps(self, seat: int) -> dict[Memory, tuple[Array, Array]]:

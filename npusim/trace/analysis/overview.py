@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from npusim.base.dtypes import Array
 from npusim.isa.instruction import PIPES
+from npusim.soc import Memory
 from npusim.trace.analysis.advice import Advice, advise
 from npusim.trace.analysis.index import Cause, total_by
 from npusim.trace.analysis.study import Study
@@ -18,6 +19,18 @@ class CriticalPath(Struct, frozen=True):
     by_cause: dict[str, int]
     by_pipe: dict[str, int]
     by_line: dict[str, int]
+
+
+class LaunchLine(Struct, frozen=True):
+    """`loaded_bytes` came from global memory, and L2 held `l2_hit_bytes` of them."""
+
+    name: str
+    start_cycle: int
+    cycles: int
+    time_us: float
+    bottleneck: str
+    loaded_bytes: int
+    l2_hit_bytes: int
 
 
 class Analysis(Struct, frozen=True):
@@ -35,6 +48,7 @@ class Analysis(Struct, frozen=True):
     end_cycles: dict[str, int]
     pipes: dict[str, dict[str, dict[str, int]]]
     advice: list[Advice]
+    launches: list[LaunchLine]
 
 
 def analyse(study: Study) -> Analysis:
@@ -56,7 +70,23 @@ def analyse(study: Study) -> Analysis:
         {str(seat): seat.end_cycle for seat in study.seats},
         pipes,
         advise(study),
+        launch_lines(study),
     )
+
+
+def launch_lines(study: Study) -> list[LaunchLine]:
+    return [
+        LaunchLine(
+            each.header.name,
+            start_cycle,
+            each.header.cycles,
+            each.header.cycles / each.header.chip.clock_mhz,
+            each.bottleneck,
+            sum(nbytes for path, nbytes in each.path_bytes.items() if path.startswith(Memory.GM)),
+            int(each.columns.hit_bytes.sum()),
+        )
+        for each, start_cycle in zip(study.launches, study.launching[:, 0].tolist(), strict=True)
+    ]
 
 
 def path_by_line(study: Study) -> Array:
@@ -83,6 +113,9 @@ def balance(study: Study) -> float:
     body_cycles = study.header.cycles - study.header.launch_cycles
     if body_cycles <= 0:
         return 1.0
+    if study.header.launches:
+        bodies = [each.header.cycles - each.header.launch_cycles for each in study.launches]
+        return float(np.average([balance(each) for each in study.launches], weights=bodies))
     alike = study.seats_of(study.seats[study.last_seat].kind)
     mean_end = np.mean([study.seats[at].end_cycle for at in alike])
     return float(mean_end - study.header.launch_cycles) / body_cycles

@@ -1,5 +1,6 @@
 """The analyses of one trace, each made when it is first needed."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +16,11 @@ from npusim.trace.analysis.occupancy import Occupancy
 
 
 class Study(Index):
+    @property
+    def launches(self) -> Sequence["Study"]:
+        """Each launch alone."""
+        return [self]
+
     @cached_property
     def lanes(self) -> list[Lane]:
         return [Lane(self, number) for number in range(len(PIPES))]

@@ -46,14 +46,24 @@ def _names(study: Study) -> Iterator[Event]:
         yield {"ph": "M", "name": f"{what}_name", **place, "args": {"name": name}}
         yield {"ph": "M", "name": f"{what}_sort_index", **place, "args": {"sort_index": rank}}
 
-    launch = _span(0, _ns(study, study.header.launch_cycles))
     for at, seat in enumerate(study.seats):
         yield from about({"pid": at + 1}, "process", f"{seat.kind} core {seat.number}", at)
         for lane, pipe in enumerate(PIPES):
             if lane == S_LANE or len(study.lanes[lane].rows_of(at)):
                 yield from about(_place(at, lane), "thread", pipe, lane)
         yield from about(_place(at, _INSTANTS), "thread", "flags", _INSTANTS)
-        yield {"name": "launch", **launch, **_place(at, S_LANE)}
+    for number, seat_number in dict.fromkeys(study.block_place):
+        span = _span(*(_ns(study, cycle) for cycle in study.launching[number].tolist()))
+        yield {"name": "launch", **span, **_place(seat_number, S_LANE)}
+    if study.header.launches:
+        device = _place(len(study.seats), 0)
+        yield from about({"pid": device["pid"]}, "process", "device", -1)
+        yield from about(device, "thread", "launches", 0)
+        for number, each in enumerate(study.header.launches):
+            span = _span(_ns(study, each.first.cycle), _ns(study, each.first.cycle + each.cycles))
+            details = {"launch": number, "cycles": each.cycles, "cache": each.cache}
+            details |= {"tensors": each.tensors, "attrs": each.attrs, "tiling": each.tiling}
+            yield {"name": each.name, "cat": "launch", **span, **device, "args": details}
 
 
 def _locate(study: Study, row: int) -> tuple[Event, int, int]:

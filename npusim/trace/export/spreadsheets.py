@@ -5,13 +5,16 @@ import io
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from typing import BinaryIO, TypeAlias
+from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
+from msgspec.structs import astuple
 
 from npusim.base.spreadsheet import cell
+from npusim.base.text import settings_text
 from npusim.isa.instruction import PIPES
 from npusim.soc import CoreKind, Memory, Pipe
+from npusim.trace.analysis.overview import LaunchLine, launch_lines
 from npusim.trace.analysis.study import Study
 from npusim.trace.columns import NO_ROW
 
@@ -49,7 +52,28 @@ def write_table(table: Table, file: BinaryIO) -> None:
 
 
 def csv_tables(study: Study) -> dict[str, Table]:
-    return {"instructions.csv": _instructions(study), "accesses.csv": _accesses(study)}
+    tables = {"instructions.csv": _instructions(study), "accesses.csv": _accesses(study)}
+    if not study.header.launches:
+        return {**tables}
+    return {
+        "launches.csv": _launches(study),
+        **{name: _with_launch(study, table) for name, table in tables.items()},
+    }
+
+
+def _launches(study: Study) -> Iterator[Sequence[object]]:
+    yield "launch", *LaunchLine.__struct_fields__, "cache", "tensors", "attrs", "tiling"
+    for number, line in enumerate(launch_lines(study)):
+        launch, (name, *figures) = study.header.launches[number], astuple(line)
+        settings = map(settings_text, (launch.tensors, launch.attrs, launch.tiling))
+        yield number, cell(name), *figures, *map(cell, (launch.cache, *settings))
+
+
+def _with_launch(study: Study, table: Iterator[Sequence[Any]]) -> Iterator[Sequence[object]]:
+    """Adds a last column to a table whose first is a row of the trace."""
+    yield *next(table), "launch"
+    launch = study.block_launch[study.columns.core].data
+    yield from ((*line, launch[line[0]]) for line in table)
 
 
 def _instructions(study: Study) -> Iterator[Sequence[object]]:
@@ -92,7 +116,26 @@ def _accesses(study: Study) -> Iterator[Sequence[object]]:
 
 
 def msprof_tables(study: Study) -> dict[str, Table]:
-    """As the vendor writes them: six decimals, NA for what is missing, and a trailing comma."""
+    """As the vendor writes them: six decimals, NA for what is missing, and a trailing comma.
+
+    Several launches follow each other in each table, and a last column numbers them.
+    """
+    files: dict[str, list[dict[str, object]]] = {}
+    for number, launch in enumerate(study.launches):
+        which = {"launch": number} if study.header.launches else {}
+        for name, rows in _msprof_rows(launch).items():
+            files.setdefault(name, []).extend({**row, **which} for row in rows)
+
+    def cells(values: Iterable[object]) -> list[object]:
+        return [*(f"{each:.6f}" if isinstance(each, float) else each for each in values), ""]
+
+    return {
+        name: [*map(cells, rows[:1]), *(cells(row.values()) for row in rows)]
+        for name, rows in files.items()
+    }
+
+
+def _msprof_rows(study: Study) -> dict[str, list[dict[str, object]]]:
     header = study.header
     cubes, vectors = (len(study.seats_of(kind)) for kind in (CoreKind.CUBE, CoreKind.VECTOR))
     blocks = Counter(core.kind for core in header.cores)
@@ -110,18 +153,10 @@ def msprof_tables(study: Study) -> dict[str, Table]:
     }
     ratio = max(1, blocks[CoreKind.VECTOR] // blocks[CoreKind.CUBE]) if mixed else 1
     profiles = [_Block(study, at, ratio) for at in range(len(header.cores))]
-    files = {
+    return {
         "OpBasicInfo.csv": [basic],
         "PipeUtilization.csv": [each.identity() | each.pipes() for each in profiles],
         "Memory.csv": [each.identity() | each.memory() for each in profiles],
-    }
-
-    def cells(values: Iterable[object]) -> list[object]:
-        return [*(f"{each:.6f}" if isinstance(each, float) else each for each in values), ""]
-
-    return {
-        name: [*map(cells, rows[:1]), *(cells(row.values()) for row in rows)]
-        for name, rows in files.items()
     }
 
 
