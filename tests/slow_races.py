@@ -15,10 +15,14 @@ def events_before(program):
         order += [(position, row) for row in range(next_rows[position], stop)]
         next_rows[position] = stop
     earlier = defaultdict(list)
+    is_manual = not program.auto_sync  # The tests use it on a 910B's vector cores only.
     for position, row in order:
         step = program.instructions[program.instruction[row]]
         same_pipe = [other for other, pipe in earlier[position] if pipe == step.pipe]
         known = issued.get(position, 0) | (before_start[same_pipe[-1]] if same_pipe else 0)
+        if step.pipe == "S":
+            known |= sum(1 << other for other in same_pipe)
+        in_order = step.in_order and not (is_manual and step.pipe == "V")
         awaited = []
         if step.role is Role.WAIT:
             awaited = [program.argument[row]]
@@ -26,7 +30,7 @@ def events_before(program):
             awaited = program.meetings[program.argument[row]]
         elif step.role is Role.DRAIN:
             awaited = [other for other, _ in earlier[position]]
-        elif step.role is Role.BARRIER or (step.role is Role.WORK and step.in_order):
+        elif step.role is Role.BARRIER or (step.role is Role.WORK and in_order):
             awaited = same_pipe
         for other in awaited:
             known |= before_end[other]
@@ -35,8 +39,13 @@ def events_before(program):
         if step.role in (Role.SET, Role.CROSS_SET):
             for other in same_pipe:
                 before_end[row] |= before_end[other]
-        if step.pipe == "S":
+        if step.role is Role.CROSS_SET:
+            before_end[row] |= sum(1 << other for other, pipe in earlier[position] if pipe == "S")
+        if step.pipe == "S" and not is_manual:
             issued[position] = known | 1 << row
+        elif step.pipe == "S":  # Only what it waited for holds up later work.
+            for other in awaited if step.role is not Role.WORK else ():
+                issued[position] = issued.get(position, 0) | before_end[other]
         earlier[position].append((row, step.pipe))
     return before_start
 

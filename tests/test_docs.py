@@ -85,6 +85,9 @@ def test_each_kind_of_finding_has_an_example(kind, tmp_path, monkeypatch):
     path.write_text(FAULTY.format(body=textwrap.indent(blocks(section, "python")[0], "    ")))
     monkeypatch.setenv("NPUSIM_MAX_INSTRUCTIONS", "1000")
     x = npusim.TensorSpec(64, "float32") if kind is Kind.UNKNOWN else np.ones(64, np.float32)
+    if section.startswith("\nA warning"):
+        assert [each.kind for each in npusim.run(path, [x], soc="910b").warnings] == [kind]
+        return
     with pytest.raises(npusim.KernelError) as caught:
         npusim.run(path, [x], soc="910b")
     assert caught.value.findings[0].kind == kind

@@ -1,7 +1,7 @@
 """Faults in a kernel, as data and as text."""
 
 import linecache
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from enum import StrEnum
 from pathlib import Path
 
@@ -28,6 +28,10 @@ class Kind(StrEnum):
     OPERAND = "operand"
     UNKNOWN = "unknown-value"
     LIMIT = "limit"
+    # These are only ever warnings.
+    OVERWRITTEN = "overwritten"
+    INPUT_WRITTEN = "input-written"
+    ESTIMATE = "estimate"
 
 
 class Location(msgspec.Struct, frozen=True):
@@ -86,6 +90,10 @@ class Tally:
         if first := self._noted.get(key):
             finding = msgspec.structs.replace(first, count=first.count + finding.count)
         self._noted[key] = finding
+
+    def update(self, findings: Iterable[Finding]) -> None:
+        for finding in findings:
+            self.add(finding)
 
     def __iter__(self) -> Iterator[Finding]:
         return iter(self._noted.values())

@@ -6,7 +6,8 @@ import numpy as np
 
 from npusim.base.dtypes import Array
 from npusim.isa.instruction import PIPES, S_LANE, Role
-from npusim.program.program import Program
+from npusim.program.program import Block, Program, orders_vector
+from npusim.soc import CoreKind, Pipe
 
 LANES = len(PIPES)
 
@@ -16,11 +17,13 @@ class Clock:
 
     `local[p][q]` is the last row of pipe `q` that is complete before anything more starts on pipe
     `p`. Other cores are heard of only by the scalar unit, so one `remote` serves all pipes.
+    `after_scalar[p]` says that pipe `p` needs no flag to see the scalar unit's accesses.
     """
 
-    __slots__ = ("local", "next_row", "position", "remote")
+    __slots__ = ("after_scalar", "local", "next_row", "position", "remote")
 
-    def __init__(self, position: int, first_row: int) -> None:
+    def __init__(self, position: int, first_row: int, after_scalar: list[bool]) -> None:
+        self.after_scalar = after_scalar
         self.position = position
         self.next_row = first_row
         self.local = [[-1] * LANES for _ in PIPES]
@@ -29,7 +32,8 @@ class Clock:
     def follows(self, lane: int, position: int, other_lane: int, row: int) -> bool:
         """Whether the next work on `lane` must come after a row of some block and pipe."""
         if position == self.position:
-            return other_lane == S_LANE or self.local[lane][other_lane] >= row
+            is_automatic = other_lane == S_LANE and self.after_scalar[lane]
+            return is_automatic or self.local[lane][other_lane] >= row
         return self.remote is not None and bool(self.remote[position, other_lane] >= row)
 
     def learn(self, complete: list[int]) -> None:
@@ -39,8 +43,15 @@ class Clock:
 
 def walk(program: Program) -> Iterator[tuple[int, int, Clock]]:
     """Yields (row, instruction number, clock) for all work, each set before its wait."""
-    clocks = [Clock(at, block.rows.start) for at, block in enumerate(program.blocks)]
-    kinds = [(each.role, each.lane, each.in_order) for each in program.instructions]
+    clocks = [
+        Clock(at, block.rows.start, _after_scalar(program, block))
+        for at, block in enumerate(program.blocks)
+    ]
+    loose_pipe = None if orders_vector(program.soc, program.auto_sync) else Pipe.V
+    kinds = [
+        (each.role, each.lane, each.in_order and each.pipe is not loose_pipe)
+        for each in program.instructions
+    ]
     signals: dict[int, list[int]] = {}
     reports: dict[int, tuple[int, list[int], Array | None]] = {}
     meetings: dict[int, Array] = {}
@@ -79,6 +90,14 @@ def walk(program: Program) -> Iterator[tuple[int, int, Clock]]:
                 clock.remote = heard if clock.remote is None else np.maximum(clock.remote, heard)
                 clock.learn(heard[position].tolist())
         clock.next_row = stop
+
+
+def _after_scalar(program: Program, block: Block) -> list[bool]:
+    """Without automatic sync, a pipe that the scalar unit can signal needs that flag."""
+    if program.auto_sync or block.kind is CoreKind.CUBE:
+        return [True] * LANES
+    pairs = set(map(frozenset, program.soc.sync.vector_pairs))
+    return [frozenset((Pipe.S, pipe)) not in pairs for pipe in PIPES]
 
 
 def _merge(reports: list[tuple[int, list[int], Array | None]], blocks: int) -> Array:

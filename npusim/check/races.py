@@ -49,7 +49,9 @@ class _History:
         self.wide_reads[key] = mark
         return False
 
-    def record(self, mark: _Mark, cells: list[int], clock: Clock) -> list[_Mark]:
+    def record(
+        self, mark: _Mark, cells: list[int], clock: Clock, in_place: bool = False
+    ) -> list[_Mark]:
         """Notes an access, and returns the earlier ones that it races with."""
         use, write, reads, updates = mark.access, self.write, self.reads, self.updates
         mode, lane, pipe = use.mode, mark.lane, (mark.position, mark.lane)
@@ -82,6 +84,9 @@ class _History:
             marks = reads[cell]
             if pipe in marks:
                 marks[pipe].whole = False
+                if in_place and marks[pipe].row != mark.row:
+                    # Its own write must still meet the read before it.
+                    marks[pipe, in_place] = marks[pipe]
             marks[pipe] = mark
         follows, position, known = clock.follows, mark.position, clock.local[lane]
         racing = [
@@ -104,6 +109,7 @@ def find_races(program: Program) -> list[Finding]:
     """One finding for each pair of lines and buffer, with a count."""
     local, outside = local_uses(program.instructions), GlobalUses(program)
     lanes = [each.lane for each in program.instructions]
+    in_place = [bool(each.read_blocks & each.written_blocks) for each in program.instructions]
     histories: dict[int, _History] = {}
     shared = _History()
     found: dict[Hashable, Finding] = {}
@@ -128,9 +134,10 @@ def find_races(program: Program) -> list[Finding]:
         history = histories.get(position) or histories.setdefault(position, _History())
         for use, cells in local[number]:
             mark = _Mark(position, lane, row, use)
-            if len(cells) > _WIDE_CELLS and use.mode is _READ and history.reread(mark):
+            is_wide = len(cells) > _WIDE_CELLS and not in_place[number]
+            if is_wide and use.mode is _READ and history.reread(mark):
                 continue
-            if rivals := history.record(mark, cells, clock):
+            if rivals := history.record(mark, cells, clock, in_place[number]):
                 note(mark, rivals)
         if access := outside.access[number]:
             mark = _Mark(position, lane, row, access)

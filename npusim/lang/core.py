@@ -49,7 +49,7 @@ class Core(VectorCalls):
         self._queues: list[Queue] = []
         self._polled: tuple[int, int] | None = None
         self._polls = 0
-        self._reads, self._lookout = Reads(stream), Lookout(stream)
+        self._reads, self._lookout = Reads(stream), Lookout(stream, count)
         stream.look_for_runaway = self._lookout.look
 
     def tiles(self, total: int, tile: int, *, align: int | None = None) -> Iterator[slice]:

@@ -9,6 +9,7 @@ import math
 import re
 from collections import deque
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import pairwise
 from numbers import Real
 from types import FrameType
@@ -39,7 +40,7 @@ class _Loop(NamedTuple):
     file: str
     can_exit: bool
     place: Any
-    span: Any
+    span: range | None
 
 
 class _Look(NamedTuple):
@@ -49,7 +50,8 @@ class _Look(NamedTuple):
 
 
 class Lookout:
-    def __init__(self, stream: Stream) -> None:
+    def __init__(self, stream: Stream, blocks: int) -> None:
+        self._blocks = blocks
         self._stream = stream
         self._looks: deque[_Look] = deque(maxlen=LOOKS)
 
@@ -89,19 +91,21 @@ class Lookout:
 
     def _check_pace(self, seen: Sequence[_Loop]) -> None:
         span, places = seen[0].span, [each.place for each in seen]
-        if not isinstance(span, range) or any(each.span != span for each in seen):
-            return
-        if not all(isinstance(place, int) and place in span for place in places):
+        if span is None or any(each.span != span for each in seen):
             return
         rounds = [(b - a) // span.step for a, b in pairwise(places)]
-        if min(rounds) > 0:
-            issued = [a.rows_left - b.rows_left for a, b in pairwise(self._looks)]
-            length = -((span.start - span.stop) // span.step)
-            needed = min(issued) / (max(rounds) + 1) * length
-            if needed > MARGIN * self._stream.recorder.max_rows:
-                raise _too_many(
-                    f"{length:,} rounds of the loop at line {seen[0].node.lineno}", needed
-                )
+        if min(rounds) <= 0:
+            return
+        issued = [a.rows_left - b.rows_left for a, b in pairwise(self._looks)]
+        length = -((span.start - span.stop) // span.step)
+        if self._blocks > 1 and (span.start, span.step) == (
+            self._stream.block.number,
+            self._blocks,
+        ):
+            length = span.stop  # The cores take turns at one range.
+        needed = min(issued) / (max(rounds) + 1) * length
+        if needed > MARGIN * self._stream.recorder.max_rows:
+            raise _too_many(f"{length:,} rounds of the loop at line {seen[0].node.lineno}", needed)
 
     def _is_stuck(self, gaps: Sequence[float], depth: int) -> bool:
         """Whether a `while` gets no nearer its end, and nothing else in it gets anywhere."""
@@ -155,7 +159,7 @@ def _loops() -> list[_Loop]:
                 if isinstance(node, ast.While):
                     place, span = _gap(node.test, frame), None
                 else:
-                    place, span = _number(_value(node.target, frame)), _value(node.iter, frame)
+                    place, span = _round(_value(node.target, frame), _value(node.iter, frame))
                 loops.append(_Loop(node, frame.f_code.co_filename, can_exit, place, span))
     return loops
 
@@ -179,12 +183,16 @@ def _gap(test: ast.expr, frame: FrameType) -> float | None:
     return None
 
 
-def _number(value: object) -> float | None:
-    if isinstance(value, slice):
-        value = value.start
-    elif isinstance(value, Tensor):
-        value = value.address
-    return value if isinstance(value, int | float) else None
+def _round(value: object, values: object) -> tuple[float | None, range | None]:
+    """A number for the round that a `for` loop is in, and the range of those, as far as known."""
+    if isinstance(values, range):
+        return (value, values) if isinstance(value, int) and value in values else (None, None)
+    if isinstance(values, list | tuple):
+        with suppress(ValueError, KernelError):  # Not all values can be compared.
+            return values.index(value), range(len(values))
+    if isinstance(value, slice | Tensor):
+        value = value.start if isinstance(value, slice) else value.address
+    return value if isinstance(value, int | float) else None, None
 
 
 def _value(node: ast.expr, frame: FrameType) -> Any:

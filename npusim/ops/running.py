@@ -109,6 +109,7 @@ def run_on(
         for name, tensor in kept.items():
             tensors[names.index(name)] = tensor
         execution = execute_launch(plan, tensors, card, checks, names, progress)
+        execution = replace(execution, inputs=op._definition.inputs)
     else:  # With nothing to compute, nothing is launched.
         execution = no_execution(job.soc)
     specs = dict(zip(names, (*job.inputs, *job.outputs), strict=True))

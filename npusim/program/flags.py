@@ -183,6 +183,8 @@ class Flags:
     def before_scalar_access(self, access: Instruction, site: int) -> None:
         """Adds the flags that the vendor's compiler would."""
         stream = self._stream
+        if not stream.recorder.auto_sync:
+            return
         for number in dict.fromkeys(stream.cells[self._rows_seen * ROW_WIDTH :: ROW_WIDTH]):
             earlier = stream.recorder.instructions[number]
             if earlier.accesses and (earlier.pipe, Pipe.S) in self._pairs:

@@ -45,6 +45,11 @@ def ai_core_of(soc: Soc, vector_block: int) -> int:
     return wave * cubes + (seat // (each + 1) if among_larger else (seat - extra) // each)
 
 
+def orders_vector(soc: Soc, auto_sync: bool) -> bool:
+    """Whether V after V needs no barrier: the compiler adds one, or the unit is register-based."""
+    return auto_sync or soc.vector.registers is not None
+
+
 @dataclass(frozen=True)
 class Program:
     """A row is one executed instruction, and each block's rows are in program order.

@@ -6,7 +6,7 @@ import numpy as np
 
 from npusim.base.errors import InputError, KernelError, suggest
 from npusim.base.findings import Finding
-from npusim.check import find_races
+from npusim.check import examine
 from npusim.program.recorder import Recorder
 from npusim.runtime.executing import Execution
 from npusim.soc import Soc
@@ -34,10 +34,11 @@ class Checks:
         """The faults and the warnings. Raises KernelError for faults, if they are to stop it."""
         if self.check == "off":
             return execution.findings, execution.warnings
-        findings = find_races(execution.program) + execution.findings
+        findings, warnings = examine(execution.program, execution.inputs)
+        findings += execution.findings
         if findings and self.check == "error":
             raise KernelError(*findings)
-        return findings, execution.warnings
+        return findings, execution.warnings + warnings
 
 
 STRICT = Checks()

@@ -53,10 +53,13 @@ class Launchable(Protocol):
 
 @dataclass(frozen=True)
 class Execution:
+    """`inputs` names the tensors that an operator's kernel is meant only to read."""
+
     program: Program
     tensors: list[GlobalTensor]
     findings: list[Finding]
     warnings: list[Finding]
+    inputs: Sequence[str] = ()
 
 
 def execute(

@@ -16,7 +16,9 @@ from npusim.ops.problems import choose_tiling, make_job
 from npusim.ops.registry import builtin_operators
 from npusim.ops.running import plan_job
 from npusim.ops.samples import complete_inputs
-from npusim.ops.simulation import unchecked_program
+from npusim.ops.simulation import execute_launch, unchecked_program
+from npusim.runtime.card import Card
+from npusim.runtime.checking import Checks
 
 PIPES = ("S", "V", "MTE2", "MTE3")
 
@@ -72,11 +74,13 @@ def lines(program, rows):
     return frozenset(program.sites[program.site[row]].line for row in rows)
 
 
-def test_random_programs_get_the_same_verdicts():
-    verdicts = []
-    for seed in range(700):
+@pytest.mark.parametrize("auto_sync", [True, False])
+def test_random_programs_get_the_same_verdicts(auto_sync):
+    verdicts, checks = [], Checks("off", auto_sync)
+    for seed in range(400):
         plan = npusim.Launch(random_program, 1 + seed % 3, {"seed": seed})
-        program = unchecked_program(plan, [TensorSpec((8, 24), "float32")], load_soc("910b"))
+        tensors = [TensorSpec((8, 24), "float32")]
+        program = execute_launch(plan, tensors, Card(load_soc("910b")), checks).program
         races, findings = racing_rows(program), find_races(program)
         assert bool(findings) == bool(races), seed
         reported = {frozenset(place.line for place in each.locations) for each in findings}

@@ -50,6 +50,18 @@ def counts_too_far(call, core, x):
         call()
 
 
+def walks_a_long_list(call, core, x):
+    jobs = [(slice(at, at + 1), "any") for at in range(1000)]
+    for _part, _name in jobs:
+        for _ in range(300):
+            call()
+
+
+def takes_turns(call, core, x):
+    for _ in range(core.index, 5 * LIMIT, core.count):
+        call()
+
+
 def has_tiny_tiles(call, core, x):
     for _ in core.tiles(LIMIT, 1):
         call()
@@ -147,6 +159,7 @@ def counted(loop, calls):
         (steps_over_its_end, "while at != 60:"),
         (rounds_its_step_to_nothing, "while left > 0:"),
         (counts_too_far, "262,144 rounds"),
+        (walks_a_long_list, "1,000 rounds"),
         (has_tiny_tiles, "100,000 tiles need at least 200,000 instructions"),
     ],
 )
@@ -157,9 +170,10 @@ def test_a_runaway_loop_is_stopped_early(loop, words):
     assert len(calls) < LIMIT / 5
 
 
-def test_the_tiles_of_all_cores_count():
+@pytest.mark.parametrize(("loop", "cores"), [(has_tiny_tiles, 1000), (takes_turns, 10)])
+def test_the_rounds_of_all_cores_count(loop, cores):
     calls = []
-    assert fault_of(counted(has_tiny_tiles, calls), [X], cores=1000).kind == "limit"
+    assert fault_of(counted(loop, calls), [X], cores=cores).kind == "limit"
     assert len(calls) < LIMIT / 5
 
 
