@@ -25,6 +25,17 @@ class Residency(NamedTuple):
         first, stop = address, address + nbytes
         return int((self.end.clip(first, stop) - self.begin.clip(first, stop)).sum())
 
+    def piece_bytes(self) -> Array:
+        return np.bincount(self.piece, self.end - self.begin, len(self.dirty)).astype(np.int64)
+
+    def pieces_met(self, begin: Array, end: Array) -> Array:
+        """For each piece, whether it shares a byte with any of these ranges."""
+        order = np.argsort(begin)
+        reach = np.maximum.accumulate(np.r_[0, end[order]])
+        is_met = np.zeros(len(self.dirty), np.bool_)
+        is_met[self.piece[reach[np.searchsorted(begin[order], self.end)] > self.begin]] = True
+        return is_met
+
     def without(self, address: int, nbytes: int) -> "Residency":
         if not self.held_bytes(address, nbytes):
             return self

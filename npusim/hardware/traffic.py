@@ -8,7 +8,7 @@ from npusim.base.dtypes import Array
 from npusim.hardware.residency import EMPTY, Residency
 from npusim.isa.instruction import Mode
 from npusim.isa.views import Buffer, Footprint
-from npusim.program.cells import Cells, bursts, overlay, partition
+from npusim.program.cells import Cells, Ranges, bursts, overlay, partition
 from npusim.program.program import Program
 
 _READ = Mode.READ
@@ -42,9 +42,9 @@ class Traffic:
         self._shape[copy_region] = shape
         self._is_loaded = np.bincount(copy_region[loads], minlength=regions) > 0
         self.carried = list(enumerate(resident.dirty.tolist(), regions))
-        self._stretches: tuple[Array, Array] | None = None
+        self._ranges: Ranges | None = None
         if self.carried:
-            self.cells, self._stretches = self._overlay()
+            self.cells, self._ranges = self._overlay()
 
         region = np.zeros(len(program.instruction), np.int32)
         region[rows] = copy_region
@@ -63,23 +63,42 @@ class Traffic:
         if not dirty:
             return EMPTY
         # Only a further launch needs addresses, and they can take long to work out.
-        cells, (edges, cell) = (self.cells, self._stretches) if self._stretches else self._overlay()
+        cells, (begin, end, cell) = (self.cells, self._ranges) if self._ranges else self._overlay()
         age = np.full(len(self.cells.nbytes), -1)
         age[list(dirty)] = np.arange(len(dirty))
         piece = np.full(len(cells.nbytes), -1)
         piece[cells.members] = age[self.cells.members]  # Both list a region's cells by address.
         held = piece[cell] >= 0
         flags = np.array(list(dirty.values()), np.bool_)
-        return Residency(edges[:-1][held], edges[1:][held], piece[cell[held]], flags)
+        return Residency(begin[held], end[held], piece[cell[held]], flags)
 
-    def _overlay(self) -> tuple[Cells, tuple[Array, Array]]:
-        """Cuts the launch's regions and the carried pieces together, burst by burst."""
+    def _overlay(self) -> tuple[Cells, Ranges]:
+        """Cuts the launch's regions and the carried pieces together, burst by burst.
+
+        Also returns the cells' ranges of addresses: their begins, their ends and their cells.
+        """
         owner, begin, end = bursts(self._address, self._shape, self._footprints)
-        resident, regions = self._resident, len(self._address)
-        owner = np.r_[owner, resident.piece + regions]
-        cut = overlay(owner, np.r_[begin, resident.begin], np.r_[end, resident.end])
-        bounds = np.searchsorted(cut.owner, np.arange(regions + len(self.carried) + 1))
-        return Cells(self.cells.region, bounds, cut.member, cut.nbytes), (cut.edges, cut.cell)
+        old, regions = self._resident, len(self._address)
+        is_met = old.pieces_met(begin, end)
+        near, far = is_met[old.piece], ~is_met[old.piece]
+        owner = np.r_[owner, old.piece[near] + regions]
+        cut = overlay(owner, np.r_[begin, old.begin[near]], np.r_[end, old.end[near]])
+        # Each piece that no copy meets stays one cell, which saves sorting it.
+        whole = np.flatnonzero(~is_met)
+        cell_of = len(cut.nbytes) + (~is_met).cumsum() - 1
+        owner = np.r_[cut.owner, whole + regions]
+        order = np.argsort(owner, kind="stable")
+        cells = Cells(
+            self.cells.region,
+            np.searchsorted(owner[order], np.arange(regions + len(is_met) + 1)),
+            np.r_[cut.member, cell_of[whole]][order],
+            np.r_[cut.nbytes, old.piece_bytes()[whole]],
+        )
+        return cells, (
+            np.r_[cut.edges[:-1], old.begin[far]],
+            np.r_[cut.edges[1:], old.end[far]],
+            np.r_[cut.cell, cell_of[old.piece[far]]],
+        )
 
 
 def _readers(program: Program, rows: Array, region: Array) -> Array:

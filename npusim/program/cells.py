@@ -131,7 +131,7 @@ def overlay(owner: Array, begin: Array, end: Array) -> Overlay:
     # A stretch between two edges is named by the sum of a random tag for each region over it.
     edges = np.union1d(begin, end)
     first, stop = np.searchsorted(edges, begin), np.searchsorted(edges, end)
-    tags = np.random.default_rng(0).integers(1, 2**64, owner.max() + 1, np.uint64)[owner]
+    tags = np.random.default_rng(0).integers(1, 2**64, owner.max(initial=0) + 1, np.uint64)[owner]
     steps = np.zeros(len(edges), np.uint64)
     np.add.at(steps, first, tags)
     np.subtract.at(steps, stop, tags)

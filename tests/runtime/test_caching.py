@@ -158,3 +158,27 @@ def test_the_command_takes_cache_by_input(capsys):
     status, _, errors = cli(capsys, "run", *problem, "--cache", "x3=warm")
     assert status == 2
     assert "Add has no input 'x3'" in errors
+
+
+def test_l2_outlasts_launches_that_copy_nothing():
+    device = Device("910b")
+    tensor = device.put(TensorSpec(4 * KIB, "int8"))
+    touched(device, tensor, (True, np.s_[: 3 * KIB]))
+    touched(device, tensor)
+    device.run("Exp", [TensorSpec(0, "float16")])
+    assert hit_bytes(touched(device, tensor, (False, np.s_[KIB:]))) == {"tensor": 2 * KIB}
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_hits_of_any_windows_are_the_bytes_touched_before(seed):
+    rng, device = random.Random(seed), Device("910b")
+    matrix, seen = device.put(TensorSpec((40, 512), "int8")), np.zeros((40, 512), bool)
+    for _ in range(6):
+        steps, expected = [], 0
+        for _ in range(rng.randint(1, 4)):
+            (top, bottom), (left, right) = (sorted(rng.sample(range(n), 2)) for n in (41, 17))
+            window = np.s_[top : bottom : rng.choice([1, 1, 3]), 32 * left : 32 * right]
+            steps.append((stores := rng.random() < 0.4, window))
+            expected += seen[window].sum() * (not stores)
+            seen[window] = True
+        assert touched(device, matrix, *steps).trace.columns.hit_bytes.sum() == expected
