@@ -18,12 +18,12 @@ def _name(line: LaunchLine) -> str:
 
 
 def table(study: Study, most: int | None = None) -> Iterator[Text]:
-    lines = launch_lines(study)
+    lines, has_l2 = launch_lines(study), study.header.chip.l2_bytes > 0
     rows = [
         [
             *(str(number), _name(line), f"{line.start_cycle:,}", f"{line.time_us:,.2f}"),
             percent(line.cycles, study.header.cycles),
-            percent(line.l2_hit_bytes, line.loaded_bytes) if line.loaded_bytes else "-",
+            percent(line.l2_hit_bytes, line.loaded_bytes) if line.loaded_bytes and has_l2 else "-",
             line.bottleneck,
         ]
         for number, line in enumerate(lines[:most])
