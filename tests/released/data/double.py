@@ -25,7 +25,7 @@ class Double:
         choose("tile", 2048, [512, 2048, 65_536])
 
     @npusim.kernel
-    def kernel(core, x, y, *, tile):
+    def kernel(core, x, y, *, tile):  # noqa: N805
         xs, ys = core.in_queue("x", tile, x.dtype), core.out_queue("y", tile, y.dtype)
         for part in core.tiles(x.size, tile):
             a = xs.load(x[part])
