@@ -6,6 +6,7 @@ import numpy as np
 
 from npusim.base.dtypes import Array, bits_of
 from npusim.base.findings import Finding, Kind, element_range
+from npusim.isa.fractals import L0_MEMORIES
 from npusim.isa.instruction import Instruction, Mode
 from npusim.isa.views import Buffer, View, footprint
 from npusim.program.global_memory import GlobalTensor, Origin, Output, Spill
@@ -42,10 +43,10 @@ class Shadow:
         """Call it before the instruction computes, with the arrays that it will compute on."""
         filled = instruction.filled_blocks
         inspected = instruction.read_blocks | instruction.written_blocks ^ filled
-        clean = not self._suspect & inspected and not instruction.leaves_undefined
+        clean = not self._suspect & inspected and not instruction.effect.leaves_undefined
         if clean and tensor and tensor.may_be_undefined:
             assert instruction.gm
-            position = int(instruction.gm.mode is Mode.READ)
+            position = -1 if instruction.gm.mode is Mode.READ else 0
             outside = self._of(instruction.operands[position], tensor, offset)
             if instruction.gm.mode is Mode.WRITE:
                 outside.fill(0)
@@ -78,29 +79,33 @@ class Shadow:
         values: Sequence[Array],
     ) -> None:
         self._detail(instruction.read_blocks | instruction.written_blocks)
-        operands = instruction.operands
-        shadows = [self._of(view, tensor, offset) for view in operands]
-        last_source = 2 if instruction.transfer else len(operands)
-        causes = (at for at in range(1, last_source) if shadows[at].any())
-        cause, dst = next(causes, 0), operands[0]
-        # Often only the padding beside the operands was undefined.
-        may_spread = bool(cause or instruction.transfer)
-        if may_spread:
-            instruction.spread(shadows, values)
-        else:
-            shadows[0].fill(0)
-        if may_spread and shadows[0].any():
-            origin = self._origin(operands[cause], site, tensor, offset)
-        elif instruction.leaves_undefined:
-            origin = Origin(site, f"this copy leaves the rest of a block of {dst.name!r} undefined")
-        else:
+        effect, operands = instruction.effect, instruction.operands
+        shadows, count = [self._of(view, tensor, offset) for view in operands], len(effect.results)
+        is_atomic = bool(instruction.gm and instruction.gm.mode is Mode.ATOMIC)
+        inputs = (*range(count, len(operands)), *range(is_atomic))
+        cause = next((at for at in inputs if shadows[at].any()), None)
+        if cause is None and not effect.leaves_undefined:
+            # Often only the padding beside the operands was undefined.
+            for result in shadows[:count]:
+                result.fill(0)
             self._suspect &= ~instruction.filled_blocks
             return
-        if tensor and instruction.gm and dst.memory is Memory.GM:
+        effect.spread(shadows, values)
+        spoilt = [view for view, own in zip(effect.results, shadows, strict=False) if own.any()]
+        if not spoilt:
+            self._suspect &= ~instruction.filled_blocks
+            return
+        if cause is None:
+            what = "fractal" if spoilt[0].memory in L0_MEMORIES else "block"
+            rest = f"the rest of a {what} of {spoilt[0].name!r}"
+            origin = Origin(site, f"this {instruction.name} leaves {rest} undefined")
+        else:
+            origin = self._origin(operands[cause], site, tensor, offset)
+        if tensor and instruction.gm and spoilt[0].memory is Memory.GM:
             tensor.spills.append(Spill(site, self._core, offset, instruction.gm.footprint, origin))
         else:
             self._suspect |= instruction.written_blocks
-            self._origins[dst._buffer] = origin
+            self._origins.update((view._buffer, origin) for view in spoilt)
 
     def _origin(self, view: View, site: int, tensor: GlobalTensor | None, offset: int) -> Origin:
         fresh = Origin(site, f"this reads bytes of {view.name!r} that nothing wrote")

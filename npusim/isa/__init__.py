@@ -1,5 +1,5 @@
-"""Instructions in the chip's own units, each declared once: operands, pipe, legality, values, cost.
+"""Instructions as the chip takes them, each declared once: operands, pipe, legality, values, cost.
 
-A builder takes a chip and views, and returns an `Instruction`, or None if there is nothing to do.
-It runs once per distinct set of operands, so it may take its time.
+`machine` has the plain data that front ends produce, and `opcodes` the table that turns it into an
+`Instruction`. That happens once for each distinct instruction of a launch.
 """

@@ -2,20 +2,28 @@
 
 from collections import Counter
 from functools import lru_cache
+from typing import NamedTuple
 
-from npusim.isa.repeats import Repeats, Walk
 from npusim.isa.views import ceil_div
 from npusim.soc import BLOCK_BYTES
 from npusim.soc.schema import Banks
 
 
-def cycles_per_repeat(banks: Banks | None, form: Repeats) -> float:
-    """The least time that the banks allow, from one period of the instruction's first repeats."""
-    if banks is None or not form.walks:
-        return 1
-    return _mean_cycles(
-        banks, min(ceil_div(form.repeats, form.instructions), banks.groups), form.walks
-    )
+class Walk(NamedTuple):
+    """How one operand steps through the buffer. All four are in blocks."""
+
+    start: int
+    blocks: int
+    block_stride: int
+    repeat_stride: int
+
+
+def cycles_per_repeat(banks: Banks | None, repeats: int, walks: tuple[Walk, ...]) -> float:
+    """The least time that the banks allow, from one period of an instruction's first repeats.
+
+    The destination's walk comes first.
+    """
+    return _mean_cycles(banks, min(repeats, banks.groups), walks) if banks else 1
 
 
 @lru_cache(maxsize=1 << 14)
@@ -30,7 +38,7 @@ def _mean_cycles(banks: Banks, repeats: int, walks: tuple[Walk, ...]) -> float:
 
 
 def _blocks(walk: Walk, repeat: int) -> set[int]:
-    first = walk.start + int(repeat * walk.repeat_stride)
+    first = walk.start + repeat * walk.repeat_stride
     return {first + block * walk.block_stride for block in range(walk.blocks)}
 
 

@@ -1,34 +1,48 @@
 """The cast instruction."""
 
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
 from npusim.base.dtypes import Array, name_of
 from npusim.base.errors import fault, member
 from npusim.base.findings import Kind
-from npusim.isa.instruction import Instruction
-from npusim.isa.repeats import lower
+from npusim.isa.instruction import Effect
+from npusim.isa.lanes import Box
+from npusim.isa.lockstep import Lockstep, view_of
+from npusim.isa.machine import Vector
 from npusim.isa.rounding import convert
-from npusim.isa.rules import stretched
-from npusim.isa.vector import cast_route, require_legal_overlap, require_support, vector_instruction
-from npusim.isa.views import View
+from npusim.isa.rules import Placed
+from npusim.isa.vector import cast_route, require_support
 from npusim.soc import RoundMode, Soc
 
 
-def cast(soc: Soc, dst: View, src: View, mode: str | None, saturate: bool) -> Instruction | None:
-    require_support(soc, "cast", None, dst, src)
-    rounding = _rounding(soc, name_of(src.dtype), name_of(dst.dtype), mode)
-    src = stretched("cast", src, dst)
-    if dst.size == 0:
-        return None
-    form = lower("cast", dst, src)
-    require_legal_overlap("cast", dst, src)
+@dataclass(frozen=True, eq=False)
+class Cast(Lockstep):
+    """Operands: dst, src. Options: the rounding mode or None, and whether it saturates."""
 
-    def compute(out: Array, values: Array) -> None:
-        out[...] = convert(values, out.dtype, rounding, saturate).reshape(out.shape)
+    def require_operands(
+        self, soc: Soc, operands: Sequence[Placed], options: Sequence[Hashable] = ()
+    ) -> None:
+        require_support(soc, self.name, None, *operands)
+        _rounding(soc, operands, options[0])
 
-    option = f"from {src.dtype} {rounding}"
-    return vector_instruction(soc, "cast", form, (dst, src), compute, option=option)
+    def on_box(self, soc: Soc, op: Vector, box: Box) -> Effect:
+        dst, src = (view_of(soc, op, box, position) for position in (0, 1))
+        rounding = _rounding(soc, op.operands, op.options[0])
+        always = (name_of(src.dtype), name_of(dst.dtype)) in soc.arithmetic.saturated_casts
+        saturates = always or bool(op.options[1])
+
+        def compute(out: Array, values: Array) -> None:
+            out[...] = convert(values, out.dtype, rounding, saturates).reshape(out.shape)
+
+        return Effect((dst,), (src,), compute)
+
+    def note(self, soc: Soc, op: Vector) -> str:
+        return f"from {op.operands[1].dtype} {_rounding(soc, op.operands, op.options[0])}"
 
 
-def _rounding(soc: Soc, src: str, dst: str, mode: str | None) -> RoundMode:
+def _rounding(soc: Soc, operands: Sequence[Placed], mode: Hashable) -> RoundMode:
+    dst, src = (name_of(operand.dtype) for operand in operands)
     modes = soc.cast_modes(src, dst)
     if not modes:
         route = cast_route(soc, src, [dst])
@@ -37,7 +51,7 @@ def _rounding(soc: Soc, src: str, dst: str, mode: str | None) -> RoundMode:
             Kind.UNSUPPORTED,
             f"{soc.name} has no cast from {src} to {dst}; it casts {src} to "
             f"{', '.join(targets) or 'nothing'}",
-            "use core.copy" if src == dst else f"cast {' -> '.join(route)}" if route else "",
+            "use a copy" if src == dst else f"cast {' -> '.join(route)}" if route else "",
         )
     if mode is None:
         return RoundMode.RINT if RoundMode.RINT in modes else modes[0]

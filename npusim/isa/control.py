@@ -1,46 +1,29 @@
 """Instructions of the scalar unit, and those that synchronise."""
 
-from npusim.base.dtypes import Array
 from npusim.base.errors import fault
 from npusim.base.findings import Kind
-from npusim.isa.instruction import Caching, Instruction, Mode, Role, access
-from npusim.isa.views import View
+from npusim.isa.instruction import Caching, Effect, Instruction, Role, assign
+from npusim.isa.machine import Scalar
+from npusim.isa.rules import along
 from npusim.soc import Memory, Pipe, Soc
 
 
-def _access_cycles(soc: Soc, element: View) -> int:
-    if element.memory not in (Memory.UB, Memory.GM):
-        message = f"the scalar unit reaches UB and GM, but {element.name!r} is in {element.memory}"
-        raise fault(Kind.OPERAND, message, buffer=element.name)
-    in_ub = element.memory is Memory.UB
-    return soc.scalar.ub_access_cycles if in_ub else soc.scalar.gm_access_cycles
-
-
-def get_value(soc: Soc, element: View) -> Instruction:
+def scalar_access(soc: Soc, op: Scalar, label: str = "") -> Instruction:
+    """`set` takes the value as a scalar."""
+    at = op.element
+    if at.memory not in (Memory.UB, Memory.GM):
+        message = f"the scalar unit reaches UB and GM, but {at.name!r} is in {at.memory}"
+        raise fault(Kind.OPERAND, message, buffer=at.name)
+    elements = along(soc, at, op.loops, 0)
+    cycles = soc.scalar.ub_access_cycles if at.memory is Memory.UB else soc.scalar.gm_access_cycles
     return Instruction(
-        "get",
+        op.opcode,
         Pipe.S,
-        detail=repr(element.name),
-        cycles=_access_cycles(soc, element),
-        caching=Caching.KEEPS,
-        accesses=(access(Mode.READ, element),),
-        operands=(element,),
-    )
-
-
-def set_value(soc: Soc, element: View) -> Instruction:
-    def compute(out: Array, value: Array) -> None:
-        out[...] = value
-
-    return Instruction(
-        "set",
-        Pipe.S,
-        detail=repr(element.name),
-        cycles=_access_cycles(soc, element),
-        caching=Caching.FLUSHES,
-        accesses=(access(Mode.WRITE, element),),
-        operands=(element,),
-        compute=compute,
+        detail=repr(at.name),
+        count=elements.size,
+        cycles=elements.size * cycles,
+        caching=op.caching,
+        effect=Effect((elements,), (), assign) if op.opcode == "set" else Effect((), (elements,)),
     )
 
 

@@ -1,194 +1,124 @@
-"""Copies between memories, and the cube's store, which can also cast."""
+"""Copies that keep the layout: by bursts, and element by element."""
 
 import math
-from collections.abc import Callable, Sequence
-from enum import StrEnum
+from collections.abc import Sequence
 
-import numpy as np
-
-from npusim.base.dtypes import Array, name_of
-from npusim.base.errors import fault, member
+from npusim.base.dtypes import Array
+from npusim.base.errors import fault
 from npusim.base.findings import Kind
-from npusim.isa.bursts import Bursts, lower_copy
-from npusim.isa.elementwise import Lanewise, assigned, spread_by_bit
-from npusim.isa.instruction import Instruction, Mode, Transfer, access, mark, spread_by_element
-from npusim.isa.rules import require_dtype, require_memory, require_same_dtype, shape_mismatch
-from npusim.isa.views import View, footprint, layout_of, round_up, runs
+from npusim.isa.instruction import Effect, Instruction, assign, garbage, mark, spread_unchanged
+from npusim.isa.machine import (
+    MAX_BURST_BYTES,
+    MAX_BURSTS,
+    MAX_GAP_BYTES,
+    MAX_ND_AXES,
+    MAX_WIDE_FIELD,
+    Copy,
+    Filler,
+    NdCopy,
+    Operand,
+)
+from npusim.isa.rules import along, require_aligned, require_range, require_same_dtype, window
+from npusim.isa.transfers import Work, path_between, transfer
+from npusim.isa.views import Axis, View, footprint, round_up
 from npusim.soc import BLOCK_BYTES, Memory, Soc
-from npusim.soc.schema import Path
-
-GARBAGE_BYTE = 0xCD  # What undefined memory holds: a number in every type, and never 0.
-
-_WITHIN_UB = Lanewise("copy", assigned(lambda src: src), spread_by_bit)
 
 
-class Atomic(StrEnum):
-    ADD = "add"
-    MAX = "max"
-    MIN = "min"
-
-
-_UPDATES = {Atomic.ADD: np.add, Atomic.MAX: np.maximum, Atomic.MIN: np.minimum}
-
-
-def copy(
-    soc: Soc, dst: View, src: View, pads: bool, atomic: str | None, l2: bool
-) -> Instruction | None:
-    """With `pads`, the instruction takes the filler as a scalar."""
-    if src.memory is Memory.L0C and src.dtype != dst.dtype:
-        raise fault(Kind.OPERAND, f"copy cannot convert {src} to {dst}", "use core.fixpipe")
-    require_same_dtype("copy", dst, src)
-    if pads and (src.memory, dst.memory) != (Memory.GM, Memory.UB):
-        raise fault(Kind.OPERAND, "pad applies only to a copy from GM to UB")
-    if dst.memory is src.memory is Memory.UB and atomic is None:
-        return _WITHIN_UB(soc, dst, src)
-    return _transfer(soc, "copy", dst, src, pads, atomic, l2, None)
-
-
-def fixpipe(
-    soc: Soc, dst: View, src: View, relu: bool, atomic: str | None, l2: bool
-) -> Instruction | None:
-    require_memory("fixpipe", src, Memory.L0C)
-    targets = (name_of(src.dtype), *soc.cube.store_casts.get(name_of(src.dtype), ()))
-    if name_of(dst.dtype) not in targets:
-        message = f"fixpipe on {soc.name} stores {src.dtype} as {', '.join(targets)}"
-        raise fault(Kind.UNSUPPORTED, f"{message}, but not as {dst.dtype}")
-
-    def convert(values: Array) -> Array:
-        return (np.maximum(values, 0) if relu else values).astype(dst.dtype)
-
-    return _transfer(soc, "fixpipe", dst, src, False, atomic, l2, convert)
-
-
-def _transfer(
-    soc: Soc,
-    name: str,
-    dst: View,
-    src: View,
-    pads: bool,
-    atomic: str | None,
-    l2: bool,
-    convert: Callable[[Array], Array] | None,
-) -> Instruction | None:
-    path_name, path = _path(soc, dst, src)
-    require_dtype(soc, dst)
-    update = _update(soc, dst, atomic)
-    if dst.shape != src.shape:
-        raise shape_mismatch(name, dst, src)
-    if dst.size == 0:
+def copy_bursts(soc: Soc, op: Copy, label: str = "") -> Instruction | None:
+    """With `Filler.SCALAR`, each use brings the filler as a scalar."""
+    _require_fields(soc, op)
+    turns, size = math.prod(loop.length for loop in op.loops), op.dst.dtype.itemsize
+    if not turns * op.bursts * op.burst_bytes:
         return None
-    form = lower_copy(path, dst, src)
-    tail = _tail(dst)
-    undefined_tail = bool(tail) and dst.memory is Memory.UB and not pads
-
-    def compute(out: Array, values: Array, *rest: Array) -> None:
-        if convert:
-            values = convert(values)
-        out[...] = update(out, values) if update else values
-        if undefined_tail:
-            rest[0].view(np.uint8)[...] = GARBAGE_BYTE
-        elif tail:
-            rest[0][...] = rest[1] if pads else 0
-
-    def spread(shadows: Sequence[Array], values: Sequence[Array]) -> None:
-        if update or convert:
-            spread_by_element([*shadows[:2], *shadows[: bool(update)]], values)
-        else:
-            shadows[0][...] = shadows[1]
-        if tail:
-            mark(shadows[2], undefined_tail)
-
-    written = footprint(dst)
-    if tail:
-        written = written._replace(burst_bytes=round_up(written.burst_bytes, BLOCK_BYTES))
-    transfer, cycles = _price(soc, path_name, form, dst, src, l2)
-    options = f" atomic={atomic}" * bool(atomic) + " l2=off" * (not l2)
-    return Instruction(
-        name,
-        path.pipe,
-        detail=f"{dst} from {src.name!r}, {form.bursts} x {form.burst_bytes} B{options}",
-        count=form.instructions,
-        issue_cycles=form.instructions * soc.scalar.issue_cycles,
-        cycles=cycles,
-        latency_cycles=path.latency_cycles,
-        in_order=False,
-        transfer=transfer,
-        accesses=(
-            access(Mode.ATOMIC if update else Mode.WRITE, dst, written)._replace(
-                update=str(atomic or "").lower()
-            ),
-            access(Mode.READ, src),
-        ),
-        operands=(dst, src, *tail),
-        compute=compute,
-        spread=spread,
-        leaves_undefined=undefined_tail,
-    )
-
-
-def _path(soc: Soc, dst: View, src: View) -> tuple[str, Path]:
-    name = f"{src.memory}_{dst.memory}"
-    if name not in soc.paths:
-        targets = [path.partition("_")[2] for path in soc.paths if path.startswith(src.memory)]
-        raise fault(
-            Kind.UNSUPPORTED,
-            f"{soc.name} has no copy from {src.memory} to {dst.memory}",
-            f"from {src.memory}, copies go to {', '.join(targets) or 'no other memory'}",
+    padded_bytes = op.left_pad_bytes + op.burst_bytes + op.right_pad_bytes
+    dst_bytes, src_bytes = _room(op.dst, padded_bytes), _room(op.src, op.burst_bytes)
+    bursts = Axis(op.bursts, (dst_bytes + op.dst_gap_bytes, src_bytes + op.src_gap_bytes))
+    outer = [axis for axis in (*op.loops, bursts) if axis.length > 1]
+    dst = along(soc, op.dst, [*outer, Axis(dst_bytes // size, (size, size))], 0)
+    src = along(soc, op.src, [*outer, Axis(op.burst_bytes // size, (size, size))], 1)
+    if dst_bytes == op.burst_bytes:
+        compute = (
+            (lambda out, values, _: assign(out, values)) if op.filler is Filler.SCALAR else assign
         )
-    return name, soc.paths[name]
+        effect = Effect((dst,), (src,), compute, spread_unchanged)
+    else:
+        effect = _with_padding(dst, src, op.left_pad_bytes // size, op.filler)
+    work = Work(turns * op.pieces, turns * op.bursts, op.burst_bytes)
+    return transfer(soc, "copy", effect, work, label, op.l2, op.atomic)
 
 
-def _update(soc: Soc, dst: View, atomic: str | None) -> np.ufunc | None:
-    if atomic is None:
+def _room(operand: Operand, nbytes: int) -> int:
+    return nbytes if operand.memory is Memory.GM else round_up(nbytes, BLOCK_BYTES)
+
+
+def _require_fields(soc: Soc, op: Copy) -> None:
+    path_between(soc, op.dst, op.src)
+    require_same_dtype("copy", op.dst, op.src)
+    require_range("copy", "burst count", op.bursts, op.pieces * MAX_BURSTS)
+    require_range("copy", "burst length", op.burst_bytes, op.pieces * MAX_BURST_BYTES)
+    for pad_bytes in (op.left_pad_bytes, op.right_pad_bytes):
+        require_range("copy", "padding in bytes", pad_bytes, BLOCK_BYTES)
+        if pad_bytes and op.dst.memory is Memory.GM:
+            raise fault(Kind.OPERAND, "a copy to GM cannot pad")
+    for operand, gap_bytes in ((op.dst, op.dst_gap_bytes), (op.src, op.src_gap_bytes)):
+        if operand.memory is not Memory.GM:
+            require_aligned(operand)
+            require_range("copy", "gap in blocks", gap_bytes // BLOCK_BYTES, MAX_WIDE_FIELD)
+        require_range("copy", "gap in bytes", gap_bytes, MAX_GAP_BYTES)
+    if op.burst_bytes % op.dst.dtype.itemsize:
+        message = f"a burst of {op.burst_bytes} B is no whole number of {op.dst.dtype} elements"
+        raise fault(Kind.ALIGNMENT, message, "the length counts bytes", buffer=op.dst.name)
+
+
+def _with_padding(dst: View, src: View, left: int, filler: Filler) -> Effect:
+    stop, junk = left + src.shape[-1], garbage(dst.dtype)
+
+    def place(out: Array, values: Array, padding: object) -> None:
+        out[..., left:stop] = values
+        out[..., stop:] = padding
+        if left:
+            out[..., :left] = padding
+
+    def compute(out: Array, values: Array, scalar: Array = junk) -> None:
+        place(out, values, values[..., :1] if filler is Filler.FIRST else scalar)
+
+    def spread(shadows: Sequence[Array], _: Sequence[Array]) -> None:
+        out, values = shadows
+        padding = ~out.dtype.type(0) if filler is Filler.UNDEFINED else 0
+        place(out, values, values[..., :1] if filler is Filler.FIRST else padding)
+
+    return Effect((dst,), (src,), compute, spread, filler is Filler.UNDEFINED)
+
+
+def copy_elements(soc: Soc, op: NdCopy, label: str = "") -> Instruction | None:
+    """The rest of each row's last block gets the filler."""
+    if path_between(soc, op.dst, op.src).element_cycles is None:
+        message = f"{soc.name} has no copy from {op.src.memory} that places elements one by one"
+        raise fault(Kind.UNSUPPORTED, message, "copy rows, and rearrange them in UB")
+    require_same_dtype("copy", op.dst, op.src)
+    require_range("copy", "number of axes", len(op.axes), MAX_ND_AXES)
+    require_aligned(op.dst)
+    axes, size = (*op.loops, *op.axes), op.dst.dtype.itemsize
+    dst, src = along(soc, op.dst, axes, 0), along(soc, op.src, axes, 1)
+    if not dst.size:
         return None
-    require_memory("an atomic copy", dst, Memory.GM)
-    if name_of(dst.dtype) not in soc.gm.atomic_dtypes:
-        taken = ", ".join(soc.gm.atomic_dtypes)
-        raise fault(
-            Kind.UNSUPPORTED,
-            f"{soc.name} has no atomic stores" + f" of {dst.dtype}, only of {taken}" * bool(taken),
-            "store partial results in a workspace, and combine them after sync_all",
-        )
-    return _UPDATES[member(Atomic, atomic, "kind of atomic update")]
+    row_bytes, rows = footprint(dst)
+    tails: tuple[View, ...] = ()
+    if row_bytes % BLOCK_BYTES and not any(stride % BLOCK_BYTES for _, stride in rows):
+        shape, strides = zip(*rows, (-row_bytes % BLOCK_BYTES // size, size), strict=True)
+        tails = (window(soc, op.dst, dst.address + row_bytes, shape, strides),)
+    junk, is_undefined = garbage(dst.dtype), op.filler is Filler.UNDEFINED
 
+    def compute(out: Array, *rest: Array) -> None:
+        out[...] = rest[len(tails)]
+        if tails:
+            rest[0][...] = junk if is_undefined else rest[-1]
 
-def _tail(dst: View) -> tuple[View, ...]:
-    """The rest of each row's last block, which a copy into a core overwrites too."""
-    burst_bytes, loops = footprint(dst)
-    itemsize = dst.dtype.itemsize
-    if dst.memory is Memory.GM or burst_bytes % BLOCK_BYTES == 0:
-        return ()
-    shape = (*(count for count, _ in loops), -burst_bytes % BLOCK_BYTES // itemsize)
-    layout = layout_of(shape, (*(stride for _, stride in loops), itemsize), dst.dtype)
-    return (View(dst._buffer, dst.address + burst_bytes, layout),)
+    def spread(shadows: Sequence[Array], _: Sequence[Array]) -> None:
+        shadows[0][...] = shadows[-1]
+        if tails:
+            mark(shadows[1], is_undefined)
 
-
-def _price(
-    soc: Soc, path_name: str, form: Bursts, dst: View, src: View, l2: bool
-) -> tuple[Transfer, int]:
-    """What the copy asks of shared memory, and how long it holds its pipe with no contention."""
-    path, rules = soc.paths[path_name], soc.bursts
-    nbytes = charged_bytes = form.bursts * form.burst_bytes
-    bursts, factor, misaligned = form.bursts, 1.0, False
-    for outside in (view for view in (dst, src) if view.memory is Memory.GM):
-        if form.elements:
-            burst_bytes, loops = footprint(outside)
-        else:
-            axes, run = runs(outside)
-            burst_bytes = run * outside.dtype.itemsize
-            loops = tuple((axis.length, axis.strides[0]) for axis in axes)
-        outside_bursts = math.prod(count for count, _ in loops)
-        bursts = max(bursts, outside_bursts)
-        pitches = [stride for _, stride in loops if stride]
-        misaligned = any(offset % rules.align_bytes for offset in (outside.address, *pitches))
-        if pitches and burst_bytes < rules.short_bytes and min(pitches) < rules.short_pitch_bytes:
-            factor = rules.short_factor
-        extra_bytes = rules.misaligned_extra_bytes * misaligned
-        charged_bytes = round(outside_bursts * (burst_bytes * factor + extra_bytes))
-    cycles = max(
-        form.instructions * path.min_cycles,
-        charged_bytes / path.bytes_per_cycle + bursts * path.burst_gap_cycles,
-        bursts * path.burst_cycles * factor,
-        form.elements * (path.element_cycles or 0),
-    )
-    return Transfer(path_name, nbytes, charged_bytes, bursts, misaligned, l2), math.ceil(cycles)
+    effect = Effect((dst, *tails), (src,), compute, spread, bool(tails) and is_undefined)
+    work = Work(math.prod(loop.length for loop in op.loops), 1, dst.nbytes, dst.size)
+    return transfer(soc, "copy", effect, work, label, op.l2)

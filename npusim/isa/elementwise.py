@@ -1,99 +1,101 @@
-"""Vector instructions that work lane by lane. Each is a name, a meaning and nothing else."""
+"""Vector opcodes that work lane by lane. Each is a name, a meaning and little else."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from functools import cache
 
 import numpy as np
 
 from npusim.base.dtypes import Array, bits_of
-from npusim.isa.instruction import Instruction, Spread, spread_by_element
-from npusim.isa.repeats import lower
-from npusim.isa.rules import require_same_dtype, stretched
-from npusim.isa.vector import require_legal_overlap, require_support, vector_instruction
-from npusim.isa.views import View
+from npusim.isa import arithmetic
+from npusim.isa.arithmetic import Meaning
+from npusim.isa.instruction import Effect, Spread, spread_by_element
+from npusim.isa.lanes import Box
+from npusim.isa.lockstep import Lockstep, view_of
+from npusim.isa.machine import Operand, Vector
+from npusim.isa.views import Footprint
 from npusim.soc import Soc
 
 
 @dataclass(frozen=True, eq=False)
-class Lanewise:
-    """`meaning(*sources, *scalars, out=dst)`, as with a NumPy ufunc.
+class Lanewise(Lockstep):
+    """`meaning(*sources, *scalars, out=dst)`, as with a NumPy ufunc. `ascend_c` is its C++ name.
 
-    With `reads_dst` the old destination is the first source. With `accumulates` a destination
-    that is also the last source may stand still along the first axis.
+    With `reads_dst`, the old destination comes before the sources. With `accumulates`, a
+    destination that is also the last source may stand still from one repeat to the next.
     """
 
-    name: str
-    meaning: Callable[..., object]
+    ascend_c: str
+    meaning: Meaning
+    sources: int
+    takes_scalar: bool = False
     spread: Spread = spread_by_element
     reads_dst: bool = False
     accumulates: bool = False
 
-    def __call__(self, soc: Soc, dst: View, *sources: View) -> Instruction | None:
-        require_support(soc, self.name, dst.dtype, dst, *sources)
-        require_same_dtype(self.name, dst, *sources)
-        sources = tuple(stretched(self.name, source, dst) for source in sources)
-        if dst.size == 0:
-            return None
-        if self.reads_dst:
-            sources = (dst, *sources)
-        form = lower(self.name, dst, *sources)
-        require_legal_overlap(self.name, dst, *sources)
-        meaning = self.meaning
+    def meaning_on(self, soc: Soc) -> Meaning:
+        return self.meaning
+
+    def on_box(self, soc: Soc, op: Vector, box: Box) -> Effect:
+        views = tuple(view_of(soc, op, box, position) for position in range(len(op.operands)))
+        meaning = self.meaning_on(soc)
 
         def compute(out: Array, *inputs: object) -> None:
             meaning(*inputs, out=out)
 
-        operands = (dst, *sources)
-        if self.accumulates and dst.strides[:1] == (0,) and sources[-1].address == dst.address:
-            by_row = partial(_compute_by_row, compute), partial(_spread_by_row, self.spread)
-            return vector_instruction(soc, self.name, form, operands, *by_row, accumulates=True)
-        return vector_instruction(soc, self.name, form, operands, compute, self.spread)
+        return Effect(views[:1], views if self.reads_dst else views[1:], compute, self.spread)
+
+    def may_reread(self, op: Vector, position: int) -> bool:
+        return self.accumulates and position == self.sources
+
+    def in_banks(self, op: Vector) -> Sequence[Operand]:
+        return op.operands[: self.reads_dst] + op.operands
 
 
-def _compute_by_row(compute: Callable[..., object], *arrays: Array) -> None:
-    for row in range(len(arrays[0])):
-        compute(*(array[row, ...] for array in arrays))
+@dataclass(frozen=True, eq=False)
+class MultiplyAdd(Lanewise):
+    """`meaning` puts the old destination and the inputs in order: two factors and an addend."""
+
+    reads_dst: bool = True
+
+    def meaning_on(self, soc: Soc) -> Meaning:
+        fused = self.name in soc.arithmetic.fused
+        combine = arithmetic.fused_multiply_add if fused else arithmetic.multiply_then_add
+        return lambda *inputs, out: combine(*self.meaning(*inputs), out=out)  # type: ignore[misc]
 
 
-def _spread_by_row(spread: Spread, shadows: Sequence[Array], values: Sequence[Array]) -> None:
-    for row in range(len(shadows[0])):
-        spread([shadow[row, ...] for shadow in shadows], values)
+@dataclass(frozen=True, eq=False)
+class Indices(Lanewise):
+    """`meaning` counts on from the scalar, through the active lanes in the order of address."""
+
+    def effect(self, soc: Soc, ops: Sequence[Vector]) -> Effect:
+        effect = super().effect(soc, ops)
+        if len(effect.results) == 1:
+            return effect
+
+        @cache
+        def ranks() -> list[Array]:
+            loops = (tuple(zip(each.shape, each.strides, strict=True)) for each in effect.results)
+            places = [
+                view.address + Footprint(0, own).offsets()
+                for view, own in zip(effect.results, loops, strict=True)
+            ]
+            ordered = np.sort(np.concatenate(places))
+            return [np.searchsorted(ordered, own) for own in places]
+
+        def compute(*arguments: Array) -> None:
+            *outs, first = arguments
+            counted = np.empty(sum(math.prod(out.shape) for out in outs), outs[0].dtype)
+            self.meaning(first, out=counted)
+            for out, own in zip(outs, ranks(), strict=True):
+                out[...] = counted[own].reshape(out.shape)
+
+        return effect._replace(compute=compute)
 
 
-def rounded_once(function: Callable[[Array], Array]) -> Callable[..., None]:
-    """A function evaluated in float64, so that the result does not depend on the host's SIMD."""
-
-    def meaning(x: Array, *, out: Array) -> None:
-        out[...] = function(x.astype(np.float64))
-
-    return meaning
-
-
-def assigned(function: Callable[..., object]) -> Callable[..., None]:
-    def meaning(*inputs: object, out: Array) -> None:
-        out[...] = function(*inputs)
-
-    return meaning
-
-
-def divide(a: Array, b: Array, *, out: Array) -> None:
-    """Integers round towards zero, as in C."""
-    if out.dtype.kind in "iu":
-        np.floor_divide(a - np.fmod(a, b), b, out=out)
-    else:
-        np.divide(a, b, out=out)
-
-
-def multiply_add(a: Array, b: Array, c: Array) -> Array:
-    """Rounded once."""
-    return np.asarray(np.multiply(a, b, dtype=np.float64) + c.astype(np.float64))
-
-
-def count_up(first: Array, *, out: Array) -> None:
-    exact: Any = np.int64 if out.dtype.kind in "iu" else np.float64
-    out[...] = np.arange(out.size, dtype=exact).reshape(out.shape) + exact(first)
+def unchanged(x: Array, *, out: Array) -> None:
+    out[...] = x
 
 
 def spread_by_bit(shadows: Sequence[Array], _: Sequence[Array]) -> None:

@@ -1,5 +1,6 @@
 """One distinct instruction. A stream is a list of references to these."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -7,15 +8,16 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from npusim.base.dtypes import Array
+from npusim.base.dtypes import Array, DType
 from npusim.isa.views import Buffer, Footprint, View, block_sets, footprint
 from npusim.soc import Memory, Pipe
 
 PIPES = tuple(Pipe)
 S_LANE = PIPES.index(Pipe.S)
+GARBAGE_BYTE = 0xCD  # What undefined memory holds: a number in every type, and never 0.
 
 Spread: TypeAlias = Callable[[Sequence[Array], Sequence[Array]], object]
-"""Carries undefinedness to the destination, given the operands' shadows and their values.
+"""Carries undefinedness to the results, given the operands' shadows and their values.
 
 A shadow has the shape of its operand, and a bit set for each undefined bit.
 """
@@ -57,13 +59,9 @@ class Access(NamedTuple):
     update: str = ""  # How an atomic access combines: add, max or min.
 
 
-def access(mode: Mode, view: View, shape: Footprint | None = None) -> Access:
+def access(mode: Mode, view: View, update: str = "") -> Access:
     address = 0 if view.memory is Memory.GM else view.address
-    return Access(mode, view._buffer, address, shape or footprint(view), view.dtype.itemsize)
-
-
-def dataflow(dst: View, *sources: View) -> tuple[Access, ...]:
-    return (access(Mode.WRITE, dst), *(access(Mode.READ, source) for source in sources))
+    return Access(mode, view._buffer, address, footprint(view), view.dtype.itemsize, update)
 
 
 class Transfer(NamedTuple):
@@ -82,6 +80,10 @@ def mark(shadow: Array, undefined: Array | bool) -> None:
     np.multiply(undefined, shadow.dtype.type(256**shadow.itemsize - 1), out=shadow)
 
 
+def garbage(dtype: DType) -> Array:
+    return np.full(dtype.itemsize, GARBAGE_BYTE, np.uint8).view(dtype).reshape(())
+
+
 def spread_by_element(shadows: Sequence[Array], _: Sequence[Array]) -> None:
     undefined: Array | bool = False
     for source in shadows[1:]:
@@ -89,8 +91,65 @@ def spread_by_element(shadows: Sequence[Array], _: Sequence[Array]) -> None:
     mark(shadows[0], undefined)
 
 
+def assign(out: Array, values: Array) -> None:
+    out[...] = values
+
+
+def spread_unchanged(shadows: Sequence[Array], _: Sequence[Array]) -> None:
+    shadows[0][...] = shadows[1]
+
+
 def _nothing(*_: object) -> None:
     """The values of an instruction that only takes time or synchronises."""
+
+
+class Effect(NamedTuple):
+    """What an instruction does to memory.
+
+    `compute` takes an array for each result and each source, and then any scalars.
+    `leaves_undefined` says that some of the results are undefined whatever the sources hold.
+    """
+
+    results: tuple[View, ...] = ()
+    sources: tuple[View, ...] = ()
+    compute: Callable[..., object] = _nothing
+    spread: Spread = spread_by_element
+    leaves_undefined: bool = False
+
+    @property
+    def operands(self) -> tuple[View, ...]:
+        return self.results + self.sources
+
+    def accesses(self, update: str = "") -> tuple[Access, ...]:
+        """With an `update`, the writes are atomic."""
+        writes = (
+            access(Mode.ATOMIC if update else Mode.WRITE, view, update) for view in self.results
+        )
+        return (*writes, *(access(Mode.READ, view) for view in self.sources))
+
+
+def chained(effects: Sequence[Effect]) -> Effect:
+    """Several effects, one after another."""
+    if len(effects) == 1:
+        return effects[0]
+    results = tuple(view for effect in effects for view in effect.results)
+    sources = tuple(view for effect in effects for view in effect.sources)
+    result_at, source_at = itertools.count(), itertools.count(len(results))
+    places = [
+        [*(next(result_at) for _ in effect.results), *(next(source_at) for _ in effect.sources)]
+        for effect in effects
+    ]
+
+    def compute(*arguments: Array) -> None:
+        scalars = arguments[len(results) + len(sources) :]
+        for effect, own in zip(effects, places, strict=True):
+            effect.compute(*(arguments[at] for at in own), *scalars)
+
+    def spread(shadows: Sequence[Array], values: Sequence[Array]) -> None:
+        for effect, own in zip(effects, places, strict=True):
+            effect.spread([shadows[at] for at in own], [values[at] for at in own])
+
+    return Effect(results, sources, compute, spread, any(each.leaves_undefined for each in effects))
 
 
 @dataclass(slots=True, eq=False)
@@ -98,8 +157,8 @@ class Instruction:
     """`count` machine instructions, which hold `pipe` for `cycles` in all.
 
     The results are complete `latency_cycles` later. `startup_cycles` and `conflict_cycles` are
-    parts of `cycles`. `compute` takes an array for each of `operands`, then any scalars.
-    `in_order` says that it sees the results of all earlier work on its pipe.
+    parts of `cycles`. `in_order` says that it sees the results of all earlier work on its pipe.
+    `accesses` follow from the effect, unless they are given.
     """
 
     name: str
@@ -119,13 +178,11 @@ class Instruction:
     caching: Caching = Caching.NONE
     transfer: Transfer | None = None
     accesses: tuple[Access, ...] = ()
-    operands: tuple[View, ...] = ()
-    compute: Callable[..., object] = _nothing
-    spread: Spread = spread_by_element
-    leaves_undefined: bool = False
+    effect: Effect = field(default_factory=Effect)
 
     # Derived, for the hot paths. Blocks are sets of 32 B blocks of the core, a bit for each.
     lane: int = field(init=False)
+    operands: tuple[View, ...] = field(init=False)
     gm: Access | None = field(init=False)
     read_blocks: int = field(init=False)
     written_blocks: int = field(init=False)
@@ -133,6 +190,8 @@ class Instruction:
 
     def __post_init__(self) -> None:
         self.lane = PIPES.index(self.pipe)
+        self.operands = self.effect.operands
+        self.accesses = self.accesses or self.effect.accesses()
         self.gm = None
         self.read_blocks = self.written_blocks = self.filled_blocks = 0
         for use in self.accesses:

@@ -1,20 +1,25 @@
-"""Compare and select, and the packed bits that pass between them."""
+"""Compare and select, and the packed bits that pass between them: one for each lane, lowest first.
 
-import math
-from collections.abc import Sequence
+The bits are a uint8 operand. They follow on from repeat to repeat, unless its repeat stride is 0.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
 from enum import StrEnum
 
 import numpy as np
 
-from npusim.base.dtypes import Array, as_dtype
-from npusim.base.errors import fault, member
-from npusim.base.findings import Kind
-from npusim.isa.instruction import Instruction
-from npusim.isa.repeats import Repeats, lower
-from npusim.isa.rules import require_aligned, require_apart, require_same_dtype, stretched
-from npusim.isa.vector import require_legal_overlap, require_support, vector_instruction
-from npusim.isa.views import View, ceil_div, restrided, runs
-from npusim.soc import BLOCK_BYTES, REPEAT_BYTES, Soc
+from npusim.base.dtypes import Array
+from npusim.base.errors import member
+from npusim.isa.arithmetic import less_or_greater
+from npusim.isa.instruction import GARBAGE_BYTE, Effect
+from npusim.isa.lanes import Walk
+from npusim.isa.lockstep import Lineup, Lockstep, looped_view
+from npusim.isa.machine import Operand, Vector
+from npusim.isa.rules import Placed, require_apart, require_same_dtype
+from npusim.isa.vector import require_support
+from npusim.isa.views import ceil_div, round_up
+from npusim.soc import Soc
 
 
 class Comparison(StrEnum):
@@ -26,7 +31,7 @@ class Comparison(StrEnum):
     NE = "NE"
 
 
-_TESTS = {
+_TESTS: dict[Comparison, Callable[[Array, Array], Array]] = {
     Comparison.LT: np.less,
     Comparison.LE: np.less_equal,
     Comparison.GT: np.greater,
@@ -36,95 +41,118 @@ _TESTS = {
 }
 
 
-def compare(soc: Soc, mask: View, a: View, *rest: View | str) -> Instruction | None:
-    """`rest` is the second source, unless that is a scalar, and then the comparison."""
-    *others, mode = rest
-    test = member(Comparison, mode, "comparison")
-    table_row = "compare_eq" if test is Comparison.EQ else "compare"
-    views = [other for other in others if isinstance(other, View)]
-    require_support(soc, table_row, a.dtype, mask, a, *views)
-    require_same_dtype("compare", a, *views)
-    sources = (a, *(stretched("compare", view, a) for view in views))
-    if a.size == 0:
-        return None
-    bits, form = _lower("compare", mask, sources)
-    require_legal_overlap("compare", bits, *sources)
-
-    def compute(out: Array, *inputs: Array) -> None:
-        out[...] = _pack(_TESTS[test](*inputs), out)
-
-    def spread(shadows: Sequence[Array], _: Sequence[Array]) -> None:
-        shadows[0][...] = _pack((shadows[1] | shadows[-1]) != 0, shadows[0])
-
-    # The mask is too small to meet the sources in a bank, so it has no walk of its own.
-    form = form._replace(walks=(form.walks[0]._replace(blocks=0), *form.walks))
-    name = "compare" if views else "compare_scalar"
-    return vector_instruction(
-        soc, name, form, (bits, *sources), compute, spread, priced_as=table_row, option=test
-    )
+def _comparison(options: Sequence[Hashable]) -> Comparison:
+    return member(Comparison, options[0], "comparison")
 
 
-def select(soc: Soc, dst: View, mask: View, *sources: View) -> Instruction | None:
-    """With one source, the other side is a scalar."""
-    require_support(soc, "select", dst.dtype, dst, mask, *sources)
-    require_same_dtype("select", dst, *sources)
-    sources = tuple(stretched("select", source, dst) for source in sources)
-    if dst.size == 0:
-        return None
-    bits, form = _lower("select", mask, (dst, *sources))
-    require_legal_overlap("select", dst, *sources)
-    require_apart("select", dst, bits)
+@dataclass(frozen=True, eq=False)
+class Compare(Lockstep):
+    """Operands: bits, a, and b unless that is a scalar. Option: the comparison.
 
-    def compute(out: Array, packed: Array, ones: Array, zeros: Array) -> None:
-        out[...] = np.where(_unpack(packed, out), ones, zeros)
+    An inactive lane's bit is 0, or undefined on a chip that compares whole repeats.
+    """
 
-    def spread(shadows: Sequence[Array], values: Sequence[Array]) -> None:
-        out, unsure, ones, *zeros = shadows
-        chosen = np.where(_unpack(values[1], out), ones, zeros[0] if zeros else 0)
-        out[...] = np.where(_unpack(unsure, out), ~out.dtype.type(0), chosen)
+    def row(self, options: Sequence[Hashable]) -> str:
+        return "compare_eq" if _comparison(options) is Comparison.EQ else "compare"
 
-    return vector_instruction(soc, "select", form, (dst, bits, *sources), compute, spread)
+    def require_operands(
+        self, soc: Soc, operands: Sequence[Placed], options: Sequence[Hashable] = ()
+    ) -> None:
+        require_support(soc, self.row(options), operands[1].dtype, *operands)
+        require_same_dtype("compare", *operands[1:])
+
+    def walks(self, op: Vector) -> list[Walk]:
+        return [Walk.in_bits(op.operands[0], self.lanes(op.operands)), *super().walks(op)[1:]]
+
+    def on_op(self, soc: Soc, op: Vector, walks: Sequence[Walk]) -> Effect:
+        lanes, positions = self.lanes(op.operands), range(1, len(op.operands))
+        lineup = Lineup(op, walks, lanes, positions, whole=True)
+        *loops, rows, width = lineup.shape
+        whole = soc.vector.compares_whole_repeats
+        bits = round_up(rows * width, lanes if whole else 8)
+        has_extras = bits > rows * width or not lineup.is_full
+        comparison, parts = _comparison(op.options), len(lineup)
+        test = _TESTS[comparison]
+        if comparison is Comparison.NE and not soc.arithmetic.nan_is_unequal:
+            test = less_or_greater
+
+        def packed(results: Sequence[Array], inactive: bool) -> Array:
+            flat = lineup.gathered(results, inactive).reshape(*loops, -1)
+            if bits > rows * width:
+                extras = np.full((*loops, bits - rows * width), inactive)
+                flat = np.concatenate([flat, extras], axis=-1)
+            return np.packbits(flat, axis=-1, bitorder="little")
+
+        def compute(out: Array, *inputs: Array) -> None:
+            others = inputs[parts:] * (1 if len(positions) == 2 else parts)
+            results = list(map(test, inputs[:parts], others))
+            out[...] = packed(results, False)
+            if whole and has_extras:
+                out |= packed([np.zeros_like(each) for each in results], True) & GARBAGE_BYTE
+
+        def spread(shadows: Sequence[Array], _: Sequence[Array]) -> None:
+            pairs = zip(shadows[1:], shadows[-parts:], strict=False)
+            shadows[0][...] = packed([(a | b) != 0 for a, b in pairs], whole)
+
+        sources = tuple(view for at in positions for view in lineup.views(soc, at))
+        result = looped_view(soc, op, 0, [bits // 8], [1])
+        return Effect((result,), sources, compute, spread, whole and has_extras)
+
+    def in_banks(self, op: Vector) -> Sequence[Operand | None]:
+        return None, *op.operands[1:]
+
+    def note(self, soc: Soc, op: Vector) -> str:
+        return _comparison(op.options)
 
 
-def _pack(lanes: Array, like: Array) -> Array:
-    return np.packbits(lanes.reshape(*like.shape[:-1], -1), axis=-1, bitorder="little")
+@dataclass(frozen=True, eq=False)
+class Select(Lockstep):
+    """Operands: dst, bits, the source for 1, and that for 0 unless it is a scalar."""
 
+    def require_operands(
+        self, soc: Soc, operands: Sequence[Placed], options: Sequence[Hashable] = ()
+    ) -> None:
+        require_support(soc, self.name, operands[0].dtype, *operands)
+        require_same_dtype(self.name, operands[0], *operands[2:])
 
-def _unpack(packed: Array, like: Array) -> Array:
-    count = like.size // math.prod(packed.shape[:-1])
-    lanes = np.unpackbits(packed, axis=-1, count=count, bitorder="little")
-    return lanes.view(np.bool_).reshape(like.shape)
+    def walks(self, op: Vector) -> list[Walk]:
+        dst, _, *sources = super().walks(op)
+        return [dst, Walk.in_bits(op.operands[1], self.lanes(op.operands)), *sources]
 
+    def on_op(self, soc: Soc, op: Vector, walks: Sequence[Walk]) -> Effect:
+        lanes, positions = self.lanes(op.operands), range(2, len(op.operands))
+        lineup = Lineup(op, walks, lanes, [0, *positions], whole=True)
+        count, parts = lineup.shape[-2] * lineup.shape[-1], len(lineup)
+        stored = count if op.operands[1].repeat_stride else min(count, lanes)
+        results, bits = lineup.views(soc, 0), looped_view(soc, op, 1, [ceil_div(stored, 8)], [1])
+        for result in results:
+            require_apart(self.name, result, bits)
 
-def _lower(name: str, mask: View, views: Sequence[View]) -> tuple[View, Repeats]:
-    """The bytes of the mask that are used: one run of bits, or one run for each row."""
-    data = views[0]
-    require_aligned(mask)
-    form = lower(name, *views)
-    rows = mask.shape[:-1]
-    lanes = data.size // math.prod(rows) if rows == data.shape[: len(rows)] else 0
-    needed_bytes = ceil_div(lanes, 8)
-    held_bytes = mask.shape[-1] * mask.dtype.itemsize if mask.ndim else 0
-    if mask.dtype.kind not in "iu" or not 0 < needed_bytes <= held_bytes:
-        raise fault(
-            Kind.RANGE if needed_bytes > held_bytes else Kind.OPERAND,
-            f"the mask {mask} cannot hold one bit for each element of {data}",
-            f"use {ceil_div(data.size, 8)} uint8 or more, or a row of bytes for each row",
-            buffer=mask.name,
-        )
-    # Bits are used a whole repeat at a time, so rows can share a run only if they fill theirs.
-    loops, run = runs(*views)
-    gapless = not loops or form.repeats * REPEAT_BYTES == data.size * data.dtype.itemsize
-    if (
-        mask.strides[-1] != mask.dtype.itemsize
-        or any(n > 1 and step % BLOCK_BYTES for n, step in zip(rows, mask.strides, strict=False))
-        or not (gapless or lanes <= run)
-    ):
-        raise fault(
-            Kind.ALIGNMENT,
-            f"{name} cannot line up the bits of {mask} with the rows of {data}",
-            f"give the mask a row for each row, or make the rows multiples of {REPEAT_BYTES} B",
-            buffer=mask.name,
-        )
-    bits = restrided(mask, (*rows, needed_bytes), (*mask.strides[:-1], 1), as_dtype("uint8"))
-    return bits, form._replace(instructions=max(form.instructions, math.prod(rows)))
+        def unpacked(packed: Array) -> list[Array]:
+            flat = np.unpackbits(packed, axis=-1, count=stored, bitorder="little")
+            if stored < count:
+                flat = flat.take(np.arange(count) % stored, axis=-1)
+            return lineup.parts(flat.view(np.bool_))
+
+        def sides(inputs: Sequence[Array], scalar: object) -> list[tuple[Array, object]]:
+            zeros = inputs[parts:] if len(positions) == 2 else [scalar] * parts
+            return list(zip(inputs[:parts], zeros, strict=True))
+
+        def compute(*arrays: Array) -> None:
+            packed, *inputs = arrays[parts:]
+            for out, bit, pair in zip(
+                arrays, unpacked(packed), sides(inputs, inputs[-1]), strict=False
+            ):
+                out[...] = np.where(bit, *pair)  # type: ignore[call-overload]
+
+        def spread(shadows: Sequence[Array], values: Sequence[Array]) -> None:
+            choices = unpacked(values[parts]), unpacked(shadows[parts])
+            pairs = sides(shadows[parts + 1 :], 0)
+            for out, bit, unsure, pair in zip(shadows, *choices, pairs, strict=False):
+                out[...] = np.where(unsure, ~out.dtype.type(0), np.where(bit, *pair))  # type: ignore[call-overload]
+
+        sources = (view for at in positions for view in lineup.views(soc, at))
+        return Effect(results, (bits, *sources), compute, spread)
+
+    def in_banks(self, op: Vector) -> Sequence[Operand]:
+        return op.operands[0], *op.operands[2:]

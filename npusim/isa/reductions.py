@@ -1,100 +1,123 @@
 """Reductions, which combine neighbours in a tree and round at every level."""
 
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from npusim.base.dtypes import Array
-from npusim.base.errors import fault
-from npusim.base.findings import Kind
-from npusim.isa.instruction import Instruction, mark
-from npusim.isa.repeats import FIELD_MAX, Repeats, lower
-from npusim.isa.rules import require_aligned, require_same_dtype
-from npusim.isa.vector import require_legal_overlap, require_support, vector_instruction
-from npusim.isa.views import View, ceil_div, runs
+from npusim.base.dtypes import Array, DType, is_float
+from npusim.isa import arithmetic
+from npusim.isa.instruction import Effect, chained, mark
+from npusim.isa.lanes import Walk, stretches
+from npusim.isa.lockstep import Lineup, Lockstep, looped_view
+from npusim.isa.machine import MAX_WIDE_FIELD, Operand, Vector
+from npusim.isa.rules import Placed, require_aligned
+from npusim.isa.views import ceil_div
 from npusim.soc import BLOCK_BYTES, REPEAT_BYTES, Soc
 
-
-def tree(combine: np.ufunc, values: Array, lanes: int) -> Array:
-    """One result for each `lanes` elements of the last axis; `lanes` is a power of two."""
-    while lanes > 1 and values.shape[-1] > 1:
-        merged = values[..., 0::2].copy()
-        paired = merged[..., : values.shape[-1] // 2]
-        combine(paired, values[..., 1::2], out=paired)
-        values, lanes = merged, lanes // 2
-    return values
+_COMBINE: dict[str, arithmetic.Meaning] = {
+    "sum": np.add,
+    "max": arithmetic.maximum,
+    "min": arithmetic.minimum,
+}
 
 
 @dataclass(frozen=True, eq=False)
-class Reduction:
-    """One result for each group of a row: each repeat, block or pair, or else the whole row."""
+class Reduction(Lockstep):
+    """Operands: dst, src. One result for each `group`: a "pair", a "block" or a "whole" repeat.
+
+    A repeat's results are packed, and the repeat stride of dst counts its elements.
+    The group "row" is the vendor's routine: with a repeat stride of 0 in dst it gives one result
+    for all the repeats, and is otherwise the same as "whole".
+    """
 
     group: str
     operation: str
-    combine: np.ufunc
+    _: KW_ONLY
+    max_repeat_stride: int = MAX_WIDE_FIELD
 
-    @property
-    def name(self) -> str:
-        return f"{self.group}_reduce_{self.operation}".removeprefix("row_")
+    def row(self, options: Sequence[Hashable]) -> str:
+        return f"whole_{self.name}" if self.group == "row" else self.name
 
-    def __call__(self, soc: Soc, dst: View, src: View) -> Instruction | None:
-        table_row = f"whole_reduce_{self.operation}" if self.group == "row" else self.name
-        require_support(soc, table_row, src.dtype, dst, src)
-        require_same_dtype(self.name, dst, src)
-        if src.size == 0:
-            return None
-        itemsize = src.dtype.itemsize
-        width = src.shape[-1] if src.ndim else 1
-        rows = src.size // width
-        lanes = {"pair": 2 * itemsize, "block": BLOCK_BYTES}.get(
-            self.group, REPEAT_BYTES
-        ) // itemsize
-        results = 1 if self.group == "row" else ceil_div(width, lanes)
-        self._require_destination(dst, src, rows * results, lanes)
-        require_legal_overlap(self.name, dst, src)
+    def lanes(self, operands: Sequence[Placed]) -> int:
+        return REPEAT_BYTES // operands[1].dtype.itemsize
 
-        def reduce(combine: np.ufunc, values: Array) -> Array:
-            partial = tree(combine, values.reshape(rows, width), lanes)
-            # The vendor's routine takes the results of the repeats one after another.
-            return combine.accumulate(partial, 1, partial.dtype)[:, -1] if results == 1 else partial
+    def group_lanes(self, dtype: DType) -> int:
+        nbytes = {"pair": 2 * dtype.itemsize, "block": BLOCK_BYTES}.get(self.group, REPEAT_BYTES)
+        return nbytes // dtype.itemsize
 
-        def compute(out: Array, values: Array) -> None:
-            out[...] = reduce(self.combine, values).reshape(out.shape)
+    def require_alignment(self, op: Vector) -> None:
+        dst, src = op.operands
+        results = self.lanes(op.operands) // self.group_lanes(src.dtype)
+        require_aligned(dst, min(BLOCK_BYTES, results * dst.dtype.itemsize))
+        require_aligned(src)
+
+    def walks(self, op: Vector) -> list[Walk]:
+        dst, src = op.operands
+        group, size = self.group_lanes(src.dtype), dst.dtype.itemsize
+        return [Walk(dst.address, 0, group, size, dst.repeat_stride * size), Walk.in_blocks(src)]
+
+    def on_op(self, soc: Soc, op: Vector, walks: Sequence[Walk]) -> Effect:
+        lanes, dst = self.lanes(op.operands), op.operands[0]
+        group, size, step = walks[0].block_lanes, dst.dtype.itemsize, walks[0].repeat_step
+        if op.count and group < lanes and step != lanes // group * size:
+            return chained([self.on_op(soc, *each) for each in _with_masks(op, walks, lanes)])
+        lineup = Lineup(op, walks, lanes, [1], whole=self._is_total(op) and op.repeats > 1)
+        *loops, rows, width = lineup.shape
+        if self._is_total(op):
+            rows, width = 1, rows * width
+            group = 1 << width.bit_length()
+        shape = rows, ceil_div(width, group)
+        result = looped_view(soc, op, 0, shape, (step, step if group >= lanes else size))
+        reduce, neutral = self._reducer(soc, op, group), _neutral(self.operation, op.operands[1])
+
+        def compute(out: Array, *parts: Array) -> None:
+            values = lineup.gathered(parts, neutral).reshape(*loops, rows, width)
+            out[...] = reduce(values.astype(out.dtype, copy=False))
 
         def spread(shadows: Sequence[Array], _: Sequence[Array]) -> None:
-            mark(shadows[0], reduce(np.logical_or, shadows[1] != 0).reshape(shadows[0].shape))
+            undefined = lineup.gathered(shadows[1:], 0).reshape(*loops, rows, width) != 0
+            mark(shadows[0], arithmetic.tree(np.logical_or, undefined, group))
 
-        form = self._lower(src, rows, width, lanes)
-        return vector_instruction(
-            soc, self.name, form, (dst, src), compute, spread, priced_as=table_row
+        return Effect((result,), lineup.views(soc, 1), compute, spread)
+
+    def _is_total(self, op: Vector) -> bool:
+        return self.group == "row" and not op.operands[0].repeat_stride
+
+    def _reducer(self, soc: Soc, op: Vector, group: int) -> Callable[[Array], Array]:
+        if self._is_total(op) and self.operation == "sum":
+            return lambda rows: arithmetic.row_sums(soc.arithmetic, rows)[..., None]
+        return lambda rows: arithmetic.tree(_COMBINE[self.operation], rows, group)
+
+    def work(self, op: Vector) -> tuple[int, int]:
+        count, repeats = super().work(op)
+        if self._is_total(op) and repeats > 1:
+            # A pass over the repeats, and a second one over their results.
+            return 2, repeats + ceil_div(repeats, self.lanes(op.operands))
+        return count, repeats
+
+    def in_banks(self, op: Vector) -> Sequence[Operand | None]:
+        return None, op.operands[1]
+
+
+def _neutral(operation: str, src: Operand) -> float:
+    """What an inactive lane counts as."""
+    if operation == "sum":
+        return -0.0
+    if is_float(src.dtype):
+        return -np.inf if operation == "max" else np.inf
+    return np.iinfo(src.dtype).min if operation == "max" else np.iinfo(src.dtype).max
+
+
+def _with_masks(op: Vector, walks: Sequence[Walk], lanes: int) -> list[tuple[Vector, list[Walk]]]:
+    """The counter mode, spelt out."""
+    found = []
+    for first, repeats, mask in stretches(op, lanes):
+        moved = [walk._replace(start=walk.start + first * walk.repeat_step) for walk in walks]
+        operands = tuple(
+            each._replace(address=walk.start) for each, walk in zip(op.operands, moved, strict=True)
         )
-
-    def _require_destination(self, dst: View, src: View, results: int, lanes: int) -> None:
-        if dst.size != results:
-            message = f"{self.name} of {src} has {results} results, but the destination is {dst}"
-            raise fault(Kind.OPERAND, message, "slice the destination", buffer=dst.name)
-        if self.group in ("block", "pair"):
-            require_aligned(dst, min(BLOCK_BYTES, REPEAT_BYTES // lanes))
-            if dst.ndim and dst.shape[-1] > 1 and dst.strides[-1] != dst.dtype.itemsize:
-                message = f"{self.name} packs its results, but {dst} is not contiguous"
-                raise fault(Kind.OPERAND, message, buffer=dst.name)
-
-    def _lower(self, src: View, rows: int, width: int, lanes: int) -> Repeats:
-        form = lower(self.name, src)
-        per_row = ceil_div(width * src.dtype.itemsize, REPEAT_BYTES)
-        loops, run = runs(src)
-        if rows > 1 and width > 1 and (run < width or src.strides[-2] % BLOCK_BYTES):
-            message = f"{self.name} needs the rows of {src} to start on {BLOCK_BYTES} B"
-            raise fault(
-                Kind.ALIGNMENT, message, "pad the rows, as core.buffer does", buffer=src.name
-            )
-        packs_rows = self.group in ("block", "pair") and (width % lanes == 0 or width < lanes)
-        repeats = form.repeats if packs_rows else rows * per_row
-        batches = math.prod(loop.length for loop in loops[:-1])
-        count = max(form.instructions, ceil_div(repeats, FIELD_MAX), batches)
-        if self.group == "row" and per_row > 1:
-            # Each row takes a pass over its repeats, and a second one over their results.
-            count, repeats = 2 * rows, repeats + rows * ceil_div(per_row, lanes)
-        return Repeats(count, repeats, (form.walks[0]._replace(blocks=0), form.walks[0]))
+        found.append(
+            (op._replace(operands=operands, repeats=repeats, mask=mask, count=None), moved)
+        )
+    return found

@@ -1,69 +1,77 @@
-"""Rules for operands that several instructions share."""
+"""Rules for operands and fields that several instructions share."""
+
+from collections.abc import Sequence
+from typing import TypeAlias
 
 from npusim.base.dtypes import name_of
 from npusim.base.errors import KernelError, fault
 from npusim.base.findings import Kind
-from npusim.isa.views import View, block_sets, broadcast_strides, footprint, restrided
+from npusim.isa.machine import Operand
+from npusim.isa.views import Axis, View, block_sets, footprint, layout_of
 from npusim.soc import BLOCK_BYTES, Memory, Soc
 
-
-def require_dtype(soc: Soc, view: View) -> None:
-    if name_of(view.dtype) in soc.lacks_dtypes:
-        message = f"{soc.name} has no {view.dtype}"
-        raise fault(Kind.UNSUPPORTED, message, "use another dtype or chip", buffer=view.name)
+Placed: TypeAlias = Operand | View
 
 
-def require_memory(name: str, view: View, memory: Memory) -> None:
-    if view.memory is not memory:
-        message = f"{name} needs {view.name!r} in {memory}, but it is in {view.memory}"
-        raise fault(Kind.OPERAND, message, f"copy it to a buffer in {memory}", buffer=view.name)
+def require_range(name: str, field: str, value: int, largest: int) -> None:
+    if not 0 <= value <= largest:
+        message = f"the {field} of {name} is {value:,}, but its field holds 0 to {largest:,}"
+        raise fault(Kind.RANGE, message, "split the call" if value > 0 else "")
 
 
-def require_aligned(view: View, align_bytes: int = BLOCK_BYTES) -> None:
-    if skew := view.address % align_bytes:
-        offset = view.address - view._buffer.address
+def window(
+    soc: Soc, operand: Operand, address: int, shape: Sequence[int], strides: Sequence[int]
+) -> View:
+    """The elements that an instruction touches. Bounds in GM wait for each use's own address."""
+    view = View(operand.buffer, address, layout_of(tuple(shape), tuple(strides), operand.dtype))
+    memory = operand.buffer.memory
+    if memory is not Memory.GM:
+        end, capacity = address + footprint(view).span_bytes, soc.memories[memory].bytes
+        if address < 0 or end > capacity:
+            raise fault(
+                Kind.RANGE,
+                f"this touches bytes {address:,} to {end - 1:,} of {memory} through "
+                f"{operand.name!r}, but {memory} has {capacity:,} B",
+                "check the offset, the count and the strides",
+                buffer=operand.name,
+            )
+    return view
+
+
+def along(soc: Soc, operand: Operand, axes: Sequence[Axis], position: int) -> View:
+    """The window that loops over several operands make in one of them."""
+    shape, strides = [axis.length for axis in axes], [axis.strides[position] for axis in axes]
+    return window(soc, operand, operand.address, shape, strides)
+
+
+def require_dtype(soc: Soc, operand: Placed) -> None:
+    if name_of(operand.dtype) in soc.lacks_dtypes:
+        message = f"{soc.name} has no {operand.dtype}"
+        raise fault(Kind.UNSUPPORTED, message, "use another dtype or chip", buffer=operand.name)
+
+
+def require_memory(name: str, operand: Placed, memory: Memory) -> None:
+    if operand.memory is not memory:
+        message = f"{name} needs {operand.name!r} in {memory}, but it is in {operand.memory}"
+        raise fault(Kind.OPERAND, message, f"copy it to a buffer in {memory}", buffer=operand.name)
+
+
+def require_aligned(operand: Operand, align_bytes: int = BLOCK_BYTES) -> None:
+    if skew := operand.address % align_bytes:
+        offset = operand.address - operand.buffer.address
         raise fault(
             Kind.ALIGNMENT,
-            f"a view of {view.name!r} starts at byte offset {offset}, {skew} B into a "
-            f"{align_bytes} B block of {view.memory}",
-            f"start it at a multiple of {align_bytes // view.dtype.itemsize} elements",
-            buffer=view.name,
+            f"a view of {operand.name!r} starts at byte offset {offset}, {skew} B into a "
+            f"{align_bytes} B block of {operand.memory}",
+            f"start it at a multiple of {align_bytes // operand.dtype.itemsize} elements",
+            buffer=operand.name,
         )
 
 
-def require_same_dtype(name: str, *views: View) -> None:
-    if len({view.dtype for view in views}) > 1:
-        message = f"{name} needs one dtype, but got {' and '.join(map(str, views))}"
-        raise fault(Kind.OPERAND, message, "convert with core.cast first")
-
-
-def shape_mismatch(name: str, *views: View) -> KernelError:
-    """Slices are cut at a tensor's end, so a short one there is most likely an overrun."""
-    message = f"{name} needs equal shapes, but got {' and '.join(map(str, views))}"
-    short = min(views, key=lambda view: view.size)
-    end = short._buffer.address + short._buffer.nbytes
-    if short.size < max(view.size for view in views) and (
-        short.size == 0 or short.address + footprint(short).span_bytes == end
-    ):
-        fix = f"the view of {short.name!r} stops at its end; shorten the other operands to match"
-        return fault(Kind.RANGE, message, fix, buffer=short.name)
-    return fault(Kind.OPERAND, message, "slice or reshape them to one shape")
-
-
-def stretched(name: str, source: View, like: View) -> View:
-    """A source, broadcast to another operand's shape."""
-    if source.shape == like.shape:
-        return source
-    strides = broadcast_strides(source, like.shape)
-    if strides is None:
-        raise shape_mismatch(name, like, source)
-    return restrided(source, like.shape, strides)
-
-
-def require_distinct_elements(name: str, dst: View) -> None:
-    if any(n > 1 and stride == 0 for n, stride in zip(dst.shape, dst.strides, strict=True)):
-        message = f"{name} would write elements of {dst.name!r} several times"
-        raise fault(Kind.OVERLAP, message, "broadcast only sources", buffer=dst.name)
+def require_same_dtype(name: str, *operands: Placed) -> None:
+    if len({operand.dtype for operand in operands}) > 1:
+        message = f"{name} needs one dtype, but got {' and '.join(map(str, operands))}"
+        raise fault(Kind.OPERAND, message, "convert with a cast first")
 
 
 def overlap(a: View, b: View) -> bool:
@@ -75,7 +83,7 @@ def overlap(a: View, b: View) -> bool:
     return bool(a_blocks & b_blocks)
 
 
-def illegal_overlap(name: str, dst: View, source: View, rule: str) -> KernelError:
+def illegal_overlap(name: str, dst: Placed, source: Placed, rule: str) -> KernelError:
     message = (
         f"the destination of {name}, {dst} at {dst.address:#x}, overlaps its source, "
         f"{source} at {source.address:#x}"

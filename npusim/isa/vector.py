@@ -1,18 +1,32 @@
-"""What all vector instructions share: the chip's support for them, and their cost."""
+"""What all vector opcodes share: the chip's support for them, their fields, and their cost."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Hashable, Sequence
+from dataclasses import KW_ONLY, dataclass
 
 from npusim.base.dtypes import DType, name_of
 from npusim.base.errors import fault
 from npusim.base.findings import Kind
 from npusim.isa import banks
-from npusim.isa.instruction import Instruction, Mode, Spread, dataflow, spread_by_element
-from npusim.isa.repeats import Repeats
-from npusim.isa.rules import illegal_overlap, overlap, require_distinct_elements, require_memory
-from npusim.isa.views import View, restrided, runs
-from npusim.soc import REPEAT_BYTES, Memory, Pipe, Soc
+from npusim.isa.instruction import Effect, Instruction
+from npusim.isa.lanes import stretches
+from npusim.isa.machine import (
+    MAX_COUNT,
+    MAX_REPEATS,
+    MAX_STRIDE_BLOCKS,
+    MAX_WIDE_FIELD,
+    Operand,
+    Vector,
+)
+from npusim.isa.rules import (
+    Placed,
+    require_aligned,
+    require_memory,
+    require_range,
+    require_same_dtype,
+)
+from npusim.isa.views import ceil_div
+from npusim.soc import BLOCK_BYTES, REPEAT_BYTES, Memory, Pipe, Soc
 from npusim.soc.schema import Registers
 
 _ON_BITS = ("and", "or", "not", "xor", "duplicate", "brcb", "gather", "gather_mask", "transpose")
@@ -32,10 +46,10 @@ def cast_route(soc: Soc, src: str, targets: Sequence[str]) -> list[str]:
     return []
 
 
-def require_support(soc: Soc, name: str, dtype: DType | None, *views: View) -> None:
+def require_support(soc: Soc, name: str, dtype: DType | None, *operands: Placed) -> None:
     """The chip has the instruction for this dtype, and the operands are in UB."""
-    for view in views:
-        require_memory(name, view, Memory.UB)
+    for operand in operands:
+        require_memory(name, operand, Memory.UB)
     if name not in soc.vector.ops:
         fix = "build it from the instructions that `npusim socs NAME` lists"
         raise fault(Kind.UNSUPPORTED, f"{soc.name} has no {name} instruction", fix)
@@ -49,121 +63,124 @@ def require_support(soc: Soc, name: str, dtype: DType | None, *views: View) -> N
         raise fault(Kind.UNSUPPORTED, message, fix)
 
 
-def require_legal_overlap(name: str, dst: View, *sources: View) -> None:
-    """No repeat may read what it, or an earlier one, wrote elsewhere."""
-    for source in sources:
-        if not overlap(dst, source):
-            continue
-        lag_bytes = source.address - dst.address
-        narrows = dst.nbytes <= source.nbytes
-        trails = not runs(dst)[0] and not runs(source)[0] and narrows
-        same_rows = (dst.shape, dst.strides[:-1]) == (source.shape, source.strides[:-1])
-        in_place = lag_bytes == 0 and same_rows and narrows
-        if not in_place and not (trails and (lag_bytes == 0 or lag_bytes >= REPEAT_BYTES)):
-            raise illegal_overlap(name, dst, source, "they must coincide exactly, or be apart")
-
-
-def _port_cycles(registers: Registers, loads: float, stores: float) -> float:
+def port_cycles(registers: Registers, loads: float, stores: float) -> float:
     return max((loads + stores) / registers.ports, stores)
 
 
-def vector_instruction(
-    soc: Soc,
-    name: str,
-    form: Repeats,
-    operands: tuple[View, ...],
-    compute: Callable[..., object],
-    spread: Spread = spread_by_element,
-    *,
-    priced_as: str | None = None,
-    option: str = "",
-    accumulates: bool = False,
-) -> Instruction:
-    """The first operand is written and the others are read."""
-    dst = operands[0]
-    once = restrided(dst, dst.shape[1:], dst.strides[1:]) if accumulates else dst
-    require_distinct_elements(name, once)
-    cost = soc.vector.ops[priced_as or name]
-    slot_cycles = max(
-        cost.dtype_repeat_cycles.get(name_of(view.dtype), cost.repeat_cycles)
-        for view in operands[:2]
-    )
-    ideal = slot_cycles
-    if registers := soc.vector.registers:
-        loads = len(form.walks) - 1
-        ideal = max(slot_cycles / registers.issue_width, _port_cycles(registers, loads, 1))
-    ideal_cycles = math.ceil(form.repeats * ideal)
-    bank_cycles = math.ceil(form.repeats * banks.cycles_per_repeat(soc.vector.banks, form))
-    startup_cycles = form.instructions * cost.startup_cycles
-    return Instruction(
-        name,
-        Pipe.V,
-        detail=f"{operands[0]} {option} repeats={form.repeats}".replace("  ", " "),
-        count=form.instructions,
-        issue_cycles=form.instructions * soc.scalar.issue_cycles,
-        cycles=startup_cycles + max(ideal_cycles, bank_cycles),
-        startup_cycles=startup_cycles,
-        conflict_cycles=max(0, bank_cycles - ideal_cycles),
-        repeats=form.repeats,
-        slot_cycles=form.repeats * slot_cycles,
-        accesses=dataflow(*operands),
-        operands=operands,
-        compute=compute,
-        spread=spread,
-    )
+@dataclass(frozen=True, eq=False)
+class VectorOpcode:
+    """A subclass says what its operands are, and what it does with them."""
 
+    name: str
+    _: KW_ONLY
+    max_block_stride: int = MAX_WIDE_FIELD
+    max_repeat_stride: int = MAX_STRIDE_BLOCKS
 
-def _conflicted_cycles(step: Instruction) -> int:
-    return step.cycles - step.startup_cycles if step.conflict_cycles else 0
+    def row(self, options: Sequence[Hashable]) -> str:
+        """Its entry under `vector.ops` in a chip file."""
+        return self.name
 
+    def require_operands(
+        self, soc: Soc, operands: Sequence[Placed], options: Sequence[Hashable] = ()
+    ) -> None:
+        """Their memories and dtypes. A front end may ask early, with its own views."""
+        row, dst, src = self.row(options), operands[0], operands[-1]
+        wider = soc.vector.ops[row].widens if row in soc.vector.ops else {}
+        widens = wider.get(name_of(src.dtype)) == name_of(dst.dtype)
+        require_support(soc, row, None if widens else src.dtype, *operands)
+        require_same_dtype(self.name, *operands[widens:])
 
-def fuse(registers: Registers, chain: Sequence[Instruction]) -> list[Instruction]:
-    """A chain as one function: one start-up, one load per input and one store per result.
+    def lanes(self, operands: Sequence[Placed]) -> int:
+        """Of one repeat."""
+        return REPEAT_BYTES // max(operand.dtype.itemsize for operand in operands)
 
-    The function's time is shared out among its calls, so that each keeps its line in the trace.
-    A call whose sources all come from UB still meets its bank conflicts, which others may hide.
-    """
-    loads: dict[object, int] = {}
-    stores: dict[object, int] = {}
-    from_ub = []
-    for step in chain:
-        if all((use.address, use.footprint) not in stores for use in step.accesses[1:]):
-            from_ub.append(step)
-        for use in reversed(step.accesses):
-            place = use.address, use.footprint
-            registers_moved = math.ceil(
-                use.footprint.bursts * use.footprint.burst_bytes / REPEAT_BYTES
-            )
-            if use.mode is Mode.WRITE:
-                stores[place] = max(registers_moved, stores.get(place, 0))
-            elif place not in stores:
-                loads[place] = registers_moved
-    slot_cycles = sum(step.slot_cycles for step in chain)
-    body_cycles = max(
-        slot_cycles / registers.issue_width,
-        _port_cycles(registers, sum(loads.values()), sum(stores.values())),
-    )
-    startup_cycles = max(step.startup_cycles // step.count for step in chain)
-    clashing = max(from_ub, key=_conflicted_cycles)
-    unhidden_cycles = max(0, _conflicted_cycles(clashing) - math.ceil(body_cycles))
-    fused: list[Instruction] = []
-    slots_so_far, cycles_so_far = 0.0, 0
-    for step in chain:
-        slots_so_far += step.slot_cycles
-        cycles = math.ceil(body_cycles * slots_so_far / (slot_cycles or 1) - 1e-9) - cycles_so_far
-        cycles_so_far += cycles
-        startup = 0 if fused else startup_cycles
-        conflict_cycles = 0
-        if step is clashing:
-            conflict_cycles, unhidden_cycles = unhidden_cycles, 0
-        fused.append(
-            replace(
-                step,
-                detail=f"{step.detail} fused",
-                issue_cycles=0 if fused else step.issue_cycles // step.count,
-                cycles=startup + cycles + conflict_cycles,
-                startup_cycles=startup,
-                conflict_cycles=conflict_cycles,
-            )
+    def require_alignment(self, op: Vector) -> None:
+        for operand in op.operands:
+            require_aligned(operand)
+
+    def effect(self, soc: Soc, ops: Sequence[Vector]) -> Effect:
+        raise NotImplementedError
+
+    def in_banks(self, op: Vector) -> Sequence[Operand | None]:
+        """The destination, unless it is too small to matter, and the sources that it streams."""
+        return op.operands
+
+    def work(self, op: Vector) -> tuple[int, int]:
+        """The machine instructions and the repeats that one turn of its loops takes."""
+        lanes = self.lanes(op.operands)
+        return op.pieces, op.repeats if op.count is None else ceil_div(op.count, lanes)
+
+    def note(self, soc: Soc, op: Vector) -> str:
+        """What a trace says of its options."""
+        return ""
+
+    def __call__(self, soc: Soc, *ops: Vector, label: str = "") -> Instruction | None:
+        self.require_operands(soc, ops[0].operands, ops[0].options)
+        self.require_alignment(ops[0])
+        lanes = self.lanes(ops[0].operands)
+        for op in ops:
+            self._require_fields(op)
+        busy = [op for op in ops if stretches(op, lanes) and all(n for n, _ in op.loops)]
+        return self._priced(soc, busy, self.effect(soc, busy), label) if busy else None
+
+    def _require_fields(self, op: Vector) -> None:
+        if op.count is None:
+            require_range(self.name, "repeat count", op.repeats, op.pieces * MAX_REPEATS)
+        else:
+            require_range(self.name, "count", op.count, MAX_COUNT)
+        repeats = self.work(op)[1] if op.count else op.repeats
+        for each in op.operands:
+            require_range(self.name, "block stride", each.block_stride, self.max_block_stride)
+            if repeats > 1:
+                require_range(
+                    self.name, "repeat stride", each.repeat_stride, self.max_repeat_stride
+                )
+
+    def _priced(self, soc: Soc, ops: Sequence[Vector], effect: Effect, label: str) -> Instruction:
+        count = repeats = 0
+        for op in ops:
+            turns = math.prod(loop.length for loop in op.loops)
+            own_count, own_repeats = self.work(op)
+            count, repeats = count + turns * own_count, repeats + turns * own_repeats
+        first = ops[0]
+        cost, walks = soc.vector.ops[self.row(first.options)], self._bank_walks(first)
+        slot_cycles = ideal = max(
+            cost.dtype_repeat_cycles.get(name_of(operand.dtype), cost.repeat_cycles)
+            for operand in first.operands[:2]
         )
-    return fused
+        if registers := soc.vector.registers:
+            ideal = max(ideal / registers.issue_width, port_cycles(registers, len(walks) - 1, 1))
+        ideal_cycles = math.ceil(repeats * ideal)
+        in_banks = banks.cycles_per_repeat(soc.vector.banks, ceil_div(repeats, count), walks)
+        bank_cycles = math.ceil(repeats * in_banks)
+        startup_cycles = count * cost.startup_cycles
+        label = label or f"{first.operands[0]}[{sum(view.size for view in effect.results)}]"
+        words = label, self.note(soc, first), f"repeats={repeats}"
+        return Instruction(
+            self.name,
+            Pipe.V,
+            detail=" ".join(filter(None, words)),
+            count=count,
+            issue_cycles=count * soc.scalar.issue_cycles,
+            cycles=startup_cycles + max(ideal_cycles, bank_cycles),
+            startup_cycles=startup_cycles,
+            conflict_cycles=max(0, bank_cycles - ideal_cycles),
+            repeats=repeats,
+            slot_cycles=repeats * slot_cycles,
+            effect=effect,
+        )
+
+    def _bank_walks(self, op: Vector) -> tuple[banks.Walk, ...]:
+        lanes = self.lanes(op.operands)
+        used = min(op.count, lanes) if op.count else (op.mask & (1 << lanes) - 1).bit_length()
+        return tuple(
+            banks.Walk(
+                each.address // BLOCK_BYTES,
+                ceil_div(used * each.dtype.itemsize, BLOCK_BYTES),
+                each.block_stride,
+                each.repeat_stride,
+            )
+            if each
+            else banks.Walk(0, 0, 0, 0)
+            for each in self.in_banks(op)
+        )

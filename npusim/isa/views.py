@@ -123,19 +123,31 @@ class Axis(NamedTuple):
     strides: tuple[int, ...]
 
 
+def merged(axes: Sequence[Axis]) -> tuple[Axis, ...]:
+    """The same loops, as few as can be. The last one stays, even if it has one turn."""
+    *outer, innermost = axes
+    kept = [innermost]
+    for axis in reversed(outer):
+        length, strides = kept[-1]
+        if axis.length == 1:
+            continue
+        if axis.strides == tuple(length * stride for stride in strides):
+            kept[-1] = Axis(length * axis.length, strides)
+        else:
+            kept.append(axis)
+    return tuple(reversed(kept))
+
+
+def axes_of(*views: View) -> list[Axis]:
+    """Of views of one shape."""
+    return list(map(Axis, views[0].shape, zip(*(view.strides for view in views), strict=True)))
+
+
 def runs(*views: View) -> tuple[list[Axis], int]:
     """Views of one shape as the fewest loops around a run of adjacent elements, and its length."""
-    axes: list[Axis] = []
-    for axis, length in enumerate(views[0].shape):
-        strides = tuple(view.strides[axis] for view in views)
-        if length == 1:
-            continue
-        if axes and axes[-1].strides == tuple(length * stride for stride in strides):
-            length *= axes.pop().length
-        axes.append(Axis(length, strides))
-    if axes and axes[-1].strides == tuple(view.dtype.itemsize for view in views):
-        return axes[:-1], axes[-1].length
-    return axes, 1
+    element = Axis(1, tuple(view.dtype.itemsize for view in views))
+    *loops, run = merged([*axes_of(*views), element])
+    return loops, run.length
 
 
 class Footprint(NamedTuple):

@@ -1,31 +1,35 @@
 """Lays out a core's buffers, and explains what does not fit."""
 
-import math
 from functools import lru_cache
 from typing import NamedTuple
 
 from npusim.base.dtypes import DType, name_of
 from npusim.base.errors import KernelError, fault
 from npusim.base.findings import Kind
-from npusim.isa.bursts import fractal_columns
-from npusim.isa.views import Buffer, Layout, layout_of, round_up
+from npusim.isa.fractals import L0_MEMORIES, fractal_shape
+from npusim.isa.views import Buffer, Layout, dense, layout_of, round_up
 from npusim.program.recorder import Recorder
-from npusim.soc import BLOCK_BYTES, Memory
-from npusim.soc.terms import FRACTAL_ROWS
+from npusim.soc import Memory
+
+
+class Padded(NamedTuple):
+    layout: Layout
+    nbytes: int
+    frame: Layout | None
 
 
 @lru_cache(maxsize=1 << 14)
-def padded(shape: tuple[int, ...], dtype: DType, memory: Memory) -> tuple[Layout, int]:
-    """Rows start on a block, and outside UB a matrix takes whole fractals. Also its bytes."""
+def padded(shape: tuple[int, ...], dtype: DType, memory: Memory) -> Padded:
+    """Rows start on a block, and outside UB a matrix takes whole fractals."""
     room = list(shape or (1,))
-    if memory is Memory.UB:
-        room[-1] = round_up(room[-1], BLOCK_BYTES // dtype.itemsize)
-    else:
-        room[-1] = round_up(room[-1], fractal_columns(memory, dtype.itemsize))
-        if len(room) > 1:
-            room[-2] = round_up(room[-2], FRACTAL_ROWS)
-    strides = tuple(math.prod(room[axis + 1 :]) * dtype.itemsize for axis in range(len(shape)))
-    return layout_of(shape, strides, dtype), math.prod(room) * dtype.itemsize
+    rows, columns = fractal_shape(memory, dtype.itemsize)
+    room[-1] = round_up(room[-1], columns)
+    if memory in L0_MEMORIES or (memory is Memory.L1 and len(room) > 1):
+        *batch, height, width = [1, *room] if len(room) == 1 else room
+        room = [*batch, round_up(height, rows), width]
+    frame = dense(tuple(room), dtype)
+    layout = layout_of(shape, frame.strides[len(room) - len(shape) :], dtype)
+    return Padded(layout, frame.size * dtype.itemsize, None if memory is Memory.UB else frame)
 
 
 class _Request(NamedTuple):

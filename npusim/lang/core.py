@@ -7,15 +7,15 @@ from typing import Any
 
 from npusim.base.errors import fault, member
 from npusim.base.findings import Kind
-from npusim.isa import control, copies, cube
+from npusim.isa import control
 from npusim.isa.views import ceil_div
 from npusim.lang.allocator import Allocator, padded
 from npusim.lang.indexing import Reads
-from npusim.lang.issuing import Builder
+from npusim.lang.lowering import copies, matrices
 from npusim.lang.queues import Queue
 from npusim.lang.runaway import Lookout
 from npusim.lang.scalars import as_scalar
-from npusim.lang.tensor import Index, Shape, Tensor, kernel_dtype, kernel_shape
+from npusim.lang.tensor import Index, Lease, Shape, Tensor, kernel_dtype, kernel_shape
 from npusim.lang.vector_calls import VectorCalls, scalar_for
 from npusim.program.flags import Flags, HardEvent
 from npusim.program.meetings import SYNC_ALL, Meetings
@@ -70,10 +70,10 @@ class Core(VectorCalls):
     ) -> Tensor:
         """Scratch with no flags, undefined at first. Rows start on 32 B."""
         place, element = self._memory(memory), kernel_dtype(dtype)
-        layout, nbytes = padded(kernel_shape(shape), element, place)
+        layout, nbytes, frame = padded(kernel_shape(shape), element, place)
         at = None if at is None else _count("at", at, 0)
         (buffer,) = self._allocator.allocate(str(name), place, nbytes, element, at=at)
-        return Tensor(buffer, buffer.address, layout)
+        return Tensor(buffer, buffer.address, layout, Lease(frame) if frame else None)
 
     def queue(
         self,
@@ -98,7 +98,7 @@ class Core(VectorCalls):
         else:
             fix = 'use in_queue or out_queue, or pass pipes="MTE2_MTE3"'
             raise fault(Kind.QUEUE, "a queue in UB needs its two pipes", fix, buffer=name)
-        nbytes, slots = padded(dims, element, place)[1], _count("buffers", buffers, 1)
+        nbytes, slots = padded(dims, element, place).nbytes, _count("buffers", buffers, 1)
         at = None if at is None else _count("at", at, 0)
         storage = self._allocator.allocate(str(name), place, nbytes, element, slots, at)
         self._queues.append(
@@ -153,7 +153,7 @@ class Core(VectorCalls):
 
     def mmad(self, c: Tensor, a: Tensor, b: Tensor, *, accumulate: bool = False) -> None:
         """`c = a @ b`, or `c += a @ b`, from L0A and L0B into L0C."""
-        self._issuer.issue(cube.mmad, self._caller(), (c, a, b), (bool(accumulate),))
+        self._issuer.issue(matrices.mmad, self._caller(), (c, a, b), (bool(accumulate),))
 
     def fixpipe(
         self,
@@ -170,7 +170,7 @@ class Core(VectorCalls):
     def get(self, tensor: Tensor, index: Index | tuple[Index, ...] = 0) -> Any:
         """One element of UB or GM, in the tensor's dtype; a placeholder in a timing-only run."""
         site = self._caller()
-        number, address = self._scalar_access(control.get_value, tensor, index, site)
+        number, address = self._scalar_access("get", tensor, index, site)
         if tensor.memory is Memory.GM:
             self._polls = self._polls + 1 if self._polled == (site, address) else 0
             self._polled = site, address
@@ -185,7 +185,7 @@ class Core(VectorCalls):
     def set(self, tensor: Tensor, index: Index | tuple[Index, ...], value: Any) -> None:
         """Writes one element. In GM it also flushes that element's whole cache line."""
         site = self._caller()
-        number, address = self._scalar_access(control.set_value, tensor, index, site)
+        number, address = self._scalar_access("set", tensor, index, site)
         self._stream.execute(number, site, address, (as_scalar(value, tensor.dtype),))
 
     def flush_cache(self, tensor: Tensor | None = None) -> None:
@@ -196,10 +196,10 @@ class Core(VectorCalls):
         self._stream.append(number, self._caller(), 0 if tensor is None else tensor.address)
 
     def _scalar_access(
-        self, build: Builder, tensor: Tensor, index: Index | tuple[Index, ...], site: int
+        self, opcode: str, tensor: Tensor, index: Index | tuple[Index, ...], site: int
     ) -> tuple[int, int]:
         element = tensor._element(index) if isinstance(tensor, Tensor) else tensor
-        number, address = self._issuer.prepare(build, (element,))
+        number, address = self._issuer.prepare(copies.scalar_access, (element,), (opcode,))
         self._flags.before_scalar_access(self._stream.recorder.instructions[number], site)
         return number, address
 

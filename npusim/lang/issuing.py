@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 from npusim.base.errors import KernelError, fault, kernel_line
 from npusim.base.findings import Finding, Kind
 from npusim.isa.instruction import Instruction
+from npusim.lang.lowering.shapes import InPartsError
 from npusim.lang.tensor import Tensor
 from npusim.program.recorder import NOTHING
 from npusim.program.stream import Stream
@@ -34,9 +35,11 @@ class Issuer:
                 if buffer.memory is _GM:
                     address = tensor._address
                     key += (buffer, tensor._layout, address % self._align_bytes == 0)
+                elif lease := tensor._lease:
+                    if lease.freed_at is not None:
+                        raise self.used_after_free(tensor, lease.freed_at)
+                    key += (buffer, tensor._layout, tensor._address, lease.frame)
                 else:
-                    if tensor._lease and tensor._lease.freed_at is not None:
-                        raise self.used_after_free(tensor, tensor._lease.freed_at)
                     key += (buffer, tensor._layout, tensor._address)
         except AttributeError:
             message = f"an operand is a {type(tensor).__name__}, where a tensor is needed"
@@ -56,7 +59,12 @@ class Issuer:
         options: tuple[Hashable, ...] = (),
         scalars: tuple[Any, ...] = (),
     ) -> None:
-        number, address = self.prepare(build, tensors, options)
+        try:
+            number, address = self.prepare(build, tensors, options)
+        except InPartsError as call:
+            for part in call.parts:
+                self.issue(build, site, part, options, scalars)
+            return
         if number != NOTHING:
             self.execute(number, site, address, scalars)
         else:

@@ -5,10 +5,10 @@ from collections import deque
 from npusim.base.dtypes import DType
 from npusim.base.errors import KernelError, fault
 from npusim.base.findings import Finding, Kind
-from npusim.isa import copies
-from npusim.isa.views import Buffer, Layout
-from npusim.lang.allocator import padded
+from npusim.isa.views import Buffer
+from npusim.lang.allocator import Padded, padded
 from npusim.lang.issuing import Issuer
+from npusim.lang.lowering import copies
 from npusim.lang.scalars import as_scalar
 from npusim.lang.tensor import Lease, Shape, Tensor, kernel_shape
 from npusim.program.flags import Flags
@@ -47,7 +47,7 @@ class Queue:
         self._next = 0
         self._finished = False
         self._waiting: deque[Tensor] = deque()
-        self._layouts: dict[tuple[int, ...], Layout] = {}
+        self._layouts: dict[tuple[int, ...], Padded] = {}
 
     def alloc(self, shape: Shape | None = None) -> Tensor:
         """The next free slot, whole or as a shape that fits in it."""
@@ -88,9 +88,9 @@ class Queue:
         self._release(tensor, site)
 
     def _alloc(self, shape: Shape, site: int) -> Tensor:
-        layout = self._layouts.get(shape) if type(shape) is tuple else None
-        if layout is None:
-            layout = self._layout(kernel_shape(shape))
+        room = self._layouts.get(shape) if type(shape) is tuple else None
+        if room is None:
+            room = self._layout(kernel_shape(shape))
         if self._finished:
             raise self._misuse(f"queue {self._name!r} is used after core.reset", "make a new one")
         index = self._next
@@ -104,22 +104,22 @@ class Queue:
         stream, slot = self._stream, self._slots[index]
         if self._free[index].sets:
             self._flags.wait(self._free[index], site)
-        lease = self._leases[index] = Lease(index, stream.rows)
-        return Tensor(slot, slot.address, layout, lease)
+        lease = self._leases[index] = Lease(room.frame, index, stream.rows)
+        return Tensor(slot, slot.address, room.layout, lease)
 
-    def _layout(self, shape: tuple[int, ...]) -> Layout:
+    def _layout(self, shape: tuple[int, ...]) -> Padded:
         slot = self._slots[0]
-        layout, nbytes = padded(shape, self._dtype, slot.memory)
-        if nbytes > slot.nbytes:
+        room = padded(shape, self._dtype, slot.memory)
+        if room.nbytes > slot.nbytes:
             raise fault(
                 Kind.OVERFLOW,
-                f"{self._dtype}{list(shape)} takes {nbytes:,} B with its padding, but a slot of "
-                f"queue {self._name!r} holds {slot.nbytes:,} B",
+                f"{self._dtype}{list(shape)} takes {room.nbytes:,} B with its padding, but a slot "
+                f"of queue {self._name!r} holds {slot.nbytes:,} B",
                 "take a smaller tile, or give the queue this shape as its slot",
                 buffer=self._name,
             )
-        self._layouts[shape] = layout
-        return layout
+        self._layouts[shape] = room
+        return room
 
     def _lease(self, tensor: Tensor) -> Lease:
         lease: Lease | None = getattr(tensor, "_lease", None)

@@ -22,11 +22,15 @@ Shape: TypeAlias = int | Iterable[int]
 
 
 class Lease:
-    """One use of a queue slot, from `alloc` to `free`. All views of the slot share it."""
+    """One use of a queue slot, from `alloc` to `free`, or of a buffer. All its views share it.
 
-    __slots__ = ("first_row", "freed_at", "slot")
+    Outside UB, `frame` is the padded shape that it was allocated with, which places the fractals.
+    """
 
-    def __init__(self, slot: int, first_row: int) -> None:
+    __slots__ = ("first_row", "frame", "freed_at", "slot")
+
+    def __init__(self, frame: Layout | None, slot: int = 0, first_row: int = 0) -> None:
+        self.frame = frame
         self.slot = slot
         self.first_row = first_row
         self.freed_at: int | None = None

@@ -6,7 +6,7 @@ import numpy as np
 
 from npusim.base.dtypes import Array, as_dtype
 from npusim.base.tensors import TensorSpec, Workspace, spec_of
-from npusim.isa.copies import GARBAGE_BYTE
+from npusim.isa.instruction import GARBAGE_BYTE
 from npusim.isa.views import Buffer, Footprint
 
 

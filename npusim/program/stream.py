@@ -11,8 +11,7 @@ import numpy as np
 from npusim.base.dtypes import Array
 from npusim.base.errors import kernel_line
 from npusim.base.findings import Finding, Kind
-from npusim.isa.copies import GARBAGE_BYTE
-from npusim.isa.instruction import Instruction, Mode
+from npusim.isa.instruction import GARBAGE_BYTE, Instruction, Mode
 from npusim.isa.views import Buffer
 from npusim.program.global_memory import GlobalTensor, Origin
 from npusim.program.program import Block
@@ -110,7 +109,7 @@ class Stream:
         arrays = self._arrays(instruction, tensor.data(writes_gm) if tensor else None, offset)
         if self.shadow:
             self.shadow.follow(instruction, site, tensor, offset, arrays)
-        instruction.compute(*arrays, *scalars)
+        instruction.effect.compute(*arrays, *scalars)
 
     def read(self, number: int, site: int, address: int) -> Any:
         """Appends a scalar read, and returns its value."""

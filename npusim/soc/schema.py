@@ -142,6 +142,7 @@ class Cube(Section, frozen=True):
     ordered_fractals: Bytes
     dtypes: dict[str, CubeType]
     store_casts: dict[str, tuple[str, ...]]
+    left_order: Literal["Zz", "Nz"] = "Zz"
 
 
 class Arithmetic(Section, frozen=True):

@@ -27,6 +27,18 @@ class Memory(StrEnum):
     L0C = "L0C"
 
 
+class Order(StrEnum):
+    """How a matrix lies. The capital is the order of fractals, the small letter that inside one.
+
+    Z goes row by row and N column by column. ND is a plain matrix, with no fractals.
+    """
+
+    ND = "ND"
+    NZ = "Nz"
+    ZZ = "Zz"
+    ZN = "Zn"
+
+
 class CoreKind(StrEnum):
     VECTOR = "vector"
     CUBE = "cube"

@@ -60,7 +60,10 @@ def test_float_arithmetic_is_rounded_once(name, meaning, arity, scalar, dtype):
         (lambda core, out, a, b: core.abs(out, a), lambda a, b: abs(a)),
         (lambda core, out, a, b: core.mul(out, a, b), lambda a, b: a * b),  # It wraps.
         (lambda core, out, a, b: core.divs(out, a, 7), lambda a, b: int(a / 7)),
-        (lambda core, out, a, b: core.shift_left(out, a, 9), lambda a, b: a << 9),
+        (
+            lambda core, out, a, b: core.shift_left(out, a, 9),
+            lambda a, b: a << 9 & 0x7FFF | a & ~0x7FFF,
+        ),
         (lambda core, out, a, b: core.shift_right(out, a, 3), lambda a, b: a >> 3),
         (
             lambda core, out, a, b: core.shift_right(out.view("uint16"), a.view("uint16"), 3),
@@ -105,7 +108,9 @@ def test_bfloat16_adds_on_950():
 )
 def test_compare_packs_bits_lowest_first(mode, bits):
     x = np.float32([0, 1, 2, math.nan] * 4)
-    got = in_ub(lambda core, m, a: core.compare_scalar(m, a, 1, mode), TensorSpec(2, "uint8"), x)
+    got = in_ub(
+        lambda core, m, a: core.compare_scalar(m, a, 1, mode), TensorSpec(2, "uint8"), x, soc="950"
+    )
     assert got.tolist() == [bits * 0x11] * 2
 
 

@@ -1,0 +1,204 @@
+"""Instructions as the chip takes them: plain data, which both front ends produce.
+
+`opcodes.build` turns these into an `Instruction`. Nothing here has been checked yet.
+
+Most forms can also say that the scalar unit issues them several times, so that a front end need not
+spell out a loop. `loops` advance each operand's address by some bytes, outermost first, and
+`pieces` deals a count that is too large for its field to that many instructions in turn.
+"""
+
+from collections.abc import Hashable
+from enum import StrEnum
+from typing import NamedTuple, TypeAlias
+
+from npusim.base.dtypes import DType, name_of
+from npusim.isa.instruction import Caching
+from npusim.isa.views import Axis, Buffer, View
+from npusim.soc import BLOCK_BYTES, REPEAT_BYTES, Memory
+from npusim.soc.terms import Order
+
+BLOCKS_PER_REPEAT = REPEAT_BYTES // BLOCK_BYTES
+ALL_LANES = -1
+
+# The largest value of each field.
+MAX_REPEATS = 255
+MAX_COUNT = 2**32 - 1
+MAX_STRIDE_BLOCKS = 255
+MAX_WIDE_FIELD = 65_535
+MAX_BURSTS = 4095
+MAX_BURST_BYTES = 2_097_151
+MAX_GAP_BYTES = 2**32 - 1
+MAX_ND_AXES = 5
+MAX_MATRIX_ROWS = 16_384
+MAX_MATRICES = 4095
+MAX_CUBE_SIDE = 4095
+
+
+class Operand(NamedTuple):
+    """`address` is in bytes from the start of the buffer's memory; the buffer lends its name.
+
+    The strides are for the vector unit, start to start and in blocks: block `b` of repeat `r` lies
+    at `address + 32 * (r * repeat_stride + b * block_stride)`.
+    """
+
+    buffer: Buffer
+    address: int
+    dtype: DType
+    block_stride: int = 1
+    repeat_stride: int = BLOCKS_PER_REPEAT
+
+    @classmethod
+    def at(cls, view: View) -> "Operand":
+        return cls(view._buffer, view._address, view._layout.dtype)
+
+    @property
+    def name(self) -> str:
+        return self.buffer.name
+
+    @property
+    def memory(self) -> Memory:
+        return self.buffer.memory
+
+    def __str__(self) -> str:
+        return f"{self.name!r} {name_of(self.dtype)}"
+
+
+class Vector(NamedTuple):
+    """`repeats` of 256 B of the widest operand. The destination is the first operand.
+
+    `mask` has a bit for each lane of a repeat, so a count of n lanes is `2**n - 1`. The counter
+    mode gives `count` elements in place of `repeats` and `mask`. A scalar operand is no part of the
+    instruction: each use brings its own. The class of each opcode describes its `options`, and any
+    operand that is not laid out in blocks.
+    """
+
+    opcode: str
+    operands: tuple[Operand, ...]
+    repeats: int = 1
+    mask: int = ALL_LANES
+    count: int | None = None  # type: ignore[assignment]
+    options: tuple[Hashable, ...] = ()
+    loops: tuple[Axis, ...] = ()
+    pieces: int = 1
+
+
+class Atomic(StrEnum):
+    ADD = "add"
+    MAX = "max"
+    MIN = "min"
+
+
+class Filler(StrEnum):
+    """What a load puts in the padding round each burst."""
+
+    UNDEFINED = "undefined"
+    SCALAR = "scalar"
+    FIRST = "first"  # The burst's first element.
+
+
+class Copy(NamedTuple):
+    """Bursts, with a gap from the end of one to the start of the next.
+
+    In a core's memory, each burst and its padding take whole blocks, and the gap follows those.
+    """
+
+    dst: Operand
+    src: Operand
+    burst_bytes: int
+    bursts: int = 1
+    dst_gap_bytes: int = 0
+    src_gap_bytes: int = 0
+    left_pad_bytes: int = 0
+    right_pad_bytes: int = 0
+    filler: Filler = Filler.UNDEFINED
+    atomic: Atomic | None = None
+    l2: bool = True
+    loops: tuple[Axis, ...] = ()
+    pieces: int = 1
+    opcode: str = "copy_bursts"
+
+
+class NdCopy(NamedTuple):
+    """A load that places elements one by one. Each axis has its steps in `dst` and in `src`."""
+
+    dst: Operand
+    src: Operand
+    axes: tuple[Axis, ...]
+    filler: Filler = Filler.UNDEFINED
+    l2: bool = True
+    loops: tuple[Axis, ...] = ()
+    opcode: str = "copy_elements"
+
+
+class Matrix(NamedTuple):
+    """`stride` is a length of the whole matrix of which this may be a part, in elements.
+
+    That is its padded height in Nz, and its padded width in the other orders.
+    """
+
+    start: Operand
+    order: Order
+    stride: int
+
+
+class MatrixCopy(NamedTuple):
+    """Moves `rows` x `columns` of `dst`, and changes the layout on the way.
+
+    It stands for ND to NZ and back, for the `LoadData` that takes a whole tile, and, with the
+    opcode `fixpipe`, for the cube's store. One instruction can load several `matrices` from GM.
+    """
+
+    dst: Matrix
+    src: Matrix
+    rows: int
+    columns: int
+    matrices: Axis = Axis(1, (0, 0))
+    transposes: bool = False
+    relu: bool = False
+    atomic: Atomic | None = None
+    l2: bool = True
+    loops: tuple[Axis, ...] = ()
+    pieces: int = 1
+    opcode: str = "copy_matrix"
+
+
+class FractalLoad(NamedTuple):
+    """The 2-D `LoadData`: a fractal a repeat, whatever it holds. Stride and gap count fractals."""
+
+    dst: Operand
+    src: Operand
+    repeats: int
+    src_stride: int = 1
+    dst_gap: int = 0
+    transposes: bool = False
+    opcode: str = "load_fractals"
+
+
+class Mmad(NamedTuple):
+    """The instruction has no strides: each matrix lies packed, in the order of its memory.
+
+    Parts of larger matrices, with the `strides` of c, a and b, take a loop over packed strips.
+    """
+
+    c: Operand
+    a: Operand
+    b: Operand
+    m: int
+    k: int
+    n: int
+    accumulates: bool = False
+    strides: tuple[int, int, int] | None = None
+    pieces: int = 1
+    opcode: str = "mmad"
+
+
+class Scalar(NamedTuple):
+    """The scalar unit's `get` or `set` of one element."""
+
+    opcode: str
+    element: Operand
+    caching: Caching = Caching.KEEPS
+    loops: tuple[Axis, ...] = ()
+
+
+Form: TypeAlias = Vector | Copy | NdCopy | MatrixCopy | FractalLoad | Mmad | Scalar

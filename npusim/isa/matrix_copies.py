@@ -1,0 +1,153 @@
+"""Copies into, between and out of the cube's memories."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from npusim.base.dtypes import Array, name_of
+from npusim.base.errors import fault
+from npusim.base.findings import Kind
+from npusim.isa.fractals import FRACTAL_BYTES, L0_MEMORIES, as_plain, fill_tiles, matrix_view
+from npusim.isa.instruction import Effect, Instruction, garbage, mark
+from npusim.isa.machine import (
+    MAX_MATRICES,
+    MAX_MATRIX_ROWS,
+    MAX_REPEATS,
+    MAX_WIDE_FIELD,
+    FractalLoad,
+    MatrixCopy,
+)
+from npusim.isa.rules import (
+    Placed,
+    along,
+    require_aligned,
+    require_memory,
+    require_range,
+    require_same_dtype,
+)
+from npusim.isa.shuffles import moving
+from npusim.isa.transfers import Work, path_between, transfer
+from npusim.isa.views import Axis, View
+from npusim.soc import BLOCK_BYTES, Memory, Soc
+from npusim.soc.terms import FRACTAL_ROWS, Order
+
+
+def copy_matrix(soc: Soc, op: MatrixCopy, label: str = "") -> Instruction | None:
+    require_same_dtype("copy", op.dst.start, op.src.start)
+    return _matrix_transfer(soc, "copy", op, label, None)
+
+
+def fixpipe(soc: Soc, op: MatrixCopy, label: str = "") -> Instruction | None:
+    require_store(soc, op.dst.start, op.src.start)
+
+    def convert(values: Array) -> Array:
+        return (np.maximum(values, 0) if op.relu else values).astype(op.dst.start.dtype)
+
+    return _matrix_transfer(soc, "fixpipe", op, label, convert)
+
+
+def require_store(soc: Soc, dst: Placed, src: Placed) -> None:
+    require_memory("fixpipe", src, Memory.L0C)
+    targets = (name_of(src.dtype), *soc.cube.store_casts.get(name_of(src.dtype), ()))
+    if name_of(dst.dtype) not in targets:
+        message = f"fixpipe on {soc.name} stores {src.dtype} as {', '.join(targets)}"
+        raise fault(Kind.UNSUPPORTED, f"{message}, but not as {dst.dtype}")
+
+
+def _matrix_transfer(
+    soc: Soc, name: str, op: MatrixCopy, label: str, convert: Callable[[Array], Array] | None
+) -> Instruction | None:
+    _require_fields(soc, name, op)
+    axes = [axis for axis in (*op.loops, op.matrices) if axis.length != 1]
+    matrices, rows, columns = math.prod(axis.length for axis in axes), op.rows, op.columns
+    if not matrices * rows * columns:
+        return None
+    dst_loops, src_loops = ([(n, strides[side]) for n, strides in axes] for side in (0, 1))
+    memory = op.dst.start.memory
+    whole = memory in L0_MEMORIES or (memory is not Memory.GM and op.dst.order is Order.ND)
+    dst = matrix_view(soc, op.dst, rows, columns, dst_loops, whole)
+    src = matrix_view(
+        soc, op.src, *(columns, rows) if op.transposes else (rows, columns), src_loops
+    )
+    if memory in L0_MEMORIES:  # Partial fractals cost as much as whole ones.
+        rows, columns = math.prod(dst.shape[-4:-2]), math.prod(dst.shape[-2:])
+    count = math.prod(loop.length for loop in op.loops) * op.pieces
+    work = Work(count, matrices * rows, columns * dst.dtype.itemsize)
+    return transfer(soc, name, _relaid(op, dst, src, convert), work, label, op.l2, op.atomic)
+
+
+def _relaid(
+    op: MatrixCopy, dst: View, src: View, convert: Callable[[Array], Array] | None
+) -> Effect:
+    """Lines pass into L0 whole. The rest of a line is zero in L1; other padding is undefined."""
+    is_zeroed = dst.memory is Memory.L1
+    passes_lines = dst.memory in L0_MEMORIES
+    padding = 0 if is_zeroed else garbage(dst.dtype)
+    has_padding = math.prod(dst.shape[-4:]) > op.rows * op.columns
+    is_direct = dst.size == src.size and not (has_padding or op.transposes or convert)
+
+    def taken(tiles: Array) -> Array:
+        plain = as_plain(tiles).swapaxes(-1, -2) if op.transposes else as_plain(tiles)
+        return plain if passes_lines else plain[..., : op.rows, : op.columns]
+
+    def compute(out: Array, tiles: Array) -> None:
+        if is_direct:
+            out[...] = tiles.reshape(out.shape)
+        else:
+            fill_tiles(out, convert(taken(tiles)) if convert else taken(tiles), padding)
+
+    def spread(shadows: Sequence[Array], _: Sequence[Array]) -> None:
+        out, undefined = shadows[0], taken(shadows[1])
+        if convert:
+            converted = np.empty(undefined.shape, out.dtype)
+            mark(converted, undefined != 0)
+            undefined = converted
+        fill_tiles(out, undefined, 0 if is_zeroed else ~out.dtype.type(0))
+
+    return Effect((dst,), (src,), compute, spread, has_padding and not is_zeroed)
+
+
+def _require_fields(soc: Soc, name: str, op: MatrixCopy) -> None:
+    dst, src = op.dst.start, op.src.start
+    if op.transposes and not path_between(soc, dst, src).transposes:
+        message = f"on {soc.name}, a copy from {src.memory} to {dst.memory} cannot transpose"
+        raise fault(Kind.UNSUPPORTED, message)
+    for operand in (dst, src):
+        if operand.memory is not Memory.GM:
+            require_aligned(
+                operand, FRACTAL_BYTES if operand.memory in L0_MEMORIES else BLOCK_BYTES
+            )
+    if src.memory is Memory.GM:
+        require_range(name, "number of matrices", op.matrices.length, op.pieces * MAX_MATRICES)
+        require_range(name, "number of rows", op.rows, op.pieces * MAX_MATRIX_ROWS)
+        require_range(name, "number of columns", op.columns, op.pieces * MAX_WIDE_FIELD)
+        if op.rows > op.pieces:
+            require_range(name, "row stride", op.src.stride, MAX_WIDE_FIELD)
+
+
+def load_fractals(soc: Soc, op: FractalLoad, label: str = "") -> Instruction | None:
+    path, size = path_between(soc, op.dst, op.src), op.dst.dtype.itemsize
+    require_same_dtype("LoadData", op.dst, op.src)
+    require_range("LoadData", "repeat count", op.repeats, MAX_REPEATS)
+    require_range("LoadData", "source stride", op.src_stride, MAX_WIDE_FIELD)
+    require_range("LoadData", "destination gap", op.dst_gap, MAX_WIDE_FIELD)
+    require_aligned(op.dst, FRACTAL_BYTES if op.dst.memory in L0_MEMORIES else BLOCK_BYTES)
+    if op.src.memory is not Memory.GM:
+        require_aligned(op.src)
+    if op.transposes and not (path.transposes and BLOCK_BYTES // size == FRACTAL_ROWS):
+        message = "LoadData transposes only square fractals, of 16-bit types, from L1 into L0"
+        raise fault(Kind.UNSUPPORTED, message, buffer=op.src.name)
+    if not op.repeats:
+        return None
+    axes = (
+        Axis(op.repeats, ((op.dst_gap + 1) * FRACTAL_BYTES, op.src_stride * FRACTAL_BYTES)),
+        Axis(FRACTAL_ROWS, (BLOCK_BYTES, BLOCK_BYTES)),
+        Axis(BLOCK_BYTES // size, (size, size)),
+    )
+
+    def move(out: Array, values: Array) -> None:
+        out[...] = values.swapaxes(-1, -2) if op.transposes else values
+
+    effect = moving(along(soc, op.dst, axes, 0), (along(soc, op.src, axes, 1),), move)
+    return transfer(soc, "copy", effect, Work(1, op.repeats, FRACTAL_BYTES), label)

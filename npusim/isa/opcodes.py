@@ -1,0 +1,104 @@
+"""The one table of opcodes.
+
+To add a lane-by-lane instruction, add a line here and a row under `vector.ops` for the chips that
+have it. Python kernels get it as a method of `Core`, and Ascend C as a function.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from npusim.isa import arithmetic, control, copies, cube, matrix_copies
+from npusim.isa.arithmetic import rounded_once
+from npusim.isa.casts import Cast
+from npusim.isa.elementwise import (
+    Indices,
+    Lanewise,
+    MultiplyAdd,
+    spread_by_bit,
+    spread_unless,
+    unchanged,
+)
+from npusim.isa.instruction import Instruction
+from npusim.isa.machine import Form
+from npusim.isa.masks import Compare, Select
+from npusim.isa.reductions import Reduction
+from npusim.isa.shuffles import Brcb, Gather, GatherMask, Transpose
+from npusim.isa.vector import VectorOpcode
+from npusim.soc import Soc
+
+_VECTOR = (
+    Lanewise("add", "Add", np.add, 2, accumulates=True),
+    Lanewise("sub", "Sub", np.subtract, 2, accumulates=True),
+    Lanewise("mul", "Mul", np.multiply, 2, accumulates=True),
+    Lanewise("div", "Div", arithmetic.divide, 2),
+    Lanewise("max", "Max", arithmetic.maximum, 2, accumulates=True),
+    Lanewise("min", "Min", arithmetic.minimum, 2, accumulates=True),
+    Lanewise("and", "And", np.bitwise_and, 2, spread=spread_unless(0)),
+    Lanewise("or", "Or", np.bitwise_or, 2, spread=spread_unless(1)),
+    Lanewise("xor", "Xor", np.bitwise_xor, 2, spread=spread_by_bit),
+    MultiplyAdd("fused_mul_add", "FusedMulAdd", lambda dst, a, b: (dst, a, b), 2),
+    MultiplyAdd("mul_add_dst", "MulAddDst", lambda dst, a, b: (a, b, dst), 2),
+    MultiplyAdd("axpy", "Axpy", lambda dst, x, scalar: (x, scalar, dst), 1, takes_scalar=True),
+    Lanewise("adds", "Adds", np.add, 1, takes_scalar=True),
+    Lanewise("subs", "Subs", np.subtract, 1, takes_scalar=True),
+    Lanewise("muls", "Muls", np.multiply, 1, takes_scalar=True),
+    Lanewise("divs", "Divs", arithmetic.divide, 1, takes_scalar=True),
+    Lanewise("maxs", "Maxs", arithmetic.maximum, 1, takes_scalar=True),
+    Lanewise("mins", "Mins", arithmetic.minimum, 1, takes_scalar=True),
+    Lanewise("shift_left", "ShiftLeft", arithmetic.shift_left, 1, takes_scalar=True),
+    Lanewise("shift_right", "ShiftRight", np.right_shift, 1, takes_scalar=True),
+    Lanewise("leaky_relu", "LeakyRelu", arithmetic.leaky_relu, 1, takes_scalar=True),
+    Lanewise("abs", "Abs", np.abs, 1),
+    Lanewise("neg", "Neg", np.negative, 1),
+    Lanewise("not", "Not", arithmetic.invert, 1, spread=spread_by_bit),
+    Lanewise("relu", "Relu", arithmetic.relu, 1),
+    Lanewise("exp", "Exp", rounded_once(np.exp), 1),
+    Lanewise("ln", "Ln", rounded_once(np.log), 1),
+    Lanewise("sqrt", "Sqrt", np.sqrt, 1),
+    Lanewise("rsqrt", "Rsqrt", rounded_once(lambda x: 1 / np.sqrt(x)), 1),
+    Lanewise("reciprocal", "Reciprocal", arithmetic.reciprocal, 1),
+    Lanewise("copy", "Copy", unchanged, 1, spread=spread_by_bit),
+    Lanewise("duplicate", "Duplicate", unchanged, 0, takes_scalar=True),
+    Indices("create_vec_index", "CreateVecIndex", arithmetic.count_up, 0, takes_scalar=True),
+    Cast("cast"),
+    Compare("compare"),
+    Compare("compare_scalar"),
+    Select("select"),
+    Reduction("reduce_sum", "row", "sum"),
+    Reduction("reduce_max", "row", "max"),
+    Reduction("reduce_min", "row", "min"),
+    Reduction("whole_reduce_sum", "whole", "sum"),
+    Reduction("whole_reduce_max", "whole", "max"),
+    Reduction("whole_reduce_min", "whole", "min"),
+    Reduction("block_reduce_sum", "block", "sum"),
+    Reduction("block_reduce_max", "block", "max"),
+    Reduction("block_reduce_min", "block", "min"),
+    Reduction("pair_reduce_sum", "pair", "sum"),
+    Brcb("brcb"),
+    Gather("gather"),
+    GatherMask("gather_mask"),
+    Transpose("transpose"),
+)
+
+VECTOR_OPCODES: dict[str, VectorOpcode] = {opcode.name: opcode for opcode in _VECTOR}
+OPCODES: dict[str, Callable[..., Instruction | None]] = {
+    **VECTOR_OPCODES,
+    "copy_bursts": copies.copy_bursts,
+    "copy_elements": copies.copy_elements,
+    "copy_matrix": matrix_copies.copy_matrix,
+    "load_fractals": matrix_copies.load_fractals,
+    "fixpipe": matrix_copies.fixpipe,
+    "mmad": cube.mmad,
+    "get": control.scalar_access,
+    "set": control.scalar_access,
+}
+
+
+def build(soc: Soc, *forms: Form, label: str = "") -> Instruction | None:
+    """Checks and prices one row of a stream. The result is None if there is nothing to do.
+
+    Several vector forms can share a row if they differ only in their addresses and extent.
+    `label` is what a trace calls the destination.
+    """
+    return OPCODES[forms[0].opcode](soc, *forms, label=label)
