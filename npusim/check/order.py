@@ -84,7 +84,7 @@ def walk(program: Program) -> Iterator[tuple[int, int, Clock]]:
                 reports[row] = position, signal, clock.remote
             else:
                 if argument not in meetings:
-                    arrivals = [reports.pop(at) for at in program.meetings[argument]]
+                    arrivals = [reports[at] for at in program.meetings[argument]]
                     meetings[argument] = _merge(arrivals, len(clocks))
                 heard = meetings[argument]
                 clock.remote = heard if clock.remote is None else np.maximum(clock.remote, heard)

@@ -76,16 +76,24 @@ class Allocator:
             raise fault(Kind.ALIGNMENT, message, buffer=name)
         address = self._tops[memory] if at is None else at
         request = _Request(name, memory, address, slots or 1, round_up(nbytes, align_bytes))
-        if request.end > self._recorder.capacity_bytes(memory):
-            raise self._overflow(request, dtype, is_placed=at is not None)
-        self._requests.append(request)
-        self._tops[memory] = max(self._tops[memory], request.end)
+        self._grant(request, dtype, is_placed=at is not None)
         return [
             self._recorder.buffer(
                 name, memory, address + slot * request.slot_bytes, nbytes, slots and slot
             )
             for slot in range(request.slots)
         ]
+
+    def admit(self, first: Buffer, slots: int, dtype: DType) -> None:
+        """For buffers that the kernel's own code has laid out."""
+        request = _Request(first.name, first.memory, first.address, slots, first.nbytes)
+        self._grant(request, dtype, is_placed=False)
+
+    def _grant(self, request: _Request, dtype: DType, is_placed: bool) -> None:
+        if request.end > self._recorder.capacity_bytes(request.memory):
+            raise self._overflow(request, dtype, is_placed)
+        self._requests.append(request)
+        self._tops[request.memory] = max(self._tops[request.memory], request.end)
 
     def _overflow(self, request: _Request, dtype: DType, is_placed: bool) -> KernelError:
         soc, memory = self._recorder.soc, request.memory

@@ -90,7 +90,7 @@ def _schedule(
             ready = [
                 seat for seat in seats.values() if seat and not meetings.is_blocked(seat[0][0])
             ]
-            if not ready:
+            if not ready and not meetings.end_a_poll():
                 raise meetings.deadlock(finished, [b for b in blocks if b not in streams])
             for seat in ready:
                 block, task = seat[0]

@@ -107,6 +107,12 @@ class Flags:
 
     def _create(self, event: str, flag_id: int, queue: str | None) -> Flag:
         src, dst = map(Pipe, event.split("_"))
+        self._flags[event, flag_id] = self.lent(src, dst, flag_id, queue)
+        return self._flags[event, flag_id]
+
+    def lent(self, src: Pipe, dst: Pipe, flag_id: int, queue: str | None) -> Flag:
+        """A flag that does not hold its id for good. The caller sees that it is lowered."""
+        event = f"{src}_{dst}"
         if (src, dst) not in self._pairs:
             targets = ", ".join(pipe for pipe in Pipe if (src, pipe) in self._pairs)
             raise fault(
@@ -119,9 +125,7 @@ class Flags:
             )
         name = f"{event} id {flag_id}"
         detail = f"{name} of queue {queue!r}" if queue else name
-        flag = Flag((src, dst), name, *self._pair_numbers(src, dst, detail), queue)
-        self._flags[event, flag_id] = flag
-        return flag
+        return Flag((src, dst), name, *self._pair_numbers(src, dst, detail), queue)
 
     def _pair_numbers(self, src: Pipe, dst: Pipe, detail: str) -> tuple[int, int]:
         number = self._stream.recorder.number

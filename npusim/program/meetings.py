@@ -1,7 +1,11 @@
-"""Synchronisation between cores: counters that go up when all of a group has reported."""
+"""Synchronisation between cores.
 
-from collections import defaultdict, deque
-from collections.abc import Sequence
+Flags are counters that go up when all of a group has reported. Signals are stores to GM, which
+other cores wait for by reading; each has a topic, which stands for its address.
+"""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 from greenlet import getcurrent
@@ -13,16 +17,26 @@ from npusim.isa import control
 from npusim.isa.instruction import Role
 from npusim.program.program import Block, ai_core_of
 from npusim.program.recorder import Recorder
-from npusim.program.stream import Stream
+from npusim.program.stream import ROW_WIDTH, Stream
 from npusim.soc import CoreKind, Pipe
 
 SYNC_ALL = -1  # The id that sync_all keeps for itself.
+MAX_IDLE_POLLS = 20_000
 
 
 class Arrival(NamedTuple):
     block: Block
     row: int
     site: int
+
+
+class _Wait(NamedTuple):
+    """A poll ends too when no other core can go on."""
+
+    what: str
+    site: int
+    is_over: Callable[[], object]
+    is_poll: bool = False
 
 
 class Meetings:
@@ -35,7 +49,10 @@ class Meetings:
         self._arrivals: dict[object, dict[Block, deque[Arrival]]] = {}
         self._senders: dict[object, Sequence[Block]] = {}
         self._counters: dict[tuple[Block, int], deque[int]] = defaultdict(deque)
-        self._waiting: dict[Block, tuple[int, int]] = {}
+        self._waiting: dict[Block, _Wait] = {}
+        self._signals: dict[Hashable, list[Arrival]] = defaultdict(list)
+        self._idle_polls: Counter[Hashable] = Counter()
+        self._last_poll_rows: dict[Block, int] = {}
 
     def check_id(self, flag_id: int) -> int:
         ids = self._recorder.soc.sync.cross_core_ids
@@ -70,18 +87,72 @@ class Meetings:
 
     def wait(self, stream: Stream, flag_id: int, site: int) -> None:
         counter = self._counters[stream.block, flag_id]
-        if not counter:
-            self._waiting[stream.block] = flag_id, site
-            scheduler = getcurrent().parent
-            assert scheduler is not None
-            scheduler.switch()
-            del self._waiting[stream.block]
+        self._hold(stream.block, _Wait(_name(flag_id), site, lambda: counter))
         stream.append(
             self._number("wait", Role.CROSS_WAIT, Pipe.S, flag_id), site, counter.popleft()
         )
 
+    def post(self, stream: Stream, name: str, topic: Hashable, site: int) -> int:
+        """Sends a signal from the scalar unit. Returns how many there now are on the topic."""
+        number = self._recorder.number(control.synchronise, "signal", Role.CROSS_SET, Pipe.S, name)
+        self._signals[topic].append(Arrival(stream.block, stream.append(number, site), site))
+        self._idle_polls.clear()
+        return len(self._signals[topic])
+
+    def collect(self, stream: Stream, name: str, wanted: Mapping[Hashable, int], site: int) -> None:
+        """Waits for one signal on each topic: the one that has so many before it."""
+
+        def is_over() -> bool:
+            return all(len(self._signals[topic]) > before for topic, before in wanted.items())
+
+        self._hold(stream.block, _Wait(name, site, is_over))
+        self._take(stream, name, [self._signals[each][at] for each, at in wanted.items()], site)
+
+    def poll(self, stream: Stream, name: str, topic: Hashable, seen: int, site: int) -> int:
+        """Takes the signals after those `seen`, if any can still come. Returns how many there are."""
+        signals = self._signals[topic]
+        self._hold(stream.block, _Wait(name, site, lambda: len(signals) > seen, is_poll=True))
+        if len(signals) > seen:
+            self._take(stream, name, signals[seen:], site)
+        else:
+            self._count_idle_poll(stream, (stream.block, topic, site))
+        return len(signals)
+
+    def _count_idle_poll(self, stream: Stream, poll: Hashable) -> None:
+        since = stream.cells[self._last_poll_rows.get(stream.block, 0) * ROW_WIDTH :: ROW_WIDTH]
+        self._last_poll_rows[stream.block] = stream.rows
+        if any(self._recorder.instructions[number].pipe is not Pipe.S for number in since):
+            self._idle_polls.clear()
+        self._idle_polls[poll] += 1
+        if self._idle_polls[poll] > MAX_IDLE_POLLS:
+            message = f"{stream.block} polls a place in GM that no core will change"
+            fix = "a store reaches other cores only once it is flushed, or if it bypasses the cache"
+            raise fault(Kind.DEADLOCK, message, fix)
+
+    def _take(self, stream: Stream, name: str, signals: list[Arrival], site: int) -> None:
+        self.held.append(signals)
+        arguments = "wait_signal", Role.CROSS_WAIT, Pipe.S, name
+        number = self._recorder.number(control.synchronise, *arguments)
+        stream.append(number, site, len(self.held) - 1)
+
+    def _hold(self, block: Block, wait: _Wait) -> None:
+        if not wait.is_over():
+            self._waiting[block] = wait
+            scheduler = getcurrent().parent
+            assert scheduler is not None
+            scheduler.switch()
+            del self._waiting[block]
+
     def is_blocked(self, block: Block) -> bool:
-        return block in self._waiting and not self._counters[block, self._waiting[block][0]]
+        return block in self._waiting and not self._waiting[block].is_over()
+
+    def end_a_poll(self) -> bool:
+        """Lets the core that has polled longest go on, if there is one."""
+        for block, wait in self._waiting.items():
+            if wait.is_poll:
+                self._waiting[block] = wait._replace(is_over=lambda: True)
+                return True
+        return False
 
     def _number(self, verb: str, role: Role, pipe: Pipe, flag_id: int) -> int:
         name = "sync_all" if flag_id == SYNC_ALL else f"cross_core_{verb}_flag"
@@ -120,12 +191,12 @@ class Meetings:
         return alike[0], alike, told
 
     def deadlock(self, finished: Sequence[Block], unstarted: Sequence[Block]) -> KernelError:
-        by_place: dict[tuple[int, int], list[Block]] = defaultdict(list)
-        for block, place in self._waiting.items():
-            by_place[place].append(block)
+        by_place: dict[tuple[str, int], list[Block]] = defaultdict(list)
+        for block, wait in self._waiting.items():
+            by_place[wait.what, wait.site].append(block)
         places = tuple(
-            self._recorder.sites[site].located(f"{_names(blocks)}: waiting for {_name(flag_id)}")
-            for (flag_id, site), blocks in by_place.items()
+            self._recorder.sites[site].located(f"{_names(blocks)}: waiting for {what}")
+            for (what, site), blocks in by_place.items()
         )
         message = f"no core can go on: {_names(list(self._waiting))} will wait for ever"
         fix = "every sender must set the flag, or reach sync_all, as often as it is waited for"

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Hashable
 from types import CodeType
+from typing import Any
 
 from npusim.base import limits
 from npusim.base.errors import KernelError, fault
@@ -26,6 +27,7 @@ class Recorder:
         self.auto_sync = auto_sync
         self.instructions: list[Instruction] = []
         self.numbers: dict[Hashable, int] = {}
+        self.plans: dict[Hashable, Any] = {}  # What a front end has worked out for its calls.
         self.fused: dict[tuple[int, ...], list[int]] = {}
         self.buffers: dict[Buffer, int] = {}
         self.sites: list[Site] = []
