@@ -28,6 +28,7 @@ class Kind(StrEnum):
     OPERAND = "operand"
     UNKNOWN = "unknown-value"
     LIMIT = "limit"
+    ASSERTION = "assertion"
     # These are only ever warnings.
     OVERWRITTEN = "overwritten"
     INPUT_WRITTEN = "input-written"

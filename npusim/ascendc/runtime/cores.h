@@ -14,7 +14,6 @@ struct DeviceLock {
   ~DeviceLock();
 };
 
-bool in_kernel();
 // Hands over the records. Other cores may run before this returns.
 int64_t wait_for_answer();
 

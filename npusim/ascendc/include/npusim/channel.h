@@ -32,6 +32,7 @@ struct Core {
   int64_t bytes[MEMORIES];  // 0 for a memory that this core lacks.
 };
 
+bool in_kernel();
 // Outside a kernel, this ends the program with an error.
 Core& core();
 

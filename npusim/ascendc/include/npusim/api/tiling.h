@@ -1,0 +1,21 @@
+// A kernel's tiling data, which it copies out of GM as it starts.
+#pragma once
+
+#include "npusim/api/records.h"
+
+#define REGISTER_TILING_DEFAULT(Struct) using NpusimTilingData [[maybe_unused]] = Struct
+#define REGISTER_TILING_FOR_TILINGKEY(condition, Struct)
+#define REGISTER_NONE_TILING
+
+#define GET_TILING_DATA_PTR_WITH_STRUCT(Struct, name, tiling) \
+  const Struct* name = reinterpret_cast<const Struct*>(tiling)
+#define GET_TILING_DATA_WITH_STRUCT(Struct, name, tiling) \
+  Struct name = *reinterpret_cast<const Struct*>(tiling)
+#define GET_TILING_DATA_MEMBER(Struct, member, name, tiling) \
+  auto name = reinterpret_cast<const Struct*>(tiling)->member
+#ifndef GET_TILING_DATA
+#define GET_TILING_DATA(name, tiling) GET_TILING_DATA_WITH_STRUCT(NpusimTilingData, name, tiling)
+#endif
+
+// The vendor compiles a kernel once for each key, with this defined.
+#define TILING_KEY_IS(key) (TILING_KEY_VAR == (key))

@@ -1,0 +1,92 @@
+"""The parts of Ascend C that npusim lacks, so that a source that uses one is told so by name."""
+
+import re
+from typing import NamedTuple
+
+from npusim.base.errors import KernelError, fault
+from npusim.base.findings import Kind
+
+
+class Family(NamedTuple):
+    """`names` are regular expressions, between spaces, for identifiers and for headers."""
+
+    title: str
+    names: str
+
+
+FAMILIES = (
+    Family(
+        "the Matmul object",
+        r"matmul(_tiling)? \w*Matmul\w* TCubeTiling CubeFormat REGIST_MATMUL_OBJ CFG_(NORM|MDL) "
+        r"Get(MM|MDL|Normal)Config lib/matmul.*\.h",
+    ),
+    Family(
+        "the cube's basic calls",
+        r"LoadData\w* Mmad\w* Fixpipe\w* SetFix[Pp]ipe\w* SetFmatrix SetLoadData\w+ SetHF32\w+ "
+        r"QuantMode_t CO2Layout CFG_(ROW_MAJOR|COLUMN_MAJOR|NZ) InitConstValue\w* Dn2NzParams TSCM "
+        r"DataCopy(CO12Dst|Enhanced)Params CubeResGroupHandle KfcWorkspace",
+    ),
+    Family(
+        "the high-level library",
+        r"A?(Sin|Cos|Tan|sin|cos|tan)h? SinCos Erfc? Log(2|10)? Power Floor Round Rint Trunc Frac "
+        r"Fmod\w* Fma Hypot Sign Digamma Lgamma Clamp\w* CumSum\w* Is(Finite|Inf|Nan) Where "
+        r"Logical\w+ Bitwise\w+ (Faster)?Gelu\w* GeGLU ReGlu SwiGLU Sigmoid Silu Swish "
+        r"\w*Soft[Mm]ax\w* (Layer|Rms|Deep|Batch|Group)Norm\w* Normalize\w* Welford\w+ "
+        r"Ascend(Anti|De)?[Qq]uant\w* (Anti|De)?[Qq]uantize\w* Sum(Params)? Mean(Params)? "
+        r"Reduce(All|Any|Mean|Prod|XorSum|Pattern) Pattern Sort TopK\w* Concat Extract "
+        r"GetSort\w+ Broad[Cc]ast (Un)?Pad(Params|Tiling)? TransData(Config|Params)? "
+        r"ConfusionTranspose\w* DropOut\w* SelectWithBytesMask\w* Arange ArithProgression "
+        r"PhiloxRandom Hccl\w* Conv3[Dd]\w* Get\w+TmpSize tiling/tiling_api\.h (lib|adv_api)/.*\.h",
+    ),
+    Family(
+        "the 950's register functions",
+        r"__simd_(vf|callee)__ __VEC_SCOPE__ asc_vf_call VF_CALL Reg MicroAPI RegTensor MaskReg",
+    ),
+    Family(
+        "the 950's mutexes, scalar atomics, and looped and N-dimensional copies",
+        r"Mutex(ID)? (Alloc|Release)MutexID Atomic(Add|Max|Min|Cas|Exch) \w*LoopModePara\w* "
+        r"DataCopyMVType NdDma\w+ MultiCopy\w+",
+    ),
+    Family(
+        "control registers, choices of algorithm, and complex numbers",
+        r"(Set|Get|Reset)CtrlSpr (Get|Clear)Spr (Set|Get)SaturationFlag (Set|Get)StoreAtomicConfig "
+        r"(Div|Exp|Ln|Sqrt|Rsqrt|Reciprocal)(Config|Algo) complex(32|64) GetProgramCounter "
+        r"GetArchVersion GetUBSizeInBytes",
+    ),
+    Family(
+        "calls of older chips",
+        r"Proposal(Concat|Extract) RpSort16 MrgSort4 VectorPadding BilinearInterpolation "
+        r"(Init|Read|Write)SpmBuffer",
+    ),
+    Family("SIMT", r"__simt_\w+ __launch_bounds__ Simt (thread|block)Idx dim3 simt_api/.*\.h"),
+    Family("the C API", r"asc_\w+ c_api/.*\.h"),
+    Family(
+        "the tensor API and layouts",
+        r"Te Make(Shape|Stride|Layout|Coord|Tensor\w*) TensorTrait Layout tensor_api/.*\.h",
+    ),
+)
+
+# How g++ and clang say that they do not know a name.
+_UNKNOWN = re.compile(
+    r"error: (?:([\w/.]+): No such file|'([\w/.]+)' file not found"
+    r"|.*(?:no member named|undeclared identifier|unknown type name|no t\w+ named|arguments to) '(\w+)'"
+    r"|'(?:[\w:]*::)?(\w+)'.* (?:is not a|not name a|not declared|not been declared))"
+)
+
+
+def lacks(name: str) -> str | None:
+    """What to say of an identifier or header, if it belongs to a part that npusim lacks."""
+    for family in FAMILIES:
+        if re.fullmatch("|".join(family.names.split()), name):
+            return f"{name} belongs to {family.title}, which npusim lacks"
+    return None
+
+
+def explain(compiler_output: str) -> str | None:
+    """What to say in place of the compiler's first error, if that is over such a part."""
+    unknown = _UNKNOWN.search(compiler_output)
+    return lacks(next(filter(None, unknown.groups()))) if unknown else None
+
+
+def lacked(what: str) -> KernelError:
+    return fault(Kind.UNSUPPORTED, lacks(what) or f"npusim lacks {what}")
