@@ -69,7 +69,7 @@ FAMILIES = (
 # How g++ and clang say that they do not know a name.
 _UNKNOWN = re.compile(
     r"error: (?:([\w/.]+): No such file|'([\w/.]+)' file not found"
-    r"|.*(?:no member named|undeclared identifier|unknown type name|no t\w+ named|arguments to) '(\w+)'"
+    r"|.*(?:no \w+ named|undeclared identifier|unknown type name|arguments to) '(\w+)'"
     r"|'(?:[\w:]*::)?(\w+)'.* (?:is not a|not name a|not declared|not been declared))"
 )
 

@@ -109,7 +109,7 @@ class Meetings:
         self._take(stream, name, [self._signals[each][at] for each, at in wanted.items()], site)
 
     def poll(self, stream: Stream, name: str, topic: Hashable, seen: int, site: int) -> int:
-        """Takes the signals after those `seen`, if any can still come. Returns how many there are."""
+        """Takes the signals after those `seen`, if any can come. Returns how many there are."""
         signals = self._signals[topic]
         self._hold(stream.block, _Wait(name, site, lambda: len(signals) > seen, is_poll=True))
         if len(signals) > seen:
