@@ -11,6 +11,7 @@ __version__ = _VERSION
 _sys.meta_path.append(_CheckoutFinder())
 
 if _typing.TYPE_CHECKING:
+    from npusim.ascendc.compiled import compile as compile
     from npusim.base.errors import ConfigError as ConfigError
     from npusim.base.errors import InputError as InputError
     from npusim.base.errors import KernelError as KernelError
@@ -59,6 +60,7 @@ else:
         "TensorSpec": "base.tensors",
         "Trace": "trace",
         "Workspace": "base.tensors",
+        "compile": "ascendc.compiled",
         "explore": "search.exploring",
         "kernel": "lang.kernel",
         "launch": "ops.launching",
@@ -66,7 +68,7 @@ else:
         "operator": "ops.definition",
         "run": "ops.running",
     }
-    __all__ = list(_MODULES)
+    __all__ = [name for name in _MODULES if name != "compile"]  # `import *` keeps Python's own.
 
     def __getattr__(name):
         if name not in _MODULES:
@@ -75,4 +77,4 @@ else:
         return globals()[name]
 
     def __dir__():
-        return sorted({*globals(), *__all__})
+        return sorted({*globals(), *_MODULES})

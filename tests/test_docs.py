@@ -78,8 +78,8 @@ class Example:
 """
 
 
-# Only Ascend C has assertions of its own, and its tests have them.
-@pytest.mark.parametrize("kind", [kind for kind in Kind if kind is not Kind.ASSERTION])
+# Only Ascend C asserts or crashes, and its tests do both.
+@pytest.mark.parametrize("kind", sorted(set(Kind) - {Kind.ASSERTION, Kind.CRASH}))
 def test_each_kind_of_finding_has_an_example(kind, tmp_path, monkeypatch):
     section = (DOCS / "findings.md").read_text().split(f"\n## {kind}\n")[1]
     path = tmp_path / "example.py"

@@ -22,8 +22,9 @@ class Context:
     meetings: Meetings
     count: int
     texts: Sequence[str]
-    tensor_at: Callable[[int], GlobalTensor | None]
-    """The tensor that starts last at or before an address of GM, which may be past its end."""
+    reach: Callable[[int, int, bool], tuple[GlobalTensor, int]]
+    """Checks the bounds of (address in GM, bytes spanned, writes), and gives the tensor and the
+    address on the device. What it only warns of may pass the end of the tensor's buffer."""
     site: Callable[[int], int]
     """The recorder's number for a word that `npusim::site_number` gave."""
 

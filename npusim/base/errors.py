@@ -2,7 +2,8 @@
 
 import difflib
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from enum import Enum
 from types import FrameType
 from typing import Any, TypeVar
@@ -14,6 +15,8 @@ _BELOW_KERNELS = (
     "numpy",
     "contextlib",
 )
+CURRENT_LINE: ContextVar[Callable[[str], Location] | None] = ContextVar("line", default=None)
+"""Set while a kernel runs whose lines are not on Python's stack."""
 _SHOWN_FINDINGS = 10
 _E = TypeVar("_E", bound=Enum)
 
@@ -50,6 +53,8 @@ def is_simulator_frame(frame: FrameType) -> bool:
 
 def kernel_line(label: str = "") -> Location:
     """The line of the kernel that is calling into the simulator now."""
+    if current_line := CURRENT_LINE.get():
+        return current_line(label)
     frame: FrameType = sys._getframe(1)
     while frame.f_back and is_simulator_frame(frame):
         frame = frame.f_back

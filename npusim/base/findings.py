@@ -29,6 +29,7 @@ class Kind(StrEnum):
     UNKNOWN = "unknown-value"
     LIMIT = "limit"
     ASSERTION = "assertion"
+    CRASH = "crash"
     # These are only ever warnings.
     OVERWRITTEN = "overwritten"
     INPUT_WRITTEN = "input-written"

@@ -18,6 +18,8 @@ from npusim.ui.terminal import console, plain
 # Each command is the function of that name in its module.
 COMMANDS = {
     "run": "run",
+    "exec": "exec",
+    "cmake": "exec",
     "ops": "listing",
     "socs": "listing",
     "explore": "explore",
@@ -66,9 +68,12 @@ def _complain(message: object, status: int) -> None:
 
 def dispatch(arguments: list[str]) -> None:
     """Exits with 0, with 1 for a wrong result or a kernel's fault, or with 2 for bad input."""
+    # Under `exec`, standard output and all that follows `--` are the program's.
+    is_exec = arguments[:1] == ["exec"]
+    end = arguments.index("--") if is_exec and "--" in arguments else len(arguments)
     try:
-        with json_alone() if "--json" in arguments else nullcontext():
-            _build(arguments)(arguments, prog_name="npusim")
+        with json_alone() if "--json" in arguments and not is_exec else nullcontext():
+            _build(arguments)(arguments[:end], prog_name="npusim", obj=arguments[end + 1 :])
     except KernelError as error:
         _complain(error, FAULT)
     except NpuSimError as error:

@@ -19,6 +19,7 @@ from npusim.runtime.caching import Cache
 from npusim.soc import Soc, load_soc
 
 DEFAULT_SOC = "910b"
+NO_TRACE = "No trace was saved; --check warn saves one if the chip can run the kernel."
 
 _json_file: ContextVar[TextIO | None] = ContextVar("json_file", default=None)
 
@@ -64,6 +65,9 @@ CacheOption = Annotated[
         metavar="cold|warm|NAME=warm,...",
         text="Which inputs start in L2: none (the default), all, or those named.",
     ),
+]
+CheckOption = Annotated[
+    str, typer.Option(metavar="error|warn|off", help="Stop at a fault, list it, or skip checks.")
 ]
 NoAutoSyncOption = Annotated[
     bool,
@@ -116,7 +120,7 @@ def _simple(value: object) -> object:
     return value.item() if isinstance(value, np.generic) else str(value)
 
 
-def print_json(value: object) -> None:
+def json_text(value: object) -> str:
     """Strict JSON, in which an infinite number is a string."""
 
     def finite(each: Any) -> Any:
@@ -126,8 +130,11 @@ def print_json(value: object) -> None:
             return list(map(finite, each))
         return str(each) if isinstance(each, float) and not math.isfinite(each) else each
 
-    text = json.dumps(finite(msgspec.to_builtins(value, enc_hook=_simple)), indent=2)
-    print(text, file=_json_file.get())
+    return json.dumps(finite(msgspec.to_builtins(value, enc_hook=_simple)), indent=2)
+
+
+def print_json(value: object) -> None:
+    print(json_text(value), file=_json_file.get())
 
 
 @contextmanager

@@ -20,7 +20,7 @@ from npusim.ops.registry import find_operator
 from npusim.ops.running import has_values, run_job, with_cache
 from npusim.ops.samples import with_random_values, without_values
 from npusim.runtime.checking import Checks
-from npusim.trace.summary import summarise
+from npusim.ui.records import trace_record
 from npusim.ui.results import Result, results_report
 from npusim.ui.terminal import console, plain, progress_bar
 
@@ -39,10 +39,7 @@ def run(
         bool, typer.Option("--timing-only", help="Compute no values; the cycles are the same.")
     ] = False,
     cache: options.CacheOption = None,
-    check: Annotated[
-        str,
-        typer.Option(metavar="error|warn|off", help="Stop at a fault, list it, or skip checks."),
-    ] = "error",
+    check: options.CheckOption = "error",
     no_auto_sync: options.NoAutoSyncOption = False,
     unregistered: options.UnregisteredOption = False,
     layout: Annotated[
@@ -78,10 +75,7 @@ def run(
             result = _simulate(operator, job, pinned, checks)
         except KernelError as error:
             if trace:
-                advice = (
-                    "No trace was saved; --check warn saves one if the chip can run the kernel."
-                )
-                console(stderr=True).print(advice)
+                console(stderr=True).print(options.NO_TRACE)
             if not as_json:
                 raise
             stopped = {"cycles": None, "time_us": None, "verdict": "fault", "warnings": ()}
@@ -90,7 +84,9 @@ def run(
             )
             continue
         results.append(result)
-        records.append(_record(result))
+        records.append(
+            trace_record(result.run.trace, verdict=result.verdict, mismatch=result.mismatch)
+        )
         if trace:
             result.run.trace.save(_for_chip(trace, jobs, position))
         if save:
@@ -135,29 +131,3 @@ def _for_chip(path: Path, jobs: list[Job], position: int) -> Path:
     names = [re.sub(r"[^\w.-]", "_", job.soc.name) for job in jobs]
     number = f"-{position + 1}" if names.count(names[position]) > 1 else ""
     return path.with_stem(f"{path.stem}-{names[position]}{number}")
-
-
-def _record(result: Result) -> dict[str, Any]:
-    trace = result.run.trace
-    header, summary = trace.header, summarise(trace)
-    return {
-        "op": header.name,
-        "soc": header.chip.name,
-        "cycles": trace.cycles,
-        "time_us": trace.time_us,
-        "verdict": result.verdict,
-        "mismatch": result.mismatch,
-        "caveat": header.chip.caveat or None,
-        "tensors": header.tensors,
-        "attrs": header.attrs,
-        "tiling": header.tiling,
-        "cache": header.cache,
-        "bottleneck": summary.bottleneck,
-        "busy_share": {
-            f"{kind}.{pipe}": share for (kind, pipe), share in summary.busy_share.items()
-        },
-        "path_bytes": summary.path_bytes,
-        "peak_bytes": summary.peak_bytes,
-        "findings": header.findings,
-        "warnings": header.warnings,
-    }

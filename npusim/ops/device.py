@@ -1,7 +1,7 @@
 """A device that outlives a launch."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from npusim.ops.simulation import Launch, Run
 from npusim.runtime.caching import WARM, Cache, check_mode, modes_by_name
 from npusim.runtime.card import Card
 from npusim.runtime.checking import Checks
-from npusim.runtime.executing import Launchable
+from npusim.runtime.executing import Compiled, Launchable
 from npusim.runtime.tensors import DeviceTensor, as_given, content_of
 from npusim.soc import Soc, SocLike, load_soc
 from npusim.trace import Trace
@@ -98,7 +98,7 @@ class Device:
 
     def launch(
         self,
-        kernel: Launchable,
+        kernel: Launchable | Compiled,
         tensors: Sequence[Any],
         *,
         cores: int | None = None,
@@ -109,6 +109,6 @@ class Device:
         claim_reserve: bool = False,
     ) -> Run:
         """Runs a kernel. What it writes is changed in place, on the device or on the host."""
-        plan = Launch(kernel, cores, params or {}, claim_reserve=claim_reserve)
+        plan = Launch(cast(Launchable, kernel), cores, params or {}, claim_reserve=claim_reserve)
         checks = Checks(check, auto_sync)
         return launch_on(self._card, plan, tensors, {} if cache is None else cache, checks)

@@ -1,7 +1,8 @@
 """Runs a bare kernel on the caller's tensors."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
 
@@ -12,14 +13,14 @@ from npusim.ops.simulation import Launch, Run, execute_launch, tensor_names
 from npusim.runtime.caching import WARM, Cache, modes_by_name, simplest
 from npusim.runtime.card import Card
 from npusim.runtime.checking import Checks
-from npusim.runtime.executing import Launchable
+from npusim.runtime.executing import Compiled, Launchable
 from npusim.runtime.tensors import DeviceTensor, Given, as_given, result_of
 from npusim.soc import SocLike, load_soc
 from npusim.trace.building import Caption
 
 
 def launch(
-    kernel: Launchable,
+    kernel: Launchable | Compiled,
     tensors: Sequence[Any],
     *,
     soc: SocLike,
@@ -34,11 +35,12 @@ def launch(
 
     Arrays that it writes are changed in place, and only if the run succeeds; `outputs` lists
     them. `cache` is as for `run`, with the kernel's names for its tensors. `claim_reserve` lets
-    it use the part of UB that the vendor's libraries keep.
+    it use the part of UB that the vendor's libraries keep. For a kernel from `compile`,
+    `tensors` holds all of its arguments: numbers for scalars, and a mapping or bytes for a struct.
 
     Raises KernelError for a fault in the kernel, and InputError or ConfigError for bad arguments.
     """
-    plan = Launch(kernel, cores, params or {}, claim_reserve=claim_reserve)
+    plan = Launch(cast(Launchable, kernel), cores, params or {}, claim_reserve=claim_reserve)
     checks = Checks(check, auto_sync)
     return launch_on(Card(load_soc(soc)), plan, tensors, cache, checks, keeps_outputs=False)
 
@@ -56,6 +58,10 @@ def launch_on(
         raise InputError(f"tensors must be a list, not a {type(tensors).__name__}")
     if not isinstance(plan.params, Mapping):
         raise InputError(f"params must be a mapping by name, not a {type(plan.params).__name__}")
+    if isinstance(plan.kernel, Compiled):
+        with plan.kernel._called(tensors, card) as (kernel, pointed_at):
+            plan = replace(plan, kernel=kernel, claim_reserve=True)
+            return launch_on(card, plan, pointed_at, cache, checks, keeps_outputs)
     given = [as_given(value, f"tensor {at}", card) for at, value in enumerate(tensors)]
     names = tensor_names(plan, len(given))
     by_name = dict(zip(names, given, strict=True))
@@ -64,7 +70,11 @@ def launch_on(
     uses = [each.gm for each in execution.program.instructions if each.gm]
     read = {use.buffer.name for use in uses if use.mode is Mode.READ}
     stored = {use.buffer for use in uses if use.mode is not Mode.READ}
-    written = [at for at, tensor in enumerate(execution.tensors) if tensor.buffer in stored]
+    written = [
+        at
+        for at, tensor in enumerate(execution.tensors)
+        if tensor.buffer in stored or tensor.written
+    ]
     for at in written:
         _require_writable(names[at], tensors[at], by_name)
 

@@ -45,6 +45,7 @@ class GlobalTensor:
         self._tracks_undefined = tracks_undefined
         self._data: Array | None = None
         self._shadow: Array | None = None
+        self._unshared: Array | None = None
 
     def data(self, writing: bool = False) -> Array:
         """The bytes. The caller's array is read where it lies, and copied before any write."""
@@ -56,9 +57,33 @@ class GlobalTensor:
                 self._data = native.reshape(-1).view(np.uint8)
         if writing and not self.written:
             self.written = True
-            if not self.starts_undefined:
+            if not self.starts_undefined and self._unshared is None:
                 self._data = self._data.copy()
         return self._data
+
+    def share(self, storage: Array) -> None:
+        """Moves the bytes to where another process reaches them too. It has room past the end."""
+        if self.known:
+            self._unshared = self.data()
+            storage[: self.spec.nbytes] = self._unshared
+            self._data = storage
+
+    def allow_overrun(self) -> None:
+        """Marks the room past the end as undefined, before an access goes there."""
+        if self.known and self._tracks_undefined:
+            shadow = self.shadow()
+            if room_bytes := len(self.data()) - len(shadow):
+                self._shadow = np.pad(shadow, (0, room_bytes), constant_values=0xFF)
+
+    def end_sharing(self) -> None:
+        """A change that no instruction made was written through a raw pointer."""
+        if self._unshared is None:
+            return
+        nbytes, shared, before = self.spec.nbytes, self.data(), self._unshared
+        if self._shadow is not None:
+            self._shadow[nbytes:] = 0
+        self.written = self.written or not np.array_equal(shared[:nbytes], before)
+        self._data, self._unshared = shared[:nbytes].copy() if self.written else before, None
 
     def resume(self, values: Array, undefined: Array) -> None:
         """Starts a Workspace from what an earlier launch left in it."""
@@ -67,7 +92,7 @@ class GlobalTensor:
             self.shadow()[...] = undefined
 
     def values(self) -> Array:
-        return self.data().view(self.spec.dtype).reshape(self.spec.shape)
+        return self.data()[: self.spec.nbytes].view(self.spec.dtype).reshape(self.spec.shape)
 
     @property
     def may_be_undefined(self) -> bool:

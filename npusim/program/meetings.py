@@ -45,7 +45,7 @@ class Meetings:
     def __init__(self, recorder: Recorder, blocks: Sequence[Block]) -> None:
         self.held: list[list[Arrival]] = []
         self._recorder = recorder
-        self._blocks = blocks
+        self.blocks = blocks
         self._arrivals: dict[object, dict[Block, deque[Arrival]]] = {}
         self._senders: dict[object, Sequence[Block]] = {}
         self._counters: dict[tuple[Block, int], deque[int]] = defaultdict(deque)
@@ -164,7 +164,7 @@ class Meetings:
     ) -> tuple[object, Sequence[Block], Sequence[Block]]:
         """A key for the group, who must report, and who is told."""
         if mode is None:
-            return None, self._blocks, self._blocks
+            return None, self.blocks, self.blocks
         if mode not in (0, 1, 2):
             fix = "0: all cores of this kind; 1: the vector cores of an AI Core; 2: cube and vector"
             raise fault(Kind.FLAG, f"there is no cross-core mode {mode!r}", fix)
@@ -174,7 +174,7 @@ class Meetings:
             paired = other.kind is CoreKind.VECTOR
             return ai_core_of(soc, other.number) if paired else other.number
 
-        near = [other for other in self._blocks if mode == 0 or ai_core(other) == ai_core(block)]
+        near = [other for other in self.blocks if mode == 0 or ai_core(other) == ai_core(block)]
         alike = [other for other in near if other.kind is block.kind]
         told = (
             alike
@@ -183,7 +183,7 @@ class Meetings:
         )
         if not told:
             fix = 'use @kernel(kind="mix"), or mode 0 or 1'
-            if any(other.kind is not block.kind for other in self._blocks):
+            if any(other.kind is not block.kind for other in self.blocks):
                 fix = (
                     f"{block} has no vector core beside it; launch at most {soc.cores.vector} cores"
                 )

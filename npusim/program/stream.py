@@ -60,16 +60,17 @@ class Stream:
         self._tensors = tensors
         self._unknown_blocks = 0
         only_ub = block.kind is CoreKind.VECTOR and not recorder.soc.cores.coupled
-        self._nbytes = recorder.memory_offsets[Memory.L0A] if only_ub else recorder.local_bytes
-        self.shadow = shadow(self._nbytes, str(block)) if shadow else None
+        self.nbytes = recorder.memory_offsets[Memory.L0A] if only_ub else recorder.local_bytes
+        self.shadow = shadow(self.nbytes, str(block)) if shadow else None
 
     @cached_property
-    def _memory(self) -> Array:
-        return np.full(self._nbytes, GARBAGE_BYTE, np.uint8)
+    def memory(self) -> Array:
+        """A front end may assign its own, before the first instruction."""
+        return np.full(self.nbytes, GARBAGE_BYTE, np.uint8)
 
     def close(self) -> None:
         """Lets go of the core's memory, since a launch may have thousands of blocks."""
-        self.__dict__.pop("_memory", None)
+        self.__dict__.pop("memory", None)
         self.shadow, self.look_for_runaway = None, lambda: None
 
     def append(self, number: int, site: int, argument: int = 0) -> int:
@@ -137,7 +138,7 @@ class Stream:
             if buffer.memory is _GM:
                 memory, start = outside, offset
             else:
-                memory, start = self._memory, buffer.memory_offset + view._address
+                memory, start = self.memory, buffer.memory_offset + view._address
             arrays.append(np.ndarray(layout.shape, layout.dtype, memory, start, layout.strides))
         return arrays
 

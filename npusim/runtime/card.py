@@ -1,11 +1,14 @@
 """What lasts from one launch to the next: addresses, the contents of L2, and the clock."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from weakref import WeakSet
+
+import msgspec
 
 from npusim.base.dtypes import Array
 from npusim.base.errors import InputError
+from npusim.base.findings import Finding
 from npusim.base.tensors import TensorSpec
 from npusim.hardware import Chip
 from npusim.hardware.l2 import L2, usable_bytes
@@ -127,6 +130,12 @@ class Card:
         self.launches.append(trace)
         self.cycles += trace.cycles
         return trace
+
+    def warn(self, warnings: Iterable[Finding]) -> None:
+        """Adds to the last launch's warnings what has come to light since."""
+        last = self.launches[-1]
+        header = msgspec.structs.replace(last.header, warnings=[*last.warnings, *warnings])
+        self.launches[-1], self._joined = replace(last, header=header), None
 
     @property
     def trace(self) -> Trace:

@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
-from typing import Protocol, TypeAlias, runtime_checkable
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, runtime_checkable
 
 import msgspec
 from greenlet import greenlet
@@ -20,6 +21,9 @@ from npusim.program.program import Block, Program, Site
 from npusim.program.recorder import Recorder
 from npusim.program.stream import Stream
 from npusim.soc import CoreKind, Soc
+
+if TYPE_CHECKING:
+    from npusim.runtime.card import Card
 
 REHEARSED_ROWS = 4
 
@@ -49,6 +53,16 @@ class Launchable(Protocol):
 
     def _site(self) -> Site | None:
         """Where it is defined."""
+
+
+@runtime_checkable
+class Compiled(Protocol):
+    """A kernel that takes numbers and structs among its tensors, and runs in another process."""
+
+    def _called(
+        self, arguments: Sequence[Any], card: "Card"
+    ) -> AbstractContextManager[tuple[Launchable, list[Any]]]:
+        """The kernel with all else bound, for one launch, and the arguments that are tensors."""
 
 
 @dataclass(frozen=True)

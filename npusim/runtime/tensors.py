@@ -80,7 +80,9 @@ class DeviceTensor:
         allocation.undefined = None
         if written.known and written.starts_undefined:
             is_tracked = written.may_be_undefined
-            allocation.undefined = written.shadow() if is_tracked else np.zeros(self.nbytes, "u1")
+            allocation.undefined = (
+                written.shadow()[: self.nbytes] if is_tracked else np.zeros(self.nbytes, "u1")
+            )
 
 
 Given: TypeAlias = Array | TensorSpec | DeviceTensor

@@ -65,6 +65,7 @@ class GlobalMemory(Section, frozen=True):
     latency_cycles: Cycles
     copy_overhead_bytes: Bytes
     atomic_dtypes: tuple[str, ...]
+    spare_bytes: Annotated[int, Meta(ge=0, le=4096)] = 0
 
 
 class L2(Section, frozen=True):
@@ -182,6 +183,7 @@ class Soc(Section, frozen=True):
     cube: Cube
     l2: L2 | None = None
     arithmetic: Arithmetic = Arithmetic()
+    architecture: Count = 2201
     aliases: tuple[str, ...] = ()
     caveat: str = ""
     lacks_dtypes: tuple[str, ...] = ()

@@ -168,7 +168,7 @@ void launch(const Kernel& kernel, void (*run)(const void*), const void* shared_b
   body = shared_body;
 
   constexpr int FIXED = 5;
-  auto* fields = new int64_t[FIXED + count]{text(kernel.name), text(kernel.kind),
+  auto* fields = new int64_t[FIXED + count]{text(kernel.name), text(kernel.cores),
                                             text(kernel.parameters), launch_site, next_blocks};
   memcpy(fields + FIXED, addresses, count * sizeof *addresses);
   append(LAUNCH, kernel.site, fields, FIXED + count, false);

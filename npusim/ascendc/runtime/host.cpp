@@ -26,10 +26,12 @@ int64_t request(Request what, Site site, Fields... fields) {
 
 const Chip& chip() { return shared().chip; }
 
-void* allocate(size_t bytes, Site site) { return gm_pointer(request(ALLOCATE, site, bytes)); }
+void* allocate(size_t bytes, bool mapped, Site site) {
+  return gm_pointer(request(ALLOCATE, site, bytes, mapped));
+}
 
-bool release(void* pointer) {
-  return request(RELEASE, {nullptr, 0}, address(Memory::GM, pointer)) != 0;
+bool release(void* pointer, Site site) {
+  return request(RELEASE, site, address(Memory::GM, pointer)) != 0;
 }
 
 void host_access(const void* pointer, size_t bytes, bool writes, Site site) {

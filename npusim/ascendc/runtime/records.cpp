@@ -137,7 +137,7 @@ int64_t address(Memory memory, const volatile void* pointer) {
   const bool global = memory == Memory::GM;
   const uint8_t* start = global ? shared_byte(shared().gm_offset) : core().memory[index];
   const uintptr_t offset = reinterpret_cast<uintptr_t>(pointer) - reinterpret_cast<uintptr_t>(start);
-  const int64_t bytes = global ? shared().chip.bytes[index] : core().bytes[index];
+  const int64_t bytes = global ? shared().gm_span : core().bytes[index];
   return offset <= static_cast<uintptr_t>(bytes) ? static_cast<int64_t>(offset) : NO_ADDRESS;
 }
 

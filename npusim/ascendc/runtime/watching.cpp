@@ -1,4 +1,4 @@
-// Reports a kernel that crashes, or that runs for long without a call.
+// Reports a crash, and a kernel that runs for long without a call.
 #include <link.h>
 #include <signal.h>
 #include <stdio.h>
@@ -48,6 +48,7 @@ void on_signal(int number) {
     crash = {{number}, 1};
     _Unwind_Backtrace(add_frame, &crash);
   }
+  fflush(stdout);
   put(CRASH, last_site(), crash.fields, crash.count);
   exchange();
   _exit(1);
@@ -58,21 +59,30 @@ void set_ticks(suseconds_t microseconds) {
   setitimer(ITIMER_PROF, &timer, nullptr);
 }
 
-}  // namespace
-
-void start_watching() {
-  const auto first_is_ours = [](dl_phdr_info* object, size_t, void*) {
-    load_address = object->dlpi_addr;
-    return 1;
-  };
-  dl_iterate_phdr(first_is_ours, nullptr);
+void handle_signals(int count) {
   const stack_t stack = {signal_stack, 0, sizeof signal_stack};
   sigaltstack(&stack, nullptr);
   struct sigaction action = {};
   action.sa_handler = on_signal;
   action.sa_flags = SA_ONSTACK | SA_RESTART | SA_NODEFER;
   sigaddset(&action.sa_mask, SIGPROF);
-  for (int at = 0; at < WATCHED; ++at) sigaction(SIGNALS[at], &action, &hosts_actions[at]);
+  for (int at = 0; at < count; ++at) sigaction(SIGNALS[at], &action, &hosts_actions[at]);
+}
+
+}  // namespace
+
+void watch_host() {
+  const auto first_is_ours = [](dl_phdr_info* object, size_t /*size*/, void* /*data*/) {
+    load_address = object->dlpi_addr;
+    return 1;
+  };
+  dl_iterate_phdr(first_is_ours, nullptr);
+  handle_signals(WATCHED - 1);  // Host code may take as long as it likes.
+}
+
+void start_watching() {
+  handle_signals(WATCHED);
+  silent_ticks = 0;
   set_ticks(1000000 / TICKS_PER_SECOND);
 }
 

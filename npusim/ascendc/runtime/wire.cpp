@@ -36,10 +36,11 @@ int64_t latest_site;
 [[noreturn]] void start_simulator(int argc, char** argv) {
   int words = 0;
   while (npusim_command[words] != nullptr) ++words;
-  auto** command = static_cast<const char**>(calloc(words + argc + 1, sizeof(char*)));
+  auto** command = static_cast<const char**>(calloc(words + argc + 2, sizeof(char*)));
   for (int at = 0; at < words; ++at) command[at] = npusim_command[at];
   command[words] = realpath("/proc/self/exe", nullptr);
-  for (int at = 1; at < argc; ++at) command[words + at] = argv[at];
+  command[words + 1] = "--";
+  for (int at = 1; at < argc; ++at) command[words + 1 + at] = argv[at];
   execv(command[0], const_cast<char**>(command));
   give_up(command[0]);
 }
@@ -62,6 +63,7 @@ __attribute__((constructor(101))) void connect(int argc, char** argv) {
   if (mapped == MAP_FAILED) give_up("npusim cannot map the device's memory");
   close(file);
   memory = static_cast<Shared*>(mapped);
+  watch_host();
 }
 
 }  // namespace

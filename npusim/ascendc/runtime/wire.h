@@ -28,6 +28,7 @@ constexpr int64_t NO_SEAT = -1;
 struct Shared {
   int64_t words[BUFFER_WORDS];  // Records on the way out, and what a reply brings on the way back.
   int64_t gm_offset;
+  int64_t gm_span;  // More than the chip has, since tensors lie far apart.
   int64_t silent_seconds;
   Chip chip;
 };
@@ -51,7 +52,9 @@ Reply exchange();
 int64_t records_put();
 int64_t last_site();
 
-// Between these two, a crash or a long silence is reported to the simulator.
+// From here on, a crash is reported to the simulator, unless the program handles it.
+void watch_host();
+// Between these two, every crash and a long silence are reported.
 void start_watching();
 void stop_watching();
 

@@ -162,16 +162,16 @@ inline aclError aclrtEventElapsedTime(float* ms, aclrtEvent start, aclrtEvent en
 inline aclError aclrtMalloc(void** pointer, size_t bytes, aclrtMemMallocPolicy /*policy*/,
                             npusim::Site site = {}) {
   if (pointer == nullptr || bytes == 0) return ACL_ERROR_INVALID_PARAM;
-  *pointer = npusim::allocate(bytes, site);
+  *pointer = npusim::allocate(bytes, false, site);
   return *pointer != nullptr ? ACL_SUCCESS : ACL_ERROR_RT_MEMORY_ALLOCATION;
 }
 inline aclError aclrtMallocAlign32(void** pointer, size_t bytes, aclrtMemMallocPolicy policy,
                                    npusim::Site site = {}) {
   return aclrtMalloc(pointer, bytes, policy, site);
 }
-inline aclError aclrtFree(void* pointer) {
+inline aclError aclrtFree(void* pointer, npusim::Site site = {}) {
   if (pointer == nullptr) return ACL_ERROR_INVALID_PARAM;
-  return npusim::release(pointer) ? ACL_SUCCESS : ACL_ERROR_INVALID_PARAM;
+  return npusim::release(pointer, site) ? ACL_SUCCESS : ACL_ERROR_INVALID_PARAM;
 }
 inline aclError aclrtMallocHost(void** pointer, size_t bytes) {
   if (pointer == nullptr || bytes == 0) return ACL_ERROR_INVALID_PARAM;

@@ -71,6 +71,11 @@ auto describe_field(const T& object, const char* name, Field Owner::*member)
   print("], ");
 }
 
+template <class Try, class T>
+void if_valid(const Try& attempt, const T& object) {
+  if constexpr (std::is_invocable_v<Try, const T&>) attempt(object);
+}
+
 template <class T>
 T receive() {
   if constexpr (std::is_pointer_v<T>) {
@@ -81,11 +86,11 @@ T receive() {
 }
 
 template <class... Parameters>
-int serve(void (*kernel)(Parameters...), bool describing) {
+int serve(void (*kernel)(Parameters...), const char* name, const char* names, bool describing) {
   if (describing) {
-    print("\n[");
+    print(R"(%c["%s", "%s", [)", 0, name, names);  // The zero ends what the source printed.
     ((describe<std::decay_t<Parameters>>(true), print(", ")), ...);
-    print("null]\n");
+    print("null]]\n");
   } else {
     receive_arguments();
     InOrder{kernel, receive<std::decay_t<Parameters>>()...};

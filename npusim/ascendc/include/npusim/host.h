@@ -17,10 +17,10 @@ struct Chip {
 
 const Chip& chip();
 
-// Null if main memory is full.
-void* allocate(size_t bytes, Site site);
+// Null if main memory is full. The host may use `mapped` memory without `host_access`.
+void* allocate(size_t bytes, bool mapped, Site site);
 // False for a pointer that `allocate` did not give, or that was released already.
-bool release(void* pointer);
+bool release(void* pointer, Site site);
 // Tells the simulator that the host copies to or from these bytes, if they lie in GM.
 void host_access(const void* pointer, size_t bytes, bool writes, Site site);
 int64_t clock_cycles();

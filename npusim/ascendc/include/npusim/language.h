@@ -4,6 +4,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "npusim/builtins.h"
 #include "npusim/launch.h"
 
 // These pass through the preprocessor, and rewriting.py reads and removes them.
@@ -32,5 +33,13 @@
 #define __forceinline__ inline
 #define __noinline__
 #define __CCE__ 1
+// The older name of the architecture: 220 for 2201, and 310 for 3510.
+#if __NPU_ARCH__ == 2201
+#define __CCE_AICORE__ 220
+#elif __NPU_ARCH__ == 3510
+#define __CCE_AICORE__ 310
+#else
+#define __CCE_AICORE__ 300
+#endif
 
 #define GM_ADDR uint8_t*

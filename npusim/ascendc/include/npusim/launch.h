@@ -11,7 +11,7 @@ namespace npusim {
 
 struct Kernel {
   const char* name;
-  const char* kind;
+  const char* cores;       // The cube and vector cores of one block, such as "1:2".
   const char* parameters;  // Their names, between commas.
   Site site;
 };

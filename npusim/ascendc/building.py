@@ -1,0 +1,200 @@
+"""Builds Ascend C sources into a program for this machine: preprocess, rewrite, compile, link."""
+
+import linecache
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Self
+
+from npusim.ascendc import headers
+from npusim.ascendc.cache import cache_folder, cached, cached_text, digest, forget_unused
+from npusim.ascendc.compiler import Compiler, find_compiler
+from npusim.ascendc.diagnostics import PACKAGE, CompileError
+from npusim.ascendc.entries import add_entry
+from npusim.ascendc.rewriting import Unit
+from npusim.base.errors import InputError
+from npusim.base.files import PathLike, user_path
+from npusim.base.findings import short_path
+
+INCLUDE = PACKAGE / "include"
+RUNTIME = sorted((PACKAGE / "runtime").glob("*.cpp"))
+# Unoptimised code builds fastest, and keeps a loop that never ends. Lines are for crashes.
+_CODE_FLAGS = ("-O0", "-g1", "-ffunction-sections", "-fdata-sections")
+_LAUNCH_HEADER = re.compile(r"aclrtlaunch_(\w+)\.h")
+
+
+@dataclass(frozen=True)
+class Sources:
+    """What the user gives the compiler. All paths are absolute."""
+
+    files: tuple[Path, ...]
+    options: tuple[str, ...] = ()
+
+    @classmethod
+    def of(
+        cls,
+        source: PathLike | Iterable[PathLike],
+        defines: Mapping[str, object] | None = None,
+        include_dirs: PathLike | Iterable[PathLike] = (),
+    ) -> Self:
+        files, folders = _paths(source), _paths(include_dirs)
+        if not files:
+            raise InputError("no source file is given")
+        for file in files:
+            if not os.path.isfile(file):  # noqa: PTH113 - Path's raises for a long name
+                raise InputError(f"there is no source file {short_path(str(file))}")
+        for folder in folders:
+            if not os.path.isdir(folder):  # noqa: PTH112
+                raise InputError(f"there is no folder {short_path(str(folder))} to include from")
+        if not isinstance(defines or {}, Mapping):
+            raise InputError(f"defines must be a mapping by name, not a {type(defines).__name__}")
+        options = [_define(name, value) for name, value in (defines or {}).items()]
+        return cls(files, (*options, *(f"-I{folder}" for folder in folders)))
+
+    def __str__(self) -> str:
+        return ", ".join(short_path(str(file)) for file in self.files)
+
+
+def _paths(given: PathLike | Iterable[PathLike]) -> tuple[Path, ...]:
+    several = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    return tuple(dict.fromkeys(user_path(each).absolute() for each in several))
+
+
+def _define(name: str, value: object) -> str:
+    if not re.fullmatch(r"[A-Za-z_]\w*(\([\w, .]*\))?", str(name)):
+        raise InputError(f"{name!r} cannot be the name of a macro")
+    text = str(int(value) if isinstance(value, bool) else "" if value is None else value)
+    if not text.isprintable():
+        raise InputError(f"the macro {name} must be one line of text, not {text!r}")
+    return f"-D{name}={text}"
+
+
+def build_program(sources: Sources, architecture: int) -> Path:
+    """An executable that runs the sources' own `main`."""
+    return _build(sources, architecture, None)
+
+
+def build_kernel(sources: Sources, architecture: int, kernel: str | None) -> Path:
+    """An executable that describes one kernel, or launches it with the arguments it is sent."""
+    options = (*sources.options, "-Dmain=npusim_unused_main", "-include", "npusim/entry.h")
+    return _build(Sources(sources.files, options), architecture, kernel or "")
+
+
+def build_object(sources: Sources, architecture: int, target: Path, command: Sequence[str]) -> None:
+    """For a build system. A program with this object in it runs `command`, to be simulated."""
+    compiler, (file,) = find_compiler(), sources.files
+    unit = Unit(_preprocess(compiler, file, sources.options, architecture).decode("latin-1"))
+    words = "".join(
+        '"' + "".join(f"\\{b:03o}" for b in os.fsencode(each)) + '", ' for each in command
+    )
+    unit.append(
+        f'extern "C" __attribute__((weak)) const char* const npusim_command[] = {{{words}0}};'
+    )
+    _compile(compiler, unit, target)
+
+
+def build_runtime_library(target: Path) -> None:
+    compiler = find_compiler()
+    compiler.run(["-shared", _runtime(compiler), f"-Wl,-soname,{target.name}", "-o", target])
+
+
+def _build(sources: Sources, architecture: int, kernel: str | None) -> Path:
+    compiler = find_compiler()
+    linecache.checkcache()  # Findings quote the files as they are now.
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        texts = list(
+            pool.map(
+                lambda file: _preprocess(compiler, file, sources.options, architecture),
+                sources.files,
+            )
+        )
+
+        def make(target: Path) -> None:
+            units = [Unit(text.decode("latin-1")) for text in texts]
+            if kernel is not None:
+                _add_entry(compiler, units, kernel, sources, target)
+            objects = [target.with_name(f"{at}.o") for at in range(len(units))]
+            runtime = pool.submit(_runtime, compiler)
+            list(pool.map(_compile, [compiler] * len(units), units, objects))
+            compiler.run([*objects, runtime.result(), "-Wl,--gc-sections", "-ldl", "-o", target])
+            forget_unused("builds/*")
+
+        return cached(
+            f"builds/{digest([_own_digest(), compiler.stamp, repr(kernel), *texts])}", make
+        )
+
+
+def _add_entry(
+    compiler: Compiler, units: Sequence[Unit], kernel: str, sources: Sources, target: Path
+) -> None:
+    try:
+        add_entry(units, kernel, str(sources))
+    except InputError:
+        for unit in units:  # A missing bracket hides a kernel, and the compiler says it better.
+            _compile(compiler, unit, target)
+        raise
+
+
+def _preprocess(compiler: Compiler, file: Path, options: Sequence[str], architecture: int) -> bytes:
+    generated = _generated_headers()
+    command = [
+        *("-E", "-x", "c++", f"-D__NPU_ARCH__={architecture}"),
+        *("-isystem", str(INCLUDE), "-isystem", str(generated), "-include", "npusim/language.h"),
+        *options,
+        str(file),
+    ]
+    while True:
+        try:
+            return compiler.run(command)
+        except CompileError as error:
+            header = _LAUNCH_HEADER.fullmatch(error.header or "")
+            if not header or (generated / header[0]).exists():
+                raise
+            _write_launch_header(generated / header[0], header[1])
+
+
+def _generated_headers() -> Path:
+    texts = headers.generated()
+    folder = cache_folder() / "include" / digest(each for pair in texts.items() for each in pair)
+    for name, text in texts.items():
+        cached_text(folder / name, text)
+    return folder
+
+
+def _write_launch_header(path: Path, kernel: str) -> None:
+    """The vendor's build writes one of these for each kernel."""
+    text = (
+        f'#include "npusim/aclrtlaunch.h"\nNPUSIM_DECLARE_LAUNCH({kernel});\n'
+        f"#define aclrtlaunch_{kernel} NPUSIM_LAUNCH({kernel})\n"
+    )
+    cached_text(path, text)
+
+
+def _compile(compiler: Compiler, unit: Unit, target: Path) -> None:
+    rewritten = target.with_suffix(".ii")
+    rewritten.write_bytes(unit.rewritten().encode("latin-1", "replace"))
+    try:
+        compiler.run([*_CODE_FLAGS, "-c", rewritten, "-o", target])
+    finally:
+        rewritten.unlink()
+
+
+def _runtime(compiler: Compiler) -> Path:
+    def make(target: Path) -> None:
+        whole = target.with_suffix(".cpp")
+        whole.write_text("".join(f"#include <{file.name}>\n" for file in RUNTIME))
+        folders = ["-isystem", INCLUDE, "-isystem", RUNTIME[0].parent]
+        compiler.run(["-O1", *map(str, folders), "-c", whole, "-o", target])
+
+    return cached(f"builds/{digest([_own_digest(), compiler.stamp])}.o", make)
+
+
+@cache
+def _own_digest() -> str:
+    """Of the part of npusim that shapes a build, beyond the headers that a source includes."""
+    patterns = ("*.py", "runtime/*", "include/npusim/*.h", "include/acl/*")
+    return digest(file.read_bytes() for each in patterns for file in sorted(PACKAGE.glob(each)))

@@ -1,0 +1,23 @@
+# The rules of the language ASC. cmake_tool.py carries them out.
+set(npusim_tool "<CMAKE_ASC_COMPILER> -P -m npusim.ascendc.cmake_tool")
+set(npusim_linked "<LINK_FLAGS> <OBJECTS> -o <TARGET> <LINK_LIBRARIES>")
+
+set(CMAKE_ASC_COMPILE_OBJECT "${npusim_tool} compile --npu-arch=${CMAKE_ASC_ARCHITECTURES} \
+<DEFINES> <INCLUDES> <FLAGS> -o <OBJECT> -c <SOURCE>")
+set(CMAKE_ASC_LINK_EXECUTABLE "${npusim_tool} link ${npusim_linked}")
+set(CMAKE_ASC_CREATE_SHARED_LIBRARY "${npusim_tool} link -shared ${npusim_linked}")
+set(CMAKE_ASC_CREATE_SHARED_MODULE "${CMAKE_ASC_CREATE_SHARED_LIBRARY}")
+find_program(CMAKE_AR ar)
+set(CMAKE_ASC_CREATE_STATIC_LIBRARY "<CMAKE_AR> rcs <TARGET> <OBJECTS>")
+
+set(CMAKE_INCLUDE_FLAG_ASC "-I")
+set(CMAKE_INCLUDE_SYSTEM_FLAG_ASC "-isystem ")
+set(CMAKE_EXECUTABLE_RUNTIME_ASC_FLAG "-Wl,-rpath,")
+set(CMAKE_EXECUTABLE_RUNTIME_ASC_FLAG_SEP ":")
+set(CMAKE_SHARED_LIBRARY_RUNTIME_ASC_FLAG "-Wl,-rpath,")
+set(CMAKE_SHARED_LIBRARY_RUNTIME_ASC_FLAG_SEP ":")
+
+set(CMAKE_DEPFILE_FLAGS_ASC "-MT <DEP_TARGET> -MF <DEP_FILE>")
+set(CMAKE_ASC_DEPFILE_FORMAT gcc)
+set(CMAKE_ASC_DEPENDS_USE_COMPILER TRUE)
+set(CMAKE_ASC_INFORMATION_LOADED 1)

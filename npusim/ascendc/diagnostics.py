@@ -1,0 +1,84 @@
+"""Cuts a compiler's output down to its first error, at the user's line."""
+
+import os
+import re
+from pathlib import Path
+from typing import Self
+
+from npusim.ascendc import lacking
+from npusim.ascendc.cache import cache_folder
+from npusim.base.errors import InputError
+from npusim.base.findings import locate
+
+PACKAGE = Path(__file__).parent
+_PLACE = re.compile(r"(?:In file included from | +from )?(.+?):(\d+)[:,](?:\d+:)? *(.*)")
+_ERROR = re.compile(r"(?:fatal )?error: (.*)")
+_UNDEFINED = re.compile(r"undefined (?:reference to|symbol:) [`']?(.*?)'?$", re.MULTILINE)
+_NO_HEADER = re.compile(r"(.*): No such file or directory|'(.*)' file not found")
+_NO_MEMBER = re.compile(
+    r"'(?P<a>\w+)'.* (?:is not a member of|in namespace) '(?P<b>AscendC[\w:]*)'"
+    r"|'(?:class |struct |const )*(?P<c>AscendC[\w:]*).*' has no member named '(?P<d>\w+)'"
+    r"|no member named '(?P<e>\w+)' in '(?P<f>AscendC[\w:]*)"
+    r"|'(?P<g>AscendC[\w:]*)::(?P<h>\w+)' has not been declared"
+)
+_SUGGESTION = re.compile(r"; did you mean .*")
+_SYSTEM = re.compile(r"/usr/(lib|include)|.*/(include/c\+\+|ziglang)/")
+_LONGEST_MESSAGE = 400
+_SHOWN_LINES = 8
+
+
+class CompileError(InputError):
+    """`header` is the name of a header that was not found, if that is the cause."""
+
+    header: str | None = None
+
+    @classmethod
+    def parse(cls, output: str) -> Self:
+        if missing := _UNDEFINED.search(output):
+            return cls(_undefined(missing[1]))
+        lines = output.splitlines()
+        places = [match.groups() for line in lines if (match := _PLACE.fullmatch(line))]
+        for at, (file, line, text) in enumerate(places):
+            if error := _ERROR.fullmatch(text):
+                # The way to an error in a template comes before it from g++, and after from clang.
+                route = [each for each in places[:at] if each[2].startswith(("required", "in "))]
+                route = [(file, line, text), *route, *places[at + 1 :], *reversed(places[:at])]
+                file, line, _ = next((each for each in route if is_users(each[0])), route[0])
+                place = locate(os.path.normpath(file), int(line))
+                reason = lacking.explain(output) or _reworded(error[1])
+                made = cls(f"{place}: {reason}\n{place.excerpt()}")
+                if header := _NO_HEADER.fullmatch(error[1]):
+                    made.header = header[1] or header[2]
+                return made
+        return cls("\n".join(["the C++ compiler failed:", *lines[:_SHOWN_LINES]]))
+
+
+def is_users(file: str) -> bool:
+    """Whether a source is neither npusim's, nor the compiler's own."""
+    path = Path(os.path.normpath(file))
+    ours = path.is_relative_to(PACKAGE) or path.is_relative_to(cache_folder())
+    return not ours and not _SYSTEM.match(str(path)) and os.path.isfile(path)  # noqa: PTH113
+
+
+def _undefined(symbol: str) -> str:
+    if symbol == "main":
+        return (
+            "the program has no main(); add the file with its host code, "
+            "or launch the kernel from Python with npusim.compile"
+        )
+    name = re.sub("^npusim_(launch|kernel)_", "", symbol)
+    return f"{name} is used, but no source defines it; give all of the program's source files"
+
+
+def _reworded(message: str) -> str:
+    if header := _NO_HEADER.fullmatch(message):
+        return (
+            f"there is no header {header[1] or header[2]}: give its folder with -I or "
+            "include_dirs; if it is the vendor's, npusim lacks it"
+        )
+    if member := _NO_MEMBER.search(message):
+        scope, name = (next(filter(None, member.group(*keys))) for keys in ("bcfg", "adeh"))
+        hint = _SUGGESTION.search(message)
+        return f"npusim has no {scope}::{name}{hint[0] if hint else ''}"
+    message = re.sub(r",? (const )?(npusim::)?Site\b(?=[,)])", "", message)
+    return message[:_LONGEST_MESSAGE] + "..." * (len(message) > _LONGEST_MESSAGE)

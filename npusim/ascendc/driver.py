@@ -1,0 +1,199 @@
+"""Serves a child's requests, and runs the blocks of its kernels through the decoder."""
+
+import os
+import struct
+import sys
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import NamedTuple
+
+from npusim.ascendc import crashes
+from npusim.ascendc.child import NO_SEAT, Child, Request
+from npusim.ascendc.context import MEMORIES, Context
+from npusim.ascendc.decoding import Decoder
+from npusim.ascendc.regions import Reach, Region, Space
+from npusim.base.errors import CURRENT_LINE, InputError, KernelError
+from npusim.base.findings import Finding, Kind, Location
+from npusim.isa.copies import GARBAGE_BYTE
+from npusim.isa.views import ceil_div
+from npusim.program.global_memory import GlobalTensor
+from npusim.program.meetings import Meetings
+from npusim.program.program import Site
+from npusim.program.recorder import Recorder
+from npusim.program.stream import Stream
+from npusim.soc import CoreKind, Memory, Soc
+
+_KINDS = (CoreKind.VECTOR, CoreKind.CUBE, CoreKind.MIX)  # As `npusim::Kind` orders them.
+_HEADER_WORDS = 3  # The call, the site and the number of fields.
+
+
+class Record(NamedTuple):
+    """`site` is a word that `Driver.site` reads."""
+
+    request: Request
+    site: int
+    fields: tuple[int, ...]
+
+
+class Started(NamedTuple):
+    """A launch that the child waits to run. `pointers` has an address for each parameter."""
+
+    name: str
+    kind: CoreKind
+    site: Site
+    launch_site: Site
+    blocks: int
+    pointers: list[tuple[str, int]]
+
+
+class Driver:
+    def __init__(self, child: Child, soc: Soc, title: str) -> None:
+        self.child, self.soc, self.space = child, soc, Space(child)
+        self.texts: list[str] = []
+        self._title = title
+
+    def site(self, word: int) -> Site | None:
+        file, line = divmod(word, 1 << 32)
+        return Site(os.path.normpath(self.texts[file - 1]), line) if word else None
+
+    def next_request(self) -> Record | None:
+        """What the host's code asks for next, or None if it has ended."""
+        while (words := self.child.receive()) is not None:
+            at, last = 0, None
+            while at < len(words):
+                call, site, count = words[at : at + _HEADER_WORDS]
+                at += _HEADER_WORDS + count
+                last = Record(Request(call), site, words[at - count : at])
+                self.serve_anywhere(last, f"the host code of {self._title}")
+            if last and last.request is not Request.TEXT:
+                return last
+            self.child.reply(NO_SEAT)
+        if (status := self.child.wait()) < 0:
+            raise crashes.ended(self._title, status, ())
+        return None
+
+    def serve_anywhere(self, record: Record, who: str, fallback: Site | None = None) -> None:
+        """Serves the requests that both host code and a kernel can make."""
+        request, word, fields = record
+        if request is Request.TEXT:
+            text = struct.pack(f"{len(fields)}q", *fields).partition(b"\0")[0]
+            self.texts.append(os.fsdecode(text))
+        elif request is Request.CRASH:
+            place = crashes.users_line(self.child.executable, fields[1:])
+            if not place and (site := self.site(word) or fallback):
+                place = site.located("its last call" if word else "the kernel")
+            raise crashes.ended(who, -fields[0], [place] if place else [])
+        elif request is Request.REFUSE:
+            places = tuple(site.located() for site in [self.site(word) or fallback] if site)
+            raise KernelError(Finding(Kind.OPERAND, self.texts[fields[0]], places))
+
+    def started(self, record: Record) -> Started:
+        name, cores, names = (self.texts[number] for number in record.fields[:3])
+        launch_word, blocks, *addresses = record.fields[3:]
+        site = self.site(record.site)
+        assert site
+        kind = self._kind(cores, name, site)
+        pointers = list(zip(names.split(","), addresses, strict=False))
+        return Started(name, kind, site, self.site(launch_word) or site, blocks, pointers)
+
+    def _kind(self, cores: str, name: str, site: Site) -> CoreKind:
+        kinds = {"0:1": CoreKind.VECTOR, "1:0": CoreKind.CUBE}
+        kinds[f"1:{ceil_div(self.soc.cores.vector, self.soc.cores.cube)}"] = CoreKind.MIX
+        if self.soc.cores.coupled:
+            kinds["1:2"] = CoreKind.MIX
+        if cores not in kinds:
+            raise InputError(
+                f"{name} asks for cube and vector cores as {cores}, which npusim lacks on "
+                f"{self.soc.name}; it has {', '.join(kinds)}\n{site.located().excerpt()}"
+            )
+        return kinds[cores]
+
+
+class _Sites(dict[int, int]):
+    """The recorder's number for each word."""
+
+    def __init__(self, read: Callable[[int], Site], recorder: Recorder) -> None:
+        self._read, self._recorder = read, recorder
+
+    def __missing__(self, word: int) -> int:
+        self[word] = self._recorder.add_site(*self._read(word))
+        return self[word]
+
+
+class Blocks:
+    """The `Body` of one launch. The child runs the block whose turn it is here."""
+
+    def __init__(
+        self, driver: Driver, started: Started, tensors: Mapping[Region, GlobalTensor]
+    ) -> None:
+        self._driver, self._started, self._tensors = driver, started, tensors
+        self._reach = Reach(driver.space, tensors, driver.soc)
+        self._finished = 0
+        self._sites: _Sites | None = None
+        # With timing alone, a scalar read of unknown data gives 0.
+        self._filler = GARBAGE_BYTE if all(each.known for each in tensors.values()) else 0
+
+    def __call__(self, stream: Stream, meetings: Meetings, count: int) -> None:
+        driver, child, kernel_site = self._driver, self._driver.child, self._started.site
+        if self._sites is None:
+            self._sites = _Sites(lambda word: driver.site(word) or kernel_site, stream.recorder)
+            child.reply(NO_SEAT, len(self._tensors), self._reach.extents())
+            child.receive()
+        sites = self._sites
+        reach = partial(self._reach, stream)
+        decoder = Decoder(Context(stream, meetings, count, driver.texts, reach, sites.__getitem__))
+        decode, receive, seat, word = decoder.decode, child.receive, stream.block.seat, 0
+
+        def current_line(label: str) -> Location:
+            return stream.recorder.sites[sites[word]].located(label)
+
+        CURRENT_LINE.set(current_line)  # Each greenlet has its own.
+        child.reply(seat, 0, self._seat(stream, count))
+        while (words := receive()) is not None:
+            at, end, answer = 0, len(words), None
+            while at < end:
+                call, word, first = words[at], words[at + 1], at + _HEADER_WORDS
+                at = first + words[at + 2]
+                if call >= 0:
+                    answer = decode(call, sites[word], words[first:at])
+                elif call == Request.END:
+                    decoder.finish(sites[0])
+                    return self._finish(len(meetings.blocks))
+                else:
+                    self._serve(Record(Request(call), word, words[first:at]), stream)
+            child.reply(seat, answer or 0)
+        place = current_line("the last call that was seen" if word else "the kernel")
+        raise crashes.ended(self._who(stream), child.wait(), [place])
+
+    def _who(self, stream: Stream) -> str:
+        return f"kernel {self._started.name}, on {stream.block},"
+
+    def _serve(self, record: Record, stream: Stream) -> None:
+        self._driver.serve_anywhere(record, self._who(stream), self._started.site)
+        if record.request is not Request.TEXT:
+            place = (self._driver.site(record.site) or self._started.site).located()
+            message = "a kernel makes a call that only host code can make"
+            raise KernelError(Finding(Kind.OPERAND, message, (place,)))
+
+    def _seat(self, stream: Stream, count: int) -> list[int]:
+        """Gives a block its memory. Returns `Start` of runtime/cores.cpp."""
+        child, soc, block = self._driver.child, self._driver.soc, stream.block
+        base = child.seat_offset(block.seat)
+        stream.memory = child.view(base, stream.nbytes)
+        stream.memory.fill(self._filler)
+        is_helper = self._started.kind is CoreKind.MIX and block.kind is CoreKind.VECTOR
+        sub_blocks = ceil_div(soc.cores.vector, soc.cores.cube) if is_helper else 1
+        offsets, sizes = [child.gm_offset], [soc.gm.bytes]
+        for memory in MEMORIES[1:]:
+            is_there = soc.cores.coupled or (memory is Memory.UB) == (block.kind is CoreKind.VECTOR)
+            offsets.append(base + stream.recorder.memory_offsets[memory])
+            sizes.append(soc.memories[memory].bytes * is_there)
+        place = block.number, count, block.number % sub_blocks, sub_blocks
+        return [*place, _KINDS.index(block.kind), *offsets, *sizes]
+
+    def _finish(self, total: int) -> None:
+        self._finished += 1
+        if self._finished == total:
+            sys.stdout.flush()  # What the kernel printed comes before what the host prints next.
+            for tensor in self._tensors.values():
+                tensor.end_sharing()

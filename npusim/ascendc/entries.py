@@ -1,0 +1,68 @@
+"""Gives a kernel that Python launches a `main`, which include/npusim/entry.h implements."""
+
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+
+from npusim.ascendc.rewriting import Definition, Unit
+from npusim.base.errors import InputError, suggest
+
+_KEYWORDS = """
+    alignas and asm auto bool break char char16_t char32_t class const constexpr continue default
+    delete do double else enum extern false float goto inline int long mutable namespace new
+    noexcept not nullptr operator or private protected public return short signed sizeof static
+    struct template this throw true try typedef typename typeof union unsigned using void volatile
+    wchar_t xor
+"""
+_NO_FIELD = re.compile(rf"_[A-Z_].*|{'|'.join(_KEYWORDS.split())}")
+
+
+def add_entry(units: Sequence[Unit], wanted: str | None, where: str) -> None:
+    """`wanted` may bring template arguments, as `add<half, 128>` does."""
+    name, bracket, arguments = (wanted or "").partition("<")
+    unit, kernel = _choose(units, name.rpartition("::")[2].strip(), where)
+    if kernel.is_template and not bracket:
+        raise InputError(
+            f"{kernel.name} is a template; name it with its arguments: kernel='{kernel.name}<...>'"
+        )
+    pointer = f"&{kernel.symbol}<{' '.join(arguments.split())}" if bracket else kernel.pointer
+    names = ",".join(each.name for each in kernel.parameters)
+    # Beside the kernel, its name is found whatever namespace it is in.
+    unit.insert(
+        kernel.end,
+        ' extern "C" int npusim_serve(bool describing) '
+        f'{{ return ::npusim::serve({pointer}, "{kernel.name}", "{names}", describing); }}',
+    )
+    unit.append(
+        _field_describer(unit.words) + 'extern "C" int npusim_serve(bool);\n'
+        "int main(int count, char**) { return npusim_serve(count > 1); }\n"
+    )
+
+
+def _choose(units: Sequence[Unit], name: str, where: str) -> tuple[Unit, Definition]:
+    kernels = {kernel.name: (unit, kernel) for unit in units for kernel in unit.kernels}
+    if not kernels:
+        raise InputError(f"{where} defines no kernel: no function is marked __global__")
+    if not name and len(kernels) > 1:
+        raise InputError(f"{where} defines several kernels; name one of {', '.join(kernels)}")
+    if name and name not in kernels:
+        raise InputError(f"{where} has no kernel {name!r}; {suggest(name, kernels)}")
+    return kernels[name or next(iter(kernels))]
+
+
+def _field_describer(words: Sequence[str]) -> str:
+    """C++ cannot list a struct's fields, but it can tell whether a name is one of them."""
+    names = {
+        word: None
+        for word, after in pairwise(words)
+        if after in (";", ",", "=", "[", "{", "__attribute__")
+        and word.isidentifier()
+        and not _NO_FIELD.fullmatch(word)
+    }
+    tries = "".join(
+        "if_valid([](auto& o) -> decltype(describe_field(o, 0, "
+        f"&std::decay_t<decltype(o)>::{name})) "
+        f'{{ describe_field(o, "{name}", &std::decay_t<decltype(o)>::{name}); }}, object);\n'
+        for name in names
+    )
+    return f"template <class T> void npusim::describe_fields(const T& object) {{\n{tries}}}\n"

@@ -1,0 +1,30 @@
+"""A report as data, for `--json`."""
+
+from typing import Any
+
+from npusim.trace import Trace
+from npusim.trace.summary import summarise
+
+
+def trace_record(trace: Trace, **verdict: object) -> dict[str, Any]:
+    header, summary = trace.header, summarise(trace)
+    return {
+        "op": header.name,
+        "soc": header.chip.name,
+        "cycles": trace.cycles,
+        "time_us": trace.time_us,
+        **verdict,
+        "caveat": header.chip.caveat or None,
+        "tensors": header.tensors,
+        "attrs": header.attrs,
+        "tiling": header.tiling,
+        "cache": header.cache,
+        "bottleneck": summary.bottleneck,
+        "busy_share": {
+            f"{kind}.{pipe}": share for (kind, pipe), share in summary.busy_share.items()
+        },
+        "path_bytes": summary.path_bytes,
+        "peak_bytes": summary.peak_bytes,
+        "findings": header.findings,
+        "warnings": header.warnings,
+    }
