@@ -14,7 +14,7 @@ from npusim.ascendc.decoding import Decoder
 from npusim.ascendc.regions import Reach, Region, Space
 from npusim.base.errors import CURRENT_LINE, InputError, KernelError
 from npusim.base.findings import Finding, Kind, Location
-from npusim.isa.copies import GARBAGE_BYTE
+from npusim.isa.instruction import GARBAGE_BYTE
 from npusim.isa.views import ceil_div
 from npusim.program.global_memory import GlobalTensor
 from npusim.program.meetings import Meetings

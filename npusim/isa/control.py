@@ -1,15 +1,16 @@
 """Instructions of the scalar unit, and those that synchronise."""
 
+from npusim.base.dtypes import Array
 from npusim.base.errors import fault
 from npusim.base.findings import Kind
-from npusim.isa.instruction import Caching, Effect, Instruction, Role, assign
+from npusim.isa.instruction import Caching, Effect, Instruction, Role
 from npusim.isa.machine import Scalar
 from npusim.isa.rules import along
 from npusim.soc import Memory, Pipe, Soc
 
 
 def scalar_access(soc: Soc, op: Scalar, label: str = "") -> Instruction:
-    """`set` takes the value as a scalar."""
+    """`set` takes the value as a scalar, unless the front end has stored it already."""
     at = op.element
     if at.memory not in (Memory.UB, Memory.GM):
         message = f"the scalar unit reaches UB and GM, but {at.name!r} is in {at.memory}"
@@ -23,8 +24,13 @@ def scalar_access(soc: Soc, op: Scalar, label: str = "") -> Instruction:
         count=elements.size,
         cycles=elements.size * cycles,
         caching=op.caching,
-        effect=Effect((elements,), (), assign) if op.opcode == "set" else Effect((), (elements,)),
+        effect=Effect((elements,), (), _store) if op.opcode == "set" else Effect((), (elements,)),
     )
+
+
+def _store(out: Array, value: Array | None = None) -> None:
+    if value is not None:
+        out[...] = value
 
 
 def flush_cache(soc: Soc, entire: bool) -> Instruction:

@@ -10,7 +10,7 @@ import numpy as np
 
 from npusim.base.dtypes import Array
 from npusim.base.errors import kernel_line
-from npusim.base.findings import Finding, Kind
+from npusim.base.findings import Finding, Kind, element_range
 from npusim.isa.instruction import GARBAGE_BYTE, Instruction, Mode
 from npusim.isa.views import Buffer
 from npusim.program.global_memory import GlobalTensor, Origin
@@ -114,22 +114,37 @@ class Stream:
 
     def read(self, number: int, site: int, address: int) -> Any:
         """Appends a scalar read, and returns its value."""
+        if not self.was_read(number, site, address, self.report):
+            return UNKNOWN
+        instruction = self.recorder.instructions[number]
+        tensor = self._tensors[instruction.gm.buffer] if instruction.gm else None
+        offset = address - tensor.buffer.address if tensor else 0
+        return self._arrays(instruction, tensor.data() if tensor else None, offset)[0][()]
+
+    def was_read(
+        self, number: int, site: int, address: int, if_undefined: Callable[[Finding], None]
+    ) -> bool:
+        """Appends scalar reads that the caller makes. Returns whether their values are known."""
         self.append(number, site, address)
         instruction = self.recorder.instructions[number]
         tensor = self._tensors[instruction.gm.buffer] if instruction.gm else None
         if not tensor.known if tensor else self._unknown_blocks & instruction.read_blocks:
-            return UNKNOWN
+            return False
         offset = address - tensor.buffer.address if tensor else 0
         if self.shadow and (origin := self.shadow.origin_of(instruction, site, tensor, offset)):
             (use,) = instruction.accesses
-            index = (use.address + address - use.buffer.address) // use.itemsize
+            start = use.address + address - use.buffer.address
+            first, last = (
+                at // use.itemsize for at in (start, start + use.footprint.span_bytes - 1)
+            )
             places = [kernel_line(f"{self.block} reads it")]
             if origin.site != site:
                 places.append(self.recorder.sites[origin.site].located(origin.story))
-            message = f"element {index} of {use.buffer.name!r} is undefined, and steers the kernel"
-            details: dict[str, Any] = {"buffer": use.buffer.name, "elements": (index, index)}
-            self.report(Finding(Kind.UNDEFINED, message, tuple(places), ADVICE, **details))
-        return self._arrays(instruction, tensor.data() if tensor else None, offset)[0][()]
+            which = "one of " * (first < last) + element_range(first, last)
+            message = f"{which} of {use.buffer.name!r} is undefined, and steers the kernel"
+            details: dict[str, Any] = {"buffer": use.buffer.name, "elements": (first, last)}
+            if_undefined(Finding(Kind.UNDEFINED, message, tuple(places), ADVICE, **details))
+        return True
 
     def _arrays(self, instruction: Instruction, outside: Array | None, offset: int) -> list[Array]:
         arrays: list[Array] = []

@@ -1,0 +1,157 @@
+"""What one core's records share: its buffers, flags and registers."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+
+from npusim.ascendc.context import Context
+from npusim.ascendc.decoding.chips import naming_other_chips
+from npusim.ascendc.decoding.places import Places
+from npusim.base.dtypes import DType
+from npusim.base.errors import kernel_line
+from npusim.base.findings import Finding, Kind
+from npusim.isa import control
+from npusim.isa.instruction import Instruction, Mode
+from npusim.isa.machine import Atomic, Form
+from npusim.isa.views import round_up
+from npusim.lang.allocator import Allocator
+from npusim.program.flags import Flag, Flags
+from npusim.program.recorder import NOTHING
+from npusim.soc import BLOCK_BYTES, CoreKind, Memory
+
+Fields: TypeAlias = tuple[int, ...]
+Decode: TypeAlias = Callable[["Core", str, int, Fields], int | None]
+"""Takes the core, the call's name, its site and its fields, and gives the answer if it has one."""
+_D = TypeVar("_D", bound=Decode)
+
+EVERY_LANE = 2**128 - 1
+
+
+class Calls(dict[str, Decode]):
+    def named(self, *names: str) -> Callable[[_D], _D]:
+        def register(decode: _D) -> _D:
+            self.update(dict.fromkeys(names, decode))
+            return decode
+
+        return register
+
+
+class Doubt(NamedTuple):
+    """A warning, before it has a line."""
+
+    kind: Kind
+    message: str
+    fix: str = ""
+    buffer: str | None = None
+
+
+Numbered: TypeAlias = tuple[int, tuple[Doubt, ...]]
+"""An instruction's number, and what is doubtful about it."""
+
+TIME_MAY_BE_WRONG = Doubt(
+    Kind.UNKNOWN,
+    "a timing-only run does not have this value, so the time may be wrong",
+    "if the kernel's steps depend on it, run with values",
+)
+
+
+class Core:
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.stream = context.stream
+        self.recorder = context.stream.recorder
+        self.soc = self.recorder.soc
+        self.flags = Flags(self.stream)
+        self.places = Places(context)
+        self.has_vector = self.stream.block.kind is not CoreKind.CUBE or self.soc.cores.coupled
+        self.plans: dict[Hashable, Any] = self.recorder.plans
+        """What calls were decoded to, for all cores of the launch."""
+
+        self.allocator = Allocator(self.recorder)
+        self.queue_flags: dict[tuple[int, int, int], Flag] = {}
+        self.raised: dict[tuple[int, bool], Flag] = {}
+        """By a slot's place, and whether it says that the slot is ready or that it is free."""
+        self.leases: dict[int, int] = {}
+        """The row at which each slot that is in use was taken."""
+
+        self.mask = EVERY_LANE
+        self.counting: int | None = None
+        """The site that set the counter mode, while that holds."""
+        self.atomic: Atomic | None = None
+        self.atomic_dtype: DType | None = None
+        self.atomic_site = 0
+        self.padding: int | None = None
+        self.results: dict[str, Any] = {}
+        """What instructions have left in registers, by the call that reads it."""
+
+        self.dirty_lines: set[int] = set()
+        self.heard: Counter[Hashable] = Counter()
+        """How many of the signals on each topic this core has taken."""
+
+    def number(self, form: Form) -> Numbered:
+        key: Any = type(form), form
+        if key not in self.plans:
+            self.plans[key] = self.add(naming_other_chips(self.soc, form))
+        found: Numbered = self.plans[key]
+        return found
+
+    def add(self, instruction: Instruction | None) -> Numbered:
+        return self.recorder.add(instruction), _overruns(instruction) if instruction else ()
+
+    def run(self, number: int, site: int, address: int, scalars: tuple[Any, ...]) -> Any:
+        if number == NOTHING:
+            return self.stream.skip()
+        return self.stream.execute(number, site, address, scalars)
+
+    def charge(self, site: int, operations: int = 1) -> None:
+        """For a call that only the scalar unit works on."""
+        self.stream.append(self.recorder.number(control.scalar_ops, operations), site)
+
+    def warn(self, doubt: Doubt, site: int | None = None) -> None:
+        place = kernel_line() if site is None else self.recorder.sites[site].located("")
+        kind, message, fix, buffer = doubt
+        self.stream.warn(Finding(kind, message, (place,), fix, buffer=buffer))
+
+    def skips(self, name: str) -> None:
+        """A mixed kernel's source runs on both kinds of core."""
+        message = f"a cube core has no UB, so it skips {name}"
+        self.warn(Doubt(Kind.UNSUPPORTED, message, "put it under `if ASCEND_IS_AIV`"))
+
+    def finish(self) -> None:
+        self.flags.finish()
+        if self.counting is not None:
+            message = "the mask is left in counter mode, which the next kernel may inherit"
+            self.warn(Doubt(Kind.OPERAND, message, "call SetMaskNorm after its use"), self.counting)
+        if self.atomic:
+            message = "stores are left atomic, which the next kernel may inherit"
+            fix = "call DisableDmaAtomic after the last atomic store"
+            self.warn(Doubt(Kind.OPERAND, message, fix), self.atomic_site)
+
+
+def _overruns(instruction: Instruction) -> tuple[Doubt, ...]:
+    """The chip knows nothing of buffers, so leaving one only may be a mistake."""
+    found = []
+    for use in instruction.accesses:
+        buffer = use.buffer
+        first = use.address - buffer.address
+        end, room = first + use.footprint.span_bytes, round_up(buffer.nbytes, BLOCK_BYTES)
+        if buffer.memory is not Memory.GM and (first < 0 or end > room):
+            message = (
+                f"{instruction.name} {'reads' if use.mode is Mode.READ else 'writes'} bytes "
+                f"{first:,} to {end - 1:,} of {buffer.name!r}, which has {buffer.nbytes:,} B"
+            )
+            fix = "check the offset, the count and the strides, or enlarge the buffer"
+            found.append(Doubt(Kind.RANGE, message, fix, buffer.name))
+    return tuple(dict.fromkeys(found))
+
+
+@lru_cache(maxsize=1 << 12)
+def from_bits(bits: int, dtype: DType) -> Any:
+    return np.frombuffer(bits.to_bytes(8, "little", signed=bits < 0), dtype, 1)[0]
+
+
+def to_bits(value: Any) -> int:
+    return int.from_bytes(np.asarray(value).tobytes(), "little", signed=value.itemsize == 8)

@@ -1,0 +1,94 @@
+"""Buffers, and the steps of a queue. queues.h has chosen the slots and the ids."""
+
+from npusim.ascendc.decoding.core import Calls, Core, Fields
+from npusim.ascendc.decoding.sync import pipes_of
+from npusim.base.dtypes import as_dtype
+from npusim.base.errors import fault
+from npusim.base.findings import EVENT_IDS, Finding, Kind
+from npusim.lang.allocator import Allocator
+from npusim.soc import Pipe
+
+CALLS = Calls()
+
+
+@CALLS.named("InitBuffer")
+def _declare(core: Core, _: str, site: int, fields: Fields) -> None:
+    place, slots = fields
+    if place not in core.places.declared:
+        buffer = core.places.declared[place] = core.places.buffer(place)
+        if not buffer.slot:
+            core.allocator.admit(buffer, slots, as_dtype("uint8"))
+
+
+@CALLS.named("Reset")
+def _reset(core: Core, _: str, site: int, fields: Fields) -> None:
+    finish(core, site)
+    core.allocator = Allocator(core.recorder)
+    core.places.declared.clear()
+
+
+@CALLS.named("AllocTensor")
+def _allocate(core: Core, name: str, site: int, fields: Fields) -> None:
+    _lower(core, name, site, fields)
+    core.leases[fields[0]] = core.stream.rows
+
+
+@CALLS.named("FreeAllEvent", "DeQue")
+def _lower(core: Core, name: str, site: int, fields: Fields) -> None:
+    if flag := core.raised.pop((fields[0], name == "DeQue"), None):
+        core.flags.wait(flag, site)
+    else:
+        core.stream.skip()
+
+
+@CALLS.named("FreeTensor")
+def _free(core: Core, name: str, site: int, fields: Fields) -> None:
+    _end_lease(core, fields[0], core.stream.rows)
+    _raise(core, name, site, fields)
+
+
+@CALLS.named("EnQue")
+def _raise(core: Core, name: str, site: int, fields: Fields) -> None:
+    place, event, flag_id = fields
+    flag = core.queue_flags.get((place, event, flag_id))
+    if flag is None:
+        queue, pipes = core.places.buffer(place).name, pipes_of(event)
+        if not core.has_vector and core.places.buffer(place).memory == "UB":
+            return
+        _require_id(core, queue, pipes, flag_id)
+        flag = core.queue_flags[place, event, flag_id] = core.flags.lent(*pipes, flag_id, queue)
+    core.flags.set(flag, site)
+    core.raised[place, name == "EnQue"] = flag
+
+
+def _require_id(core: Core, queue: str, pipes: tuple[Pipe, Pipe], flag_id: int) -> None:
+    if flag_id >= (ids := core.soc.sync.flag_ids):
+        raise fault(
+            Kind.QUEUE,
+            f"queue {queue!r} needs a flag from {pipes[0]} to {pipes[1]}, but all {ids} event ids "
+            f"of {core.soc.name} are taken",
+            "use fewer buffers, or call FreeAllEvent on a queue that is done",
+            exhausted=EVENT_IDS,
+            buffer=queue,
+            pipes=pipes,
+        )
+
+
+def _end_lease(core: Core, place: int, last_row: int) -> None:
+    if (first_row := core.leases.pop(place, last_row + 1)) <= last_row:
+        number = core.recorder.buffers[core.places.buffer(place)]
+        core.stream.leases.extend((number, first_row, last_row))
+
+
+def finish(core: Core, site: int) -> None:
+    """Slots that were never freed count as in use to the end."""
+    for place in list(core.leases):
+        _end_lease(core, place, core.stream.rows - 1)
+    for (_, is_ready), flag in core.raised.items():
+        if is_ready:
+            enqueued = core.recorder.sites[flag.sets[0][1]].located("enqueued here")
+            message = f"a slot of queue {flag.queue!r} is never dequeued, so its flag stays raised"
+            fix = "DeQue once for every EnQue"
+            core.stream.report(Finding(Kind.QUEUE, message, (enqueued,), fix, buffer=flag.queue))
+        core.flags.wait(flag, site)
+    core.raised.clear()

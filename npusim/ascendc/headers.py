@@ -1,0 +1,46 @@
+"""The headers that are written from tables, and not by hand."""
+
+from npusim.isa.elementwise import Lanewise
+from npusim.isa.opcodes import VECTOR_OPCODES
+
+LANEWISE = {each.ascend_c: each for each in VECTOR_OPCODES.values() if isinstance(each, Lanewise)}
+
+# Their parameters are unlike the others', so include/npusim/api spells them out.
+_IRREGULAR = ("AddDeqRelu", "Axpy", "Copy", "CreateVecIndex", "Duplicate")
+# Their templates name the sources' type after the destination's.
+_CONVERTING = ("AddReluCast", "ExpSub", "MulAddDst", "MulCast", "SubReluCast")
+OLDER_NAMES = {"FusedMulAddRelu": "MulAddRelu"}
+
+# The vendor's names for parts of the API. Each brings all of it here.
+_PARTS = (
+    "block_sync cache common data_copy determine_compute_sync list_tensor proposal scalar sys_var "
+    "vec_binary vec_binary_scalar vec_brcb vec_cmpsel vec_createvecindex vec_duplicate vec_gather "
+    "vec_gather_mask vec_reduce vec_scatter vec_ternary_scalar vec_transpose vec_unary vec_vconv"
+)
+_BASIC = (
+    *(f"kernel_operator_{part}_intf.h" for part in _PARTS.split()),
+    *(f"kernel_{part}.h" for part in ("basic_intf", "common", "tensor", "tpipe", "type", "utils")),
+)
+_ALIASES = (
+    *_BASIC,
+    *(f"basic_api/{name}" for name in _BASIC),
+    *(f"utils/debug/asc_{name}.h" for name in ("assert", "dump", "printf")),
+    "kernel_tiling/kernel_tiling.h",
+)
+
+
+def generated() -> dict[str, str]:
+    """The text of each, by its path below an include directory."""
+    names = {name: name for name in LANEWISE if name not in _IRREGULAR} | OLDER_NAMES
+    calls = [f"{_macro(LANEWISE[of])}({name})" for name, of in names.items() if of in LANEWISE]
+    lines = ["#pragma once", '#include "npusim/api/vector.h"', "namespace AscendC {", *calls, "}\n"]
+    aliases = dict.fromkeys(_ALIASES, '#include "kernel_operator.h"\n')
+    return {"npusim/api/generated.h": "\n".join(lines), **aliases}
+
+
+def _macro(opcode: Lanewise) -> str:
+    if opcode.takes_scalar:
+        return "NPUSIM_WITH_SCALAR"
+    if opcode.sources == 1:
+        return "NPUSIM_UNARY"
+    return "NPUSIM_CONVERTING" if opcode.ascend_c in _CONVERTING else "NPUSIM_BINARY"

@@ -1,0 +1,63 @@
+"""The list of what npusim has of Ascend C. `python -m npusim.ascendc.supported` prints it."""
+
+import sys
+
+from npusim.ascendc.headers import LANEWISE
+from npusim.ascendc.lacking import FAMILIES
+from npusim.soc import Soc, load_soc, part_names
+
+# `Name:row` is for a call that a chip has if its file has that row under `vector.ops`.
+GROUPS = {
+    "Tensors": "LocalTensor GlobalTensor ShapeInfo ListTensorDesc TensorDesc",
+    "Memory": "TPipe TQue TQueBind TBuf TBufPool LocalMemAllocator GetTPipePtr PopStackBuffer",
+    "Copies": "DataCopy DataCopyPad SetPadValue Fill SetAtomicAdd SetAtomicMax SetAtomicMin "
+    "SetAtomicType DisableDmaAtomic",
+    "Lane by lane": " ".join(
+        sorted(f"{name}:{opcode.row(())}" for name, opcode in LANEWISE.items())
+    )
+    + " Mull:mull",
+    "Masks": "SetMaskCount SetMaskNorm SetVectorMask ResetMask Compare Compares Select GetCmpMask "
+    "SetCmpMask",
+    "Casts": "Cast Truncate CastDequant SetDeqScale",
+    "Reductions": "ReduceSum ReduceMax ReduceMin ReduceRepeat ReduceDataBlock ReducePairElem "
+    "GetReduceRepeatSumSpr GetReduceRepeatMaxMinSpr",
+    "Rearranging": "Brcb:brcb Gather:gather Gatherb:gather_blocks GatherMask Scatter:scatter "
+    "Transpose TransDataTo5HD Interleave:interleave DeInterleave:deinterleave Sort32:sort32 "
+    "MrgSort:merge_sort GetMrgSortResult:merge_sort",
+    "Within a core": "SetFlag WaitFlag PipeBarrier TQueSync DataSyncBarrier",
+    "Between cores": "SyncAll CrossCoreSetFlag CrossCoreWaitFlag IBSet IBWait GroupBarrier "
+    "InitDetermineComputeWorkspace WaitPreBlock NotifyNextBlock",
+    "The scalar cache": "DataCacheCleanAndInvalid ReadGmByPassDCache WriteGmByPassDCache",
+    "The system": "GetBlockIdx GetBlockNum GetSubBlockIdx GetSubBlockNum GetTaskRatio InitSocState "
+    "GetRuntimeUBSize GetVecLen GetDataBlockSizeInBytes GetSysWorkSpacePtr SetSysWorkspace "
+    "GetUserWorkspace",
+    "Scalars": "CeilDivision GetBitCount GetSFFValue CountLeadingZero CountBitsCntSameAsSignBit "
+    "NumericLimits Nop",
+    "Debugging": "printf PRINTF DumpTensor DumpAccChkPoint Trap",
+    "Older names": "CompareScalar WholeReduceSum WholeReduceMax WholeReduceMin BlockReduceSum "
+    "BlockReduceMax BlockReduceMin PairReduceSum RepeatReduceSum GetAccVal GetReduceMaxMinCount "
+    "FusedMulAddRelu CastDeq SetAtomicNone InitGlobalMemory InitOutput ScalarCast ToFloat "
+    "ToBfloat16",
+    "Accepted, with no effect": "SetNextTaskStart WaitPreTaskEnd DataCachePreload ICachePreLoad "
+    "PrintTimeStamp MarkStamp MetricsProfStart MetricsProfStop GetSystemCycle",
+}
+
+
+def listing() -> str:
+    """As Markdown."""
+    chips = {soc.family: load_soc(soc.family) for soc in map(load_soc, part_names())}
+    lines = ["| Group | Names in `AscendC`, with the chips if only some have it |", "|---|---|"]
+    for group, calls in GROUPS.items():
+        lines.append(f"| {group} | {', '.join(_entry(call, chips) for call in calls.split())} |")
+    lines += ["", "npusim lacks these, and says so by name:", ""]
+    return "\n".join([*lines, *(f"- {family.title}" for family in FAMILIES), ""])
+
+
+def _entry(call: str, chips: dict[str, Soc]) -> str:
+    name, _, row = call.partition(":")
+    having = [family for family, soc in chips.items() if not row or row in soc.vector.ops]
+    return f"`{name}`" + f" ({', '.join(having) or 'none'})" * (len(having) < len(chips))
+
+
+if __name__ == "__main__":
+    sys.stdout.write(listing())
