@@ -32,6 +32,9 @@ class Walk(NamedTuple):
     def is_linear(self) -> bool:
         return self.block_step == self.block_lanes * self.lane_step
 
+    def after(self, repeats: int) -> "Walk":
+        return self._replace(start=self.start + repeats * self.repeat_step)
+
     def offset(self, lane: int) -> int:
         block, inside = divmod(lane, self.block_lanes)
         return block * self.block_step + inside * self.lane_step

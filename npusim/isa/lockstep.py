@@ -10,7 +10,7 @@ from npusim.base.dtypes import Array
 from npusim.isa.instruction import Effect, chained
 from npusim.isa.lanes import Box, Walk, boxes_of, by_address, joined, writes_twice
 from npusim.isa.machine import Vector
-from npusim.isa.overlaps import clobbers_source, is_in_place
+from npusim.isa.overlaps import clobbers_source, is_in_place, repeats_collide
 from npusim.isa.rules import illegal_overlap, window
 from npusim.isa.vector import VectorOpcode
 from npusim.isa.views import Axis, View
@@ -45,8 +45,9 @@ class Lockstep(VectorOpcode):
         effects = [effect for op, own in pairs if (effect := self.on_op(soc, op, own))]
         repeats_itself = False
         if not effects:
-            issued = [box for op, own in pairs for box in boxes_of(op, own, lanes)]
+            issued = [box for op, own in pairs for box in _in_order(op, own, lanes)]
             repeats_itself = any(writes_twice(by_address(box).axes) for box in issued)
+            repeats_itself |= any(repeats_collide(op, own, lanes) for op, own in pairs)
             if repeats_itself:
                 effects = [self._in_turn(soc, first, box) for box in issued]
             else:
@@ -83,6 +84,18 @@ class Lockstep(VectorOpcode):
                 effect.spread(at(shadows, index), at(values, index))
 
         return effect._replace(compute=compute, spread=spread)
+
+
+def _in_order(op: Vector, walks: Sequence[Walk], lanes: int) -> list[Box]:
+    """Each part of a mask takes all its repeats at once, unless the last writer would change."""
+    boxes = boxes_of(op, walks, lanes)
+    if len(boxes) == 1 or not repeats_collide(op, walks, lanes):
+        return boxes
+    return [
+        box
+        for repeat in range(op.repeats)
+        for box in boxes_of(op._replace(repeats=1), [walk.after(repeat) for walk in walks], lanes)
+    ]
 
 
 def view_of(soc: Soc, op: Vector, box: Box, position: int) -> View:

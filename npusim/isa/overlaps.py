@@ -40,6 +40,14 @@ def clobbers_source(
     return bool((lag > 0).any() or (together.size and not coincide))
 
 
+def repeats_collide(op: Vector, walks: Sequence[Walk], lanes: int) -> bool:
+    """Whether repeats that start at different addresses write the same block."""
+    if op.count or op.repeats == 1 or not 0 < walks[0].repeat_step < walks[0].offset(lanes):
+        return False
+    blocks, _ = _blocks_by_turn([op._replace(loops=())], [walks], lanes, 0)
+    return len(np.unique(blocks)) < len(blocks)
+
+
 def _extent(
     ops: Sequence[Vector], walks: Sequence[Sequence[Walk]], lanes: int, position: int
 ) -> tuple[int, int]:

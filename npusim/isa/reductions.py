@@ -113,7 +113,7 @@ def _with_masks(op: Vector, walks: Sequence[Walk], lanes: int) -> list[tuple[Vec
     """The counter mode, spelt out."""
     found = []
     for first, repeats, mask in stretches(op, lanes):
-        moved = [walk._replace(start=walk.start + first * walk.repeat_step) for walk in walks]
+        moved = [walk.after(first) for walk in walks]
         operands = tuple(
             each._replace(address=walk.start) for each, walk in zip(op.operands, moved, strict=True)
         )

@@ -202,7 +202,7 @@ def test_l1_holds_a_matrix_column_of_fractals_by_column():
 @pytest.mark.parametrize("soc", ["910b", "950"])
 @pytest.mark.parametrize("reorders_a", [True, False])
 def test_a_wrong_load_gives_the_chips_wrong_product(soc, reorders_a):
-    """L0A is Zz on the 910B, so a load from L1's Nz must reorder the fractals. On the 950 it is Nz."""
+    """L1 is Nz. So is L0A on the 950, but on the 910B a load must reorder fractals into Zz."""
 
     def body(core, x, w, y):
         a1, b1 = (core.buffer(name, (32, 32), "float16", "L1") for name in ("a1", "b1"))
