@@ -4,6 +4,7 @@ import hashlib
 import importlib
 import linecache
 import os
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from functools import cache
@@ -56,13 +57,14 @@ def find_operator(op: OpLike) -> Operator:
     if not isinstance(op, str | os.PathLike):
         raise InputError(f"{op!r} is not an operator; to run a bare kernel, use npusim.launch")
     text = os.fspath(op).strip()
-    stem, suffix, name = text.rpartition(".py")
-    if not suffix or name[:1] not in ("", ":"):
+    parts = re.fullmatch(r"(.*\.py)(?::(.*))?", text, re.IGNORECASE | re.DOTALL)
+    if not parts:
         hint = f"for the file, write {text}.py" if os.path.isfile(f"{text}.py") else ""  # noqa: PTH113
         return _named(text, _builtins(text), hint or "see `npusim ops`")
-    found = _defined_in(_import(Path(os.path.expanduser(stem + suffix))))  # noqa: PTH111
-    if name:
-        return _named(name[1:], found, f"in {stem}{suffix}")
+    file, name = parts.groups()
+    found = _defined_in(_import(Path(os.path.expanduser(file))))  # noqa: PTH111
+    if name is not None:
+        return _named(name, found, f"in {file}")
     if not found:
         raise InputError(f"{text} defines no operator; decorate a class with @npusim.operator")
     if len(found) > 1:

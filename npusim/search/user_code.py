@@ -59,7 +59,11 @@ class _Walk:
         else:
             path = Path(getattr(module, "__file__", None) or "")
             installed = {"site-packages", "dist-packages"} & {*path.parts}
-            own = path.suffix == ".py" and not installed and package not in sys.stdlib_module_names
+            own = (
+                path.suffix.lower() == ".py"
+                and not installed
+                and package not in sys.stdlib_module_names
+            )
         if own and module:
             self.modules[module.__name__] = module
         return own

@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 from typing import Literal
 
@@ -147,3 +148,8 @@ def test_a_mismatch_names_the_first_wrong_element():
     assert mismatch("y", got, wanted, 0.5, 0) is None
     assert mismatch("y", got, wanted, 0.1, 0).endswith("y[1, 0] is 1.0, not 1.5")
     assert mismatch("y", got, wanted, 0, 0).startswith("2 of 4 elements")
+
+
+def test_a_file_may_have_its_extension_in_capitals(tmp_path):
+    path = shutil.copy(Path(__file__).with_name("scale_op.py"), tmp_path / "SCALE.PY")
+    assert npusim.run(path, [X], soc="910b").cycles == npusim.run(SCALE, [X], soc="910b").cycles
