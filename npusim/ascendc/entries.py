@@ -27,11 +27,13 @@ def add_entry(units: Sequence[Unit], wanted: str | None, where: str) -> None:
         )
     pointer = f"&{kernel.symbol}<{' '.join(arguments.split())}" if bracket else kernel.pointer
     names = ",".join(each.name for each in kernel.parameters)
+    structs = ", ".join(_struct_behind(each.name, kernel, unit) for each in kernel.parameters)
     # Beside the kernel, its name is found whatever namespace it is in.
     unit.insert(
         kernel.end,
         ' extern "C" int npusim_serve(bool describing) '
-        f'{{ return ::npusim::serve({pointer}, "{kernel.name}", "{names}", describing); }}',
+        f'{{ return ::npusim::serve<{structs}>({pointer}, "{kernel.name}", "{names}", '
+        "describing); }",
     )
     unit.append(
         _field_describer(unit.words) + 'extern "C" int npusim_serve(bool);\n'
@@ -48,6 +50,18 @@ def _choose(units: Sequence[Unit], name: str, where: str) -> tuple[Unit, Definit
     if name and name not in kernels:
         raise InputError(f"{where} has no kernel {name!r}; {suggest(name, kernels)}")
     return kernels[name or next(iter(kernels))]
+
+
+def _struct_behind(parameter: str, kernel: Definition, unit: Unit) -> str:
+    """The struct that the kernel casts a pointer to, as GET_TILING_DATA does; or else `void`."""
+    body = " ".join(unit.words[kernel.body]).replace(" :: ", "::")
+    cast = re.search(rf"[(<] (?:const )?([\w:]+) \* (?:> \(|\)) (?:\( )?{parameter} [);]", body)
+    if not (parameter.isidentifier() and cast) or "using namespace" in body:
+        return "void"
+    alias = re.search(rf"using {cast[1]} (?:\[ \[ \w+ \] \] )?= ([\w:]+) ;", body)
+    struct, before = (alias or cast)[1], " ".join(unit.words[: kernel.body.start])
+    last = struct.rpartition("::")[2]
+    return struct if re.search(rf"(struct|class) {last} [{{:]|}} {last} ;", before) else "void"
 
 
 def _field_describer(words: Sequence[str]) -> str:

@@ -35,12 +35,15 @@ class Parameter(NamedTuple):
 
 
 class Definition(NamedTuple):
-    """A kernel. `symbol` is what the rewritten source calls it; `end` is just past its body."""
+    """A kernel. `symbol` is what the rewritten source calls it; `body` slices the unit's
+    words, and `end` is the place in its text just past them.
+    """
 
     name: str
     symbol: str
     parameters: list[Parameter]
     is_template: bool
+    body: slice
     end: int
 
     @property
@@ -134,7 +137,9 @@ class Unit:
         end = self._tokens[last].end
         self.insert(end, "".join(f", {each.name or 0}" for each in parameters) + "); }")
         is_template = "template" in words[first:opening]
-        self.kernels.append(Definition(words[named], symbol, parameters, is_template, end))
+        self.kernels.append(
+            Definition(words[named], symbol, parameters, is_template, slice(body, last), end)
+        )
 
     def _parameters(self, first: int, stop: int) -> Iterator[Parameter]:
         words, at = self.words, first

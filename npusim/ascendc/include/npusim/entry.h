@@ -29,17 +29,15 @@ const char* spelling() {
   return __PRETTY_FUNCTION__;
 }
 
-template <class T>
-void describe(bool with_target = false) {
+// For a parameter that is a pointer, `Target` is what a mapping may describe there.
+template <class T, class Target = void>
+void describe() {
   print(R"({"spelling": "%s", "bytes": %zu, "kind": )", spelling<T>(), sizeof(T));
   if constexpr (std::is_pointer_v<T>) {
-    using Target = std::remove_cv_t<std::remove_pointer_t<T>>;
     print(R"("pointer")");
     if constexpr (is_complete<Target>) {
-      if (with_target) {
-        print(R"(, "element": )");
-        describe<Target>();
-      }
+      print(R"(, "element": )");
+      describe<std::remove_cv_t<Target>>();
     }
   } else if constexpr (std::is_array_v<T>) {
     print(R"("array", "element": )");
@@ -85,11 +83,15 @@ T receive() {
   }
 }
 
-template <class... Parameters>
+template <class Parameter, class CastTo>
+using Pointee =
+    std::conditional_t<std::is_void_v<CastTo>, std::remove_pointer_t<Parameter>, CastTo>;
+
+template <class... CastTo, class... Parameters>
 int serve(void (*kernel)(Parameters...), const char* name, const char* names, bool describing) {
   if (describing) {
     print(R"(%c["%s", "%s", [)", 0, name, names);  // The zero ends what the source printed.
-    ((describe<std::decay_t<Parameters>>(true), print(", ")), ...);
+    ((describe<std::decay_t<Parameters>, Pointee<Parameters, CastTo>>(), print(", ")), ...);
     print("null]]\n");
   } else {
     receive_arguments();
