@@ -196,5 +196,5 @@ def _runtime(compiler: Compiler) -> Path:
 @cache
 def _own_digest() -> str:
     """Of the part of npusim that shapes a build, beyond the headers that a source includes."""
-    patterns = ("*.py", "runtime/*", "include/npusim/*.h", "include/acl/*")
+    patterns = ("*.py", "runtime/*", "include/npusim/*.h")
     return digest(file.read_bytes() for each in patterns for file in sorted(PACKAGE.glob(each)))

@@ -2,7 +2,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "acl/acl.h"
 #include "cores.h"
 #include "npusim/entry.h"
 #include "wire.h"
@@ -63,15 +62,3 @@ void* next_pointer() { return gm_pointer(*arguments++); }
 
 }  // namespace npusim
 
-float aclFloat16ToFloat(aclFloat16 value) {
-  _Float16 number = 0;
-  memcpy(&number, &value, sizeof value);
-  return number;
-}
-
-aclFloat16 aclFloatToFloat16(float value) {
-  const auto number = static_cast<_Float16>(value);
-  aclFloat16 bits = 0;
-  memcpy(&bits, &number, sizeof bits);
-  return bits;
-}

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "npusim/builtins.h"
 #include "npusim/host.h"
 
 using aclError = int;
@@ -209,5 +210,5 @@ inline aclError aclrtMemsetAsync(void* dst, size_t room, int32_t value, size_t b
   return aclrtMemset(dst, room, value, bytes, site);
 }
 
-float aclFloat16ToFloat(aclFloat16 value);
-aclFloat16 aclFloatToFloat16(float value);
+inline float aclFloat16ToFloat(aclFloat16 value) { return npusim::widened(value, 10); }
+inline aclFloat16 aclFloatToFloat16(float value) { return npusim::narrowed(value, 10); }
