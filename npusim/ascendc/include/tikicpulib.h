@@ -12,7 +12,9 @@ namespace AscendC {
 
 using ::KernelMode;
 
-inline void* GmAlloc(size_t bytes, npusim::Site site = {}) { return npusim::allocate(bytes, true, site); }
+inline void* GmAlloc(size_t bytes, npusim::Site site = {}) {
+  return npusim::allocate(bytes, true, site);
+}
 inline void GmFree(void* pointer, npusim::Site site = {}) { npusim::release(pointer, site); }
 // A kernel runs on the kind of core that it declares, or that its calls need.
 inline void SetKernelMode(KernelMode /*mode*/) {}

@@ -1,4 +1,6 @@
 // Runs a kernel's blocks as coroutines, in the order that the simulator chooses.
+#include "cores.h"
+
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -6,7 +8,6 @@
 #include <sys/mman.h>
 #include <ucontext.h>
 
-#include "cores.h"
 #include "wire.h"
 
 namespace npusim {
@@ -83,8 +84,9 @@ void run_block() {
 
 void start(Seat& seat) {
   const auto& given = *reinterpret_cast<const Start*>(shared().words);
-  seat.core = {given.index, given.count, given.sub_block, given.sub_blocks,
-               static_cast<Kind>(given.kind), {}, {}};
+  seat.core = {
+      given.index, given.count, given.sub_block, given.sub_blocks, static_cast<Kind>(given.kind),
+      {},          {}};
   for (int memory = 0; memory < MEMORIES; ++memory) {
     seat.core.memory[memory] = shared_byte(given.offsets[memory]);
     seat.core.bytes[memory] = given.bytes[memory];

@@ -61,4 +61,3 @@ const void* next_argument(size_t bytes) {
 void* next_pointer() { return gm_pointer(*arguments++); }
 
 }  // namespace npusim
-

@@ -54,8 +54,12 @@ void close_runs() {
   for (int turn = 0; turn < 3; ++turn) {
     for (const Run* run = closed; run < closed + count; ++run) {
       if (turn != (run->writes ? 1 : 2 * static_cast<int>(run->reads_written))) continue;
-      const int64_t fields[] = {static_cast<int64_t>(run->memory), run->writes, run->tag,
-                                run->first, run->stride, run->count};
+      const int64_t fields[] = {static_cast<int64_t>(run->memory),
+                                run->writes,
+                                run->tag,
+                                run->first,
+                                run->stride,
+                                run->count};
       put_or_wait(run->call, site_number(run->site), fields, sizeof fields / sizeof *fields);
     }
   }
@@ -126,7 +130,8 @@ void* access(int call, Site site, Memory memory, bool writes, int64_t tag, int64
   Run& run = run_for(call, site, memory, writes, tag, address);
   run.last = address;
   ++run.count;
-  for (const Run* other = runs; !writes && !run.reads_written && other < runs + run_count; ++other) {
+  for (const Run* other = runs; !writes && !run.reads_written && other < runs + run_count;
+       ++other) {
     run.reads_written = other->writes && other->memory == memory && other->spans(address);
   }
   return pointer(memory, address);
@@ -136,7 +141,8 @@ int64_t address(Memory memory, const volatile void* pointer) {
   const auto index = static_cast<int>(memory);
   const bool global = memory == Memory::GM;
   const uint8_t* start = global ? shared_byte(shared().gm_offset) : core().memory[index];
-  const uintptr_t offset = reinterpret_cast<uintptr_t>(pointer) - reinterpret_cast<uintptr_t>(start);
+  const uintptr_t offset =
+      reinterpret_cast<uintptr_t>(pointer) - reinterpret_cast<uintptr_t>(start);
   const int64_t bytes = global ? shared().gm_span : core().bytes[index];
   return offset <= static_cast<uintptr_t>(bytes) ? static_cast<int64_t>(offset) : NO_ADDRESS;
 }

@@ -1,4 +1,5 @@
-// What each generated aclrtlaunch_NAME.h holds. rewriting.py defines the function beside the kernel.
+// What each generated aclrtlaunch_NAME.h holds. rewriting.py defines the function beside the
+// kernel.
 #pragma once
 
 #include "acl/acl.h"

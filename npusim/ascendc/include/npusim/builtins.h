@@ -24,7 +24,8 @@ constexpr uint16_t narrowed(double value, int fraction) {
   const int dropped = 52 - fraction + (exponent < 1 ? 1 - exponent : 0);
   if (dropped > 53) return sign;
   const uint64_t digits = wide << 12U >> 12U | 1ULL << 52U;
-  const uint64_t kept = (digits + (1ULL << (dropped - 1)) - 1 + (digits >> dropped & 1U)) >> dropped;
+  const uint64_t kept =
+      (digits + (1ULL << (dropped - 1)) - 1 + (digits >> dropped & 1U)) >> dropped;
   // The leading digit carries into the exponent.
   const uint64_t size = kept + (exponent < 1 ? 0 : static_cast<uint64_t>(exponent - 1) << fraction);
   return sign | (size < infinite ? size : infinite);
@@ -40,20 +41,20 @@ constexpr float widened(uint32_t bits, int fraction) {
 }  // namespace npusim
 
 // Compilers differ in whether they have these, and in how they round. Arithmetic is in float.
-#define NPUSIM_NARROW_FLOAT(Name, fraction)                                                      \
-  struct Name {                                                                                  \
-    uint16_t bits;                                                                               \
-                                                                                                 \
-    Name() = default;                                                                            \
-    template <class T, class = std::enable_if_t<std::is_arithmetic_v<T> || std::is_enum_v<T> ||  \
-                                                npusim::is_narrow_float<T>>>                     \
-    constexpr Name(T value) : bits(npusim::narrowed(static_cast<double>(value), fraction)) {}    \
-    constexpr operator float() const { return npusim::widened(bits, fraction); }                 \
-    constexpr Name operator-() const { return -static_cast<float>(*this); }                      \
-    constexpr Name& operator+=(float other) { return *this = *this + other; }                    \
-    constexpr Name& operator-=(float other) { return *this = *this - other; }                    \
-    constexpr Name& operator*=(float other) { return *this = *this * other; }                    \
-    constexpr Name& operator/=(float other) { return *this = *this / other; }                    \
+#define NPUSIM_NARROW_FLOAT(Name, fraction)                                                     \
+  struct Name {                                                                                 \
+    uint16_t bits;                                                                              \
+                                                                                                \
+    Name() = default;                                                                           \
+    template <class T, class = std::enable_if_t<std::is_arithmetic_v<T> || std::is_enum_v<T> || \
+                                                npusim::is_narrow_float<T>>>                    \
+    constexpr Name(T value) : bits(npusim::narrowed(static_cast<double>(value), fraction)) {}   \
+    constexpr operator float() const { return npusim::widened(bits, fraction); }                \
+    constexpr Name operator-() const { return -static_cast<float>(*this); }                     \
+    constexpr Name& operator+=(float other) { return *this = *this + other; }                   \
+    constexpr Name& operator-=(float other) { return *this = *this - other; }                   \
+    constexpr Name& operator*=(float other) { return *this = *this * other; }                   \
+    constexpr Name& operator/=(float other) { return *this = *this / other; }                   \
   }
 NPUSIM_NARROW_FLOAT(half, 10);
 NPUSIM_NARROW_FLOAT(bfloat16_t, 7);

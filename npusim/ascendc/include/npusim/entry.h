@@ -61,7 +61,7 @@ void describe() {
 
 // Static members and methods have no pointer of this type, and so are left out.
 template <class T, class Field, class Owner>
-auto describe_field(const T& object, const char* name, Field Owner::*member)
+auto describe_field(const T& object, const char* name, Field Owner::* member)
     -> std::enable_if_t<!std::is_function_v<Field>> {
   const auto* start = reinterpret_cast<const volatile char*>(&object);
   print(R"(["%s", %td, )", name, reinterpret_cast<const volatile char*>(&(object.*member)) - start);

@@ -91,20 +91,20 @@ void SetDeqScale(const LocalTensor<T>& table, const VdeqInfo& info, npusim::Site
   npusim::tell("SetDeqScale", site);
 }
 
-#define NPUSIM_DEQUANTIZE(Name)                                                                  \
-  template <class T, class U, bool isVecDeq = true, bool halfBlock = true>                       \
-  void Name(const LocalTensor<T>& dst, const LocalTensor<U>& src, int64_t count,                 \
-            npusim::Site site = {}) {                                                            \
-    npusim::dequantize(site, npusim::counted(count), dst.operand(), src.operand(),               \
-                       isVecDeq && sizeof(T) == 1, halfBlock);                                   \
-  }                                                                                              \
+#define NPUSIM_DEQUANTIZE(Name)                                                                   \
+  template <class T, class U, bool isVecDeq = true, bool halfBlock = true>                        \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<U>& src, int64_t count,                  \
+            npusim::Site site = {}) {                                                             \
+    npusim::dequantize(site, npusim::counted(count), dst.operand(), src.operand(),                \
+                       isVecDeq && sizeof(T) == 1, halfBlock);                                    \
+  }                                                                                               \
   template <class T, class U, bool isSetMask = true, bool isVecDeq = true, bool halfBlock = true> \
-  void Name(const LocalTensor<T>& dst, const LocalTensor<U>& src, npusim::Mask mask,             \
-            int64_t repeats, const UnaryRepeatParams& steps, npusim::Site site = {}) {           \
-    npusim::dequantize(site, npusim::masked<T, U>(mask, repeats, isSetMask),                     \
-                       dst.operand(steps.dstBlkStride, steps.dstRepStride),                      \
-                       src.operand(steps.srcBlkStride, steps.srcRepStride),                      \
-                       isVecDeq && sizeof(T) == 1, halfBlock);                                   \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<U>& src, npusim::Mask mask,              \
+            int64_t repeats, const UnaryRepeatParams& steps, npusim::Site site = {}) {            \
+    npusim::dequantize(site, npusim::masked<T, U>(mask, repeats, isSetMask),                      \
+                       dst.operand(steps.dstBlkStride, steps.dstRepStride),                       \
+                       src.operand(steps.srcBlkStride, steps.srcRepStride),                       \
+                       isVecDeq && sizeof(T) == 1, halfBlock);                                    \
   }
 NPUSIM_DEQUANTIZE(CastDequant)
 NPUSIM_DEQUANTIZE(CastDeq)

@@ -147,7 +147,8 @@ inline void copy_slices(Site site, Operand dst, Operand src, const AscendC::Slic
   Record record = copy_record(dst, src);
   for (const AscendC::SliceInfo* slices : {dst_slices, src_slices}) {
     for (const AscendC::SliceInfo* each = slices; each < slices + dims; ++each) {
-      record.add({each->startIndex, each->endIndex, each->stride, each->burstLen, each->shapeValue});
+      record.add(
+          {each->startIndex, each->endIndex, each->stride, each->burstLen, each->shapeValue});
     }
   }
   record.send("DataCopy of slices", site);
@@ -157,24 +158,24 @@ inline void copy_slices(Site site, Operand dst, Operand src, const AscendC::Slic
 
 namespace AscendC {
 
-#define NPUSIM_DATA_COPY(Dst, Src)                                                                \
-  template <class T>                                                                              \
-  void DataCopy(const Dst<T>& dst, const Src<T>& src, int64_t count, npusim::Site site = {}) {    \
-    npusim::copy_record(dst.operand(), src.operand())                                             \
-        .add({npusim::bytes_of<T>(count)})                                                        \
-        .send("DataCopy", site);                                                                  \
-  }                                                                                               \
-  template <class T>                                                                              \
-  void DataCopy(const Dst<T>& dst, const Src<T>& src, const DataCopyParams& bursts,               \
-                npusim::Site site = {}) {                                                         \
-    npusim::copy_record(dst.operand(), src.operand())                                             \
-        .add({bursts.blockCount, bursts.blockLen, bursts.srcStride, bursts.dstStride})            \
-        .send("DataCopy of bursts", site);                                                        \
-  }                                                                                               \
-  template <class T>                                                                              \
-  void DataCopy(const Dst<T>& dst, const Src<T>& src, const SliceInfo dstSlices[],                \
-                const SliceInfo srcSlices[], uint32_t dims = 1, npusim::Site site = {}) {         \
-    npusim::copy_slices(site, dst.operand(), src.operand(), dstSlices, srcSlices, dims);          \
+#define NPUSIM_DATA_COPY(Dst, Src)                                                             \
+  template <class T>                                                                           \
+  void DataCopy(const Dst<T>& dst, const Src<T>& src, int64_t count, npusim::Site site = {}) { \
+    npusim::copy_record(dst.operand(), src.operand())                                          \
+        .add({npusim::bytes_of<T>(count)})                                                     \
+        .send("DataCopy", site);                                                               \
+  }                                                                                            \
+  template <class T>                                                                           \
+  void DataCopy(const Dst<T>& dst, const Src<T>& src, const DataCopyParams& bursts,            \
+                npusim::Site site = {}) {                                                      \
+    npusim::copy_record(dst.operand(), src.operand())                                          \
+        .add({bursts.blockCount, bursts.blockLen, bursts.srcStride, bursts.dstStride})         \
+        .send("DataCopy of bursts", site);                                                     \
+  }                                                                                            \
+  template <class T>                                                                           \
+  void DataCopy(const Dst<T>& dst, const Src<T>& src, const SliceInfo dstSlices[],             \
+                const SliceInfo srcSlices[], uint32_t dims = 1, npusim::Site site = {}) {      \
+    npusim::copy_slices(site, dst.operand(), src.operand(), dstSlices, srcSlices, dims);       \
   }
 NPUSIM_DATA_COPY(LocalTensor, GlobalTensor)
 NPUSIM_DATA_COPY(GlobalTensor, LocalTensor)
@@ -199,18 +200,18 @@ void DataCopy(const GlobalTensor<T>& dst, const LocalTensor<T>& src, const Nz2Nd
       .send("DataCopy from NZ to ND", site);
 }
 
-#define NPUSIM_DATA_COPY_PAD(Bursts, Padding)                                                     \
-  template <class T, PaddingMode mode = PaddingMode::Normal>                                      \
-  void DataCopyPad(const LocalTensor<T>& dst, const GlobalTensor<T>& src, const Bursts& bursts,   \
-                   const Padding& padding, npusim::Site site = {}) {                              \
-    npusim::copy_padded(site, dst.operand(), src.operand(), bursts, mode, padding.isPad,          \
-                        padding.leftPadding, padding.rightPadding,                                \
-                        npusim::to_bits(padding.paddingValue));                                   \
-  }                                                                                               \
-  template <class T, PaddingMode mode = PaddingMode::Normal>                                      \
-  void DataCopyPad(const GlobalTensor<T>& dst, const LocalTensor<T>& src, const Bursts& bursts,   \
-                   npusim::Site site = {}) {                                                      \
-    npusim::copy_padded(site, dst.operand(), src.operand(), bursts, mode);                        \
+#define NPUSIM_DATA_COPY_PAD(Bursts, Padding)                                                   \
+  template <class T, PaddingMode mode = PaddingMode::Normal>                                    \
+  void DataCopyPad(const LocalTensor<T>& dst, const GlobalTensor<T>& src, const Bursts& bursts, \
+                   const Padding& padding, npusim::Site site = {}) {                            \
+    npusim::copy_padded(site, dst.operand(), src.operand(), bursts, mode, padding.isPad,        \
+                        padding.leftPadding, padding.rightPadding,                              \
+                        npusim::to_bits(padding.paddingValue));                                 \
+  }                                                                                             \
+  template <class T, PaddingMode mode = PaddingMode::Normal>                                    \
+  void DataCopyPad(const GlobalTensor<T>& dst, const LocalTensor<T>& src, const Bursts& bursts, \
+                   npusim::Site site = {}) {                                                    \
+    npusim::copy_padded(site, dst.operand(), src.operand(), bursts, mode);                      \
   }
 NPUSIM_DATA_COPY_PAD(DataCopyExtParams, DataCopyPadExtParams<T>)
 NPUSIM_DATA_COPY_PAD(DataCopyParams, DataCopyPadParams)
@@ -235,9 +236,9 @@ void Copy(const LocalTensor<T>& dst, const LocalTensor<T>& src, int64_t count,
   npusim::unary("Copy", site, npusim::counted(count, isSetMask), dst, src);
 }
 
-#define NPUSIM_ATOMIC(Name)                                          \
-  template <class T>                                                 \
-  void Name(npusim::Site site = {}) {                                \
+#define NPUSIM_ATOMIC(Name)                                            \
+  template <class T>                                                   \
+  void Name(npusim::Site site = {}) {                                  \
     npusim::tell(#Name, site, {npusim::text(npusim::type_name<T>())}); \
   }
 NPUSIM_ATOMIC(SetAtomicAdd)

@@ -84,8 +84,8 @@ template <class... Values>
 #define assert ascendc_assert
 
 // Only the vendor's CPU build stops at these two, and the chip goes on.
-#define ASSERT(condition)                                                              \
-  do {                                                                                 \
+#define ASSERT(condition)                                                             \
+  do {                                                                                \
     if (!(condition)) npusim::warn({}, "assertion", "assertion failed: " #condition); \
   } while (false)
 #define ASCENDC_ASSERT(condition, ...) ASSERT(condition)

@@ -17,7 +17,9 @@ struct Comparison {
   int64_t word;   // A scalar or an address, which SetCmpMask left there for Select.
 };
 
-inline Operand bits_at(int64_t place, int64_t address = 0) { return {place, address, text("uint8")}; }
+inline Operand bits_at(int64_t place, int64_t address = 0) {
+  return {place, address, text("uint8")};
+}
 
 template <class T, class U, class A, class B>
 void compare_scalar(Site site, Extent extent, const AscendC::LocalTensor<T>& dst, const A& a,
@@ -76,21 +78,21 @@ void Compare(const LocalTensor<T>& src0, const LocalTensor<T>& src1, CMPMODE mod
                  {0, static_cast<int64_t>(mode)});
 }
 
-#define NPUSIM_COMPARES(Name)                                                                     \
-  template <class = void, class = void, bool isSetMask = true,                                    \
-            const BinaryConfig& config = DEFAULT_BINARY_CONFIG, class U, class A, class B>        \
-  void Name(const LocalTensor<U>& dst, const A& a, const B& b, CMPMODE mode, int64_t count,       \
-            npusim::Site site = {}) {                                                             \
-    npusim::compare_scalar(site, npusim::counted(count), dst, a, b, config.scalarTensorIndex,     \
-                           mode, UnaryRepeatParams{});                                            \
-  }                                                                                               \
-  template <class = void, class = void, bool isSetMask = true,                                    \
-            const BinaryConfig& config = DEFAULT_BINARY_CONFIG, class U, class A, class B>        \
-  void Name(const LocalTensor<U>& dst, const A& a, const B& b, CMPMODE mode, npusim::Mask mask,   \
-            int64_t repeats, const UnaryRepeatParams& steps, npusim::Site site = {}) {            \
-    using T = typename std::conditional_t<std::is_convertible_v<A, float>, B, A>::PrimType;       \
-    npusim::compare_scalar(site, npusim::masked<T>(mask, repeats, isSetMask), dst, a, b,          \
-                           config.scalarTensorIndex, mode, steps);                                \
+#define NPUSIM_COMPARES(Name)                                                                   \
+  template <class = void, class = void, bool isSetMask = true,                                  \
+            const BinaryConfig& config = DEFAULT_BINARY_CONFIG, class U, class A, class B>      \
+  void Name(const LocalTensor<U>& dst, const A& a, const B& b, CMPMODE mode, int64_t count,     \
+            npusim::Site site = {}) {                                                           \
+    npusim::compare_scalar(site, npusim::counted(count), dst, a, b, config.scalarTensorIndex,   \
+                           mode, UnaryRepeatParams{});                                          \
+  }                                                                                             \
+  template <class = void, class = void, bool isSetMask = true,                                  \
+            const BinaryConfig& config = DEFAULT_BINARY_CONFIG, class U, class A, class B>      \
+  void Name(const LocalTensor<U>& dst, const A& a, const B& b, CMPMODE mode, npusim::Mask mask, \
+            int64_t repeats, const UnaryRepeatParams& steps, npusim::Site site = {}) {          \
+    using T = typename std::conditional_t<std::is_convertible_v<A, float>, B, A>::PrimType;     \
+    npusim::compare_scalar(site, npusim::masked<T>(mask, repeats, isSetMask), dst, a, b,        \
+                           config.scalarTensorIndex, mode, steps);                              \
   }
 NPUSIM_COMPARES(Compares)
 NPUSIM_COMPARES(CompareScalar)

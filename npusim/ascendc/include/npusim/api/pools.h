@@ -52,21 +52,21 @@ inline void release_pool(const void* pool, Site site) {
 
 }  // namespace npusim
 
-#define EXTERN_IMPL_BUFPOOL(Pool, position, ids)                                           \
- public:                                                                                   \
-  static constexpr npusim::Memory NPUSIM_MEMORY = npusim::memory_at(position);             \
-  npusim::Region npusim_region;                                                            \
-  uint8_t npusim_buffers = 0;                                                              \
-  void Init() { npusim_region.top = npusim_region.start, npusim_buffers = 0; }             \
-  void Reset(npusim::Site site = {}) {                                                     \
-    npusim::release_pool(this, site);                                                      \
-    npusim::barrier(PIPE_ALL, site);                                                       \
-    Init();                                                                                \
-  }                                                                                        \
-  AscendC::TBufHandle GetBufHandle(uint8_t /*offset*/) { return &npusim_buffers; }         \
-  uint32_t GetCurAddr() const { return npusim_region.top; }                                \
-  void SetCurAddr(uint32_t address) { npusim_region.top = address; }                       \
-  uint8_t GetCurBufSize() const { return npusim_buffers; }                                 \
+#define EXTERN_IMPL_BUFPOOL(Pool, position, ids)                                   \
+ public:                                                                           \
+  static constexpr npusim::Memory NPUSIM_MEMORY = npusim::memory_at(position);     \
+  npusim::Region npusim_region;                                                    \
+  uint8_t npusim_buffers = 0;                                                      \
+  void Init() { npusim_region.top = npusim_region.start, npusim_buffers = 0; }     \
+  void Reset(npusim::Site site = {}) {                                             \
+    npusim::release_pool(this, site);                                              \
+    npusim::barrier(PIPE_ALL, site);                                               \
+    Init();                                                                        \
+  }                                                                                \
+  AscendC::TBufHandle GetBufHandle(uint8_t /*offset*/) { return &npusim_buffers; } \
+  uint32_t GetCurAddr() const { return npusim_region.top; }                        \
+  void SetCurAddr(uint32_t address) { npusim_region.top = address; }               \
+  uint8_t GetCurBufSize() const { return npusim_buffers; }                         \
   void SetCurBufSize(uint8_t count) { npusim_buffers = count; }
 
 namespace AscendC {

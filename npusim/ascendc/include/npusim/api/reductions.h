@@ -14,25 +14,26 @@ enum class ReduceOrder : uint8_t {
 };
 
 // Each has an older name for each kind. Those of blocks and pairs take the repeats before the mask.
-#define NPUSIM_REDUCE(Name, Call, kind, U, first, second, ...)                                    \
-  template <__VA_ARGS__, bool isSetMask = true>                                                   \
-  void Name(const LocalTensor<T>& dst, const LocalTensor<U>& src, first, second,                  \
-            int64_t dstRepStride, int64_t srcBlkStride, int64_t srcRepStride,                     \
-            ReduceOrder order = ReduceOrder::ORDER_VALUE_INDEX, npusim::Site site = {}) {         \
-    npusim::vector(#Call, site, npusim::masked<U>(mask, repeats, isSetMask),                      \
-                   {dst.operand(1, dstRepStride), src.operand(srcBlkStride, srcRepStride)},       \
-                   {0, static_cast<int64_t>(kind), static_cast<int64_t>(order)});                 \
+#define NPUSIM_REDUCE(Name, Call, kind, U, first, second, ...)                              \
+  template <__VA_ARGS__, bool isSetMask = true>                                             \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<U>& src, first, second,            \
+            int64_t dstRepStride, int64_t srcBlkStride, int64_t srcRepStride,               \
+            ReduceOrder order = ReduceOrder::ORDER_VALUE_INDEX, npusim::Site site = {}) {   \
+    npusim::vector(#Call, site, npusim::masked<U>(mask, repeats, isSetMask),                \
+                   {dst.operand(1, dstRepStride), src.operand(srcBlkStride, srcRepStride)}, \
+                   {0, static_cast<int64_t>(kind), static_cast<int64_t>(order)});           \
   }
 
-NPUSIM_REDUCE(ReduceRepeat, ReduceRepeat, kind, U, npusim::Mask mask, int64_t repeats, ReduceType kind,
-              class T, class U)
+NPUSIM_REDUCE(ReduceRepeat, ReduceRepeat, kind, U, npusim::Mask mask, int64_t repeats,
+              ReduceType kind, class T, class U)
 NPUSIM_REDUCE(ReduceDataBlock, ReduceDataBlock, kind, U, npusim::Mask mask, int64_t repeats,
               ReduceType kind, class T, class U)
 NPUSIM_REDUCE(ReducePairElem, ReducePairElem, kind, U, npusim::Mask mask, int64_t repeats,
               ReduceType kind, class T, class U)
 
-#define NPUSIM_WHOLE(Name, kind) \
-  NPUSIM_REDUCE(Name, ReduceRepeat, ReduceType::kind, T, npusim::Mask mask, int64_t repeats, class T)
+#define NPUSIM_WHOLE(Name, kind)                                                             \
+  NPUSIM_REDUCE(Name, ReduceRepeat, ReduceType::kind, T, npusim::Mask mask, int64_t repeats, \
+                class T)
 #define NPUSIM_PARTS(Name, Call, kind) \
   NPUSIM_REDUCE(Name, Call, ReduceType::kind, T, int64_t repeats, npusim::Mask mask, class T)
 NPUSIM_WHOLE(WholeReduceSum, SUM)
@@ -68,18 +69,18 @@ void ReduceSum(const LocalTensor<T>& dst, const LocalTensor<T>& src, const Local
                  {dst.operand(), src.operand(1, srcRepStride), work.operand()});
 }
 
-#define NPUSIM_EXTREME(Name)                                                                      \
-  template <class T>                                                                              \
-  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<T>& work,     \
-            int64_t count, bool withIndex = false, npusim::Site site = {}) {                      \
-    npusim::vector(#Name, site, npusim::counted(count),                                           \
-                   {dst.operand(), src.operand(), work.operand()}, {0, withIndex});               \
-  }                                                                                               \
-  template <class T>                                                                              \
-  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<T>& work,     \
-            npusim::Mask mask, int64_t repeats, int64_t srcRepStride, bool withIndex = false,     \
-            npusim::Site site = {}) {                                                             \
-    npusim::vector(#Name, site, npusim::masked<T>(mask, repeats),                                 \
+#define NPUSIM_EXTREME(Name)                                                                       \
+  template <class T>                                                                               \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<T>& work,      \
+            int64_t count, bool withIndex = false, npusim::Site site = {}) {                       \
+    npusim::vector(#Name, site, npusim::counted(count),                                            \
+                   {dst.operand(), src.operand(), work.operand()}, {0, withIndex});                \
+  }                                                                                                \
+  template <class T>                                                                               \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<T>& work,      \
+            npusim::Mask mask, int64_t repeats, int64_t srcRepStride, bool withIndex = false,      \
+            npusim::Site site = {}) {                                                              \
+    npusim::vector(#Name, site, npusim::masked<T>(mask, repeats),                                  \
                    {dst.operand(), src.operand(1, srcRepStride), work.operand()}, {0, withIndex}); \
   }
 NPUSIM_EXTREME(ReduceMax)

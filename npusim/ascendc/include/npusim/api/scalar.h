@@ -85,10 +85,10 @@ class NumericLimits {
   }
 
  public:
-#define NPUSIM_LIMIT(Name, bits)                                                      \
-  static constexpr T Name() { return of(bits); }                                      \
+#define NPUSIM_LIMIT(Name, bits)                                                       \
+  static constexpr T Name() { return of(bits); }                                       \
   static void Name(const LocalTensor<T>& dst, int64_t count, npusim::Site site = {}) { \
-    Duplicate(dst, Name(), count, site);                                              \
+    Duplicate(dst, Name(), count, site);                                               \
   }
   NPUSIM_LIMIT(Max, !WHOLE ? INFINITE - 1 : std::is_signed_v<T> ? SIGN - 1 : ~0ULL)
   NPUSIM_LIMIT(Lowest, !WHOLE ? SIGN + INFINITE - 1 : std::is_signed_v<T> ? SIGN : 0)

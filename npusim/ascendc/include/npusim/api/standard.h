@@ -8,6 +8,7 @@
 namespace AscendC {
 namespace Std {
 
+using ::max, ::min;
 using std::add_const, std::add_const_t, std::add_cv, std::add_cv_t, std::add_lvalue_reference,
     std::add_lvalue_reference_t, std::add_pointer, std::add_pointer_t, std::add_rvalue_reference,
     std::add_rvalue_reference_t, std::add_volatile, std::add_volatile_t, std::bool_constant,
@@ -19,7 +20,6 @@ using std::add_const, std::add_const_t, std::add_cv, std::add_cv_t, std::add_lva
     std::remove_const_t, std::remove_cv, std::remove_cv_t, std::remove_pointer,
     std::remove_pointer_t, std::remove_reference, std::remove_reference_t, std::remove_volatile,
     std::remove_volatile_t, std::true_type;
-using ::max, ::min;
 
 template <size_t value>
 using Int = integral_constant<size_t, value>;

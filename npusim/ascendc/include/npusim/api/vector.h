@@ -126,7 +126,8 @@ struct Extras {
 
 inline Record vector_record(Extent extent, Extras extras) {
   const auto span = static_cast<int64_t>(extent.span);
-  return {extras.scalar, span, extent.low, extent.high, extent.repeats, extras.first, extras.second};
+  return {extras.scalar,  span,         extent.low,   extent.high,
+          extent.repeats, extras.first, extras.second};
 }
 
 inline void vector(const char* name, Site site, Extent extent,
@@ -195,51 +196,51 @@ WithScalar<T> with_scalar(const AscendC::LocalTensor<T>& a, const AscendC::Local
 
 }  // namespace npusim
 
-#define NPUSIM_UNARY(Name)                                                                        \
-  template <class T>                                                                              \
-  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, int64_t count,                  \
-            npusim::Site site = {}) {                                                             \
-    npusim::unary(#Name, site, npusim::counted(count), dst, src);                                 \
-  }                                                                                               \
-  template <class T, bool isSetMask = true>                                                       \
-  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, npusim::Mask mask,              \
-            int64_t repeats, const UnaryRepeatParams& steps, npusim::Site site = {}) {            \
-    npusim::unary(#Name, site, npusim::masked<T>(mask, repeats, isSetMask), dst, src, steps);     \
+#define NPUSIM_UNARY(Name)                                                                    \
+  template <class T>                                                                          \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, int64_t count,              \
+            npusim::Site site = {}) {                                                         \
+    npusim::unary(#Name, site, npusim::counted(count), dst, src);                             \
+  }                                                                                           \
+  template <class T, bool isSetMask = true>                                                   \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, npusim::Mask mask,          \
+            int64_t repeats, const UnaryRepeatParams& steps, npusim::Site site = {}) {        \
+    npusim::unary(#Name, site, npusim::masked<T>(mask, repeats, isSetMask), dst, src, steps); \
   }
 
 // The last arguments declare T, the destination's type, and U if the sources have another.
-#define NPUSIM_BINARY_OF(Name, U, ...)                                                            \
-  template <__VA_ARGS__>                                                                          \
-  void Name(const LocalTensor<T>& dst, const LocalTensor<U>& src0, const LocalTensor<U>& src1,    \
-            int64_t count, npusim::Site site = {}) {                                              \
-    npusim::binary(#Name, site, npusim::counted(count), dst, src0, src1);                         \
-  }                                                                                               \
-  template <__VA_ARGS__, bool isSetMask = true>                                                   \
-  void Name(const LocalTensor<T>& dst, const LocalTensor<U>& src0, const LocalTensor<U>& src1,    \
-            npusim::Mask mask, int64_t repeats, const BinaryRepeatParams& steps,                  \
-            npusim::Site site = {}) {                                                             \
-    npusim::binary(#Name, site, npusim::masked<T, U>(mask, repeats, isSetMask), dst, src0, src1,  \
-                   steps);                                                                        \
+#define NPUSIM_BINARY_OF(Name, U, ...)                                                           \
+  template <__VA_ARGS__>                                                                         \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<U>& src0, const LocalTensor<U>& src1,   \
+            int64_t count, npusim::Site site = {}) {                                             \
+    npusim::binary(#Name, site, npusim::counted(count), dst, src0, src1);                        \
+  }                                                                                              \
+  template <__VA_ARGS__, bool isSetMask = true>                                                  \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<U>& src0, const LocalTensor<U>& src1,   \
+            npusim::Mask mask, int64_t repeats, const BinaryRepeatParams& steps,                 \
+            npusim::Site site = {}) {                                                            \
+    npusim::binary(#Name, site, npusim::masked<T, U>(mask, repeats, isSetMask), dst, src0, src1, \
+                   steps);                                                                       \
   }
 #define NPUSIM_BINARY(Name) NPUSIM_BINARY_OF(Name, T, class T)
 #define NPUSIM_CONVERTING(Name) NPUSIM_BINARY_OF(Name, U, class T, class U)
 
-#define NPUSIM_WITH_SCALAR(Name)                                                                  \
-  template <class = void, bool isSetMask = true,                                                  \
-            const BinaryConfig& config = DEFAULT_BINARY_CONFIG, class T, class A, class B>        \
-  void Name(const LocalTensor<T>& dst, const A& a, const B& b, int64_t count,                     \
-            npusim::Site site = {}) {                                                             \
-    const auto given = npusim::with_scalar(a, b, config.scalarTensorIndex, site);                 \
-    npusim::unary(#Name, site, npusim::counted(count, isSetMask), dst, given.tensor, {},          \
-                  {given.scalar, 0, given.placing});                                              \
-  }                                                                                               \
-  template <class = void, bool isSetMask = true,                                                  \
-            const BinaryConfig& config = DEFAULT_BINARY_CONFIG, class T, class A, class B>        \
+#define NPUSIM_WITH_SCALAR(Name)                                                                   \
+  template <class = void, bool isSetMask = true,                                                   \
+            const BinaryConfig& config = DEFAULT_BINARY_CONFIG, class T, class A, class B>         \
+  void Name(const LocalTensor<T>& dst, const A& a, const B& b, int64_t count,                      \
+            npusim::Site site = {}) {                                                              \
+    const auto given = npusim::with_scalar(a, b, config.scalarTensorIndex, site);                  \
+    npusim::unary(#Name, site, npusim::counted(count, isSetMask), dst, given.tensor, {},           \
+                  {given.scalar, 0, given.placing});                                               \
+  }                                                                                                \
+  template <class = void, bool isSetMask = true,                                                   \
+            const BinaryConfig& config = DEFAULT_BINARY_CONFIG, class T, class A, class B>         \
   void Name(const LocalTensor<T>& dst, const A& a, const B& b, npusim::Mask mask, int64_t repeats, \
-            const UnaryRepeatParams& steps, npusim::Site site = {}) {                             \
-    const auto given = npusim::with_scalar(a, b, config.scalarTensorIndex, site);                 \
-    npusim::unary(#Name, site, npusim::masked<T>(mask, repeats, isSetMask), dst, given.tensor,    \
-                  steps, {given.scalar, 0, given.placing});                                       \
+            const UnaryRepeatParams& steps, npusim::Site site = {}) {                              \
+    const auto given = npusim::with_scalar(a, b, config.scalarTensorIndex, site);                  \
+    npusim::unary(#Name, site, npusim::masked<T>(mask, repeats, isSetMask), dst, given.tensor,     \
+                  steps, {given.scalar, 0, given.placing});                                        \
   }
 
 namespace AscendC {
