@@ -140,7 +140,7 @@ def _add_entry(
 
 
 def _preprocess(compiler: Compiler, file: Path, options: Sequence[str], architecture: int) -> bytes:
-    generated = _generated_headers()
+    generated = generated_headers()
     command = [
         *("-E", "-x", "c++", f"-D__NPU_ARCH__={architecture}"),
         *("-isystem", str(INCLUDE), "-isystem", str(generated), "-include", "npusim/language.h"),
@@ -157,7 +157,7 @@ def _preprocess(compiler: Compiler, file: Path, options: Sequence[str], architec
             _write_launch_header(generated / header[0], header[1])
 
 
-def _generated_headers() -> Path:
+def generated_headers() -> Path:
     texts = headers.generated()
     folder = cache_folder() / "include" / digest(each for pair in texts.items() for each in pair)
     for name, text in texts.items():

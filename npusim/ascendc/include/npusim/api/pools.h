@@ -165,7 +165,7 @@ class TPipe {
     return FetchEventID(event);
   }
   TEventID FetchEventID(HardEvent event) const {
-    return npusim::resources().free_id(static_cast<int>(event));
+    return static_cast<TEventID>(npusim::resources().free_id(static_cast<int>(event)));
   }
 
   // This is npusim's own.
