@@ -2,11 +2,13 @@
 
 Chip
   AICore, one for each physical core
-    ScalarUnit    issues every instruction, in order
-    Pipe          the vector unit, the cube, and the copies inside the core
-    DmaEngine     a pipe that copies to or from global memory
-  L2              shared by all cores
-  MainMemory      behind L2
+    ScalarUnit      issues every instruction, in order
+    Pipe            the cube, and the copies that feed it
+    VectorUnit      a pipe that computes on the unified buffer
+    DmaEngine       a pipe that copies to or from global memory
+    UnifiedBuffer   the vector unit's memory, with its banks
+  L2                shared by all cores
+  MainMemory        behind L2
 """
 
 from npusim.hardware.chip import Chip, replay

@@ -9,11 +9,11 @@ from npusim.hardware.pipe import Pipe
 from npusim.hardware.scalar_unit import ScalarUnit
 from npusim.hardware.timetable import Process, Timetable
 from npusim.hardware.traffic import Traffic
+from npusim.hardware.unified_buffer import UnifiedBuffer
+from npusim.hardware.vector_unit import VectorUnit
 from npusim.isa.instruction import PIPES, S_LANE
 from npusim.program.cells import group_indices
 from npusim.program.program import Block, Program
-
-DMA_PIPES = ("MTE2", "MTE3", "FIX")
 
 
 class AICore:
@@ -36,12 +36,14 @@ class AICore:
     ) -> None:
         self._timetable, self._blocks = timetable, blocks
         self.scalar_unit = ScalarUnit(program, timetable)
-        self.pipes = {
-            lane: DmaEngine(program, timetable, traffic, l2, main_memory)
-            if name in DMA_PIPES
-            else Pipe(program, timetable)
-            for lane, name in enumerate(PIPES)
-            if lane != S_LANE
+        self.unified_buffer = UnifiedBuffer(program.soc)
+        self.pipes: dict[str, Pipe] = {
+            "V": VectorUnit(program, timetable, self.unified_buffer),
+            "M": Pipe(program, timetable),
+            "MTE1": Pipe(program, timetable),
+            "MTE2": DmaEngine(program, timetable, traffic, l2, main_memory),
+            "MTE3": DmaEngine(program, timetable, traffic, l2, main_memory),
+            "FIX": DmaEngine(program, timetable, traffic, l2, main_memory),
         }
         self.spans: dict[Block, tuple[int, int]] = {}
 
@@ -51,11 +53,11 @@ class AICore:
             first = block.rows.start
             lanes = timetable.lane[first : block.rows.stop]
             queues = {
-                int(lanes[places[0]]): places + first
+                PIPES[lanes[places[0]]]: places + first
                 for places in group_indices(lanes)
                 if lanes[places[0]] != S_LANE
             }
-            pipes = [env.process(self.pipes[lane].run(rows.data)) for lane, rows in queues.items()]
+            pipes = [env.process(self.pipes[name].run(rows.data)) for name, rows in queues.items()]
             yield from self.scalar_unit.run(block.rows, queues.values(), cycle)
             yield env.all_of(pipes)
             end_cycle = timetable.last_end(block.rows, cycle)

@@ -11,16 +11,18 @@ from npusim.trace.columns import NO_ROW
 
 
 class Pipe:
-    """Takes instructions from its queue in order: the vector unit (V), the cube (M) or MTE1.
+    """Takes instructions from its queue in order: the cube (M), MTE1, or any of its subclasses.
 
     Work holds the pipe for the instruction's cycles. Its result is complete one latency later,
     while the next instruction already runs. A wait holds the pipe until its flag is set.
-
-    Left out: overlap between the start-ups of independent instructions.
     """
 
     def __init__(self, program: Program, timetable: Timetable) -> None:
         self._program, self._timetable = program, timetable
+
+    def hold_cycles(self, work: Instruction) -> int:
+        """For work inside the core."""
+        return work.cycles
 
     def copy(self, row: int, copy: Instruction, now: int) -> tuple[int, int]:
         """When a copy to or from global memory lets go of the pipe, and its latency."""
@@ -32,6 +34,7 @@ class Pipe:
         issue, start, release = timetable.issue, timetable.start, timetable.release
         end, waited_for, on_timed = timetable.end, timetable.waited_for, timetable.on_timed
         arguments, copy = program.argument.data, self.copy
+        hold_cycles = self.hold_cycles
         work, wait, barrier = Role.WORK, Role.WAIT, Role.BARRIER
         clock = done = 0
         last_work = NO_ROW
@@ -49,7 +52,8 @@ class Pipe:
                     yield simpy.Timeout(env, clock - env.now)
                     clock, latency_cycles = copy(row, instruction, clock)
                 else:
-                    clock, latency_cycles = clock + instruction.cycles, instruction.latency_cycles
+                    clock += hold_cycles(instruction)
+                    latency_cycles = instruction.latency_cycles
                 # This loop is hot, and a comparison is quicker than max().
                 if clock + latency_cycles > done:
                     done = clock + latency_cycles

@@ -6,6 +6,7 @@ from typing import TypeAlias
 import numpy as np
 import simpy
 
+from npusim.isa.instruction import Instruction
 from npusim.program.program import Program
 from npusim.trace.building import Times
 from npusim.trace.columns import NO_ROW
@@ -32,6 +33,7 @@ class Timetable:
         )
         self.waited_for, self.held_by = (np.full(rows, NO_ROW, np.int32).data for _ in range(2))
         self.hit_bytes = np.zeros(rows, np.int32).data
+        self.conflict_cycles: dict[Instruction, int] = {}
         self.on_issue: dict[int, simpy.Event] = {}
         self.on_timed: dict[int, simpy.Event] = {}
 
@@ -46,4 +48,5 @@ class Timetable:
 
     def times(self, launch_cycles: int, spans: list[tuple[int, int]]) -> Times:
         columns = self.issue, self.start, self.release, self.end, self.waited_for, self.held_by
-        return Times(launch_cycles, spans, *map(np.asarray, (*columns, self.hit_bytes)))
+        arrays = map(np.asarray, (*columns, self.hit_bytes))
+        return Times(launch_cycles, spans, self.conflict_cycles, *arrays)

@@ -4,14 +4,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from npusim.isa.instruction import Instruction, Mode
+from npusim.isa.instruction import Instruction, Mode, Sweep
 from npusim.isa.vector import port_cycles
 from npusim.soc import REPEAT_BYTES
 from npusim.soc.schema import Registers
-
-
-def _conflicted_cycles(step: Instruction) -> int:
-    return step.cycles - step.startup_cycles if step.conflict_cycles else 0
 
 
 def fuse(registers: Registers, chain: Sequence[Instruction]) -> list[Instruction]:
@@ -42,8 +38,7 @@ def fuse(registers: Registers, chain: Sequence[Instruction]) -> list[Instruction
         port_cycles(registers, sum(loads.values()), sum(stores.values())),
     )
     startup_cycles = max(step.startup_cycles // step.count for step in chain)
-    clashing = max(from_ub, key=_conflicted_cycles)
-    unhidden_cycles = max(0, _conflicted_cycles(clashing) - math.ceil(body_cycles))
+    sweeps: list[Sweep] = []
     fused: list[Instruction] = []
     slots_so_far, cycles_so_far = 0.0, 0
     for step in chain:
@@ -51,17 +46,19 @@ def fuse(registers: Registers, chain: Sequence[Instruction]) -> list[Instruction
         cycles = math.ceil(body_cycles * slots_so_far / (slot_cycles or 1) - 1e-9) - cycles_so_far
         cycles_so_far += cycles
         startup = 0 if fused else startup_cycles
-        conflict_cycles = 0
-        if step is clashing:
-            conflict_cycles, unhidden_cycles = unhidden_cycles, 0
+        sweep = None
+        if step.sweep and step in from_ub:
+            hidden_cycles = max(step.sweep.hidden_cycles, math.ceil(body_cycles))
+            sweep = step.sweep._replace(hidden_cycles=hidden_cycles, beside=tuple(sweeps))
+            sweeps.append(step.sweep)
         fused.append(
             replace(
                 step,
                 detail=f"{step.detail} fused",
                 issue_cycles=0 if fused else step.issue_cycles // step.count,
-                cycles=startup + cycles + conflict_cycles,
+                cycles=startup + cycles,
                 startup_cycles=startup,
-                conflict_cycles=conflict_cycles,
+                sweep=sweep,
             )
         )
     return fused

@@ -75,6 +75,29 @@ class Transfer(NamedTuple):
     uses_l2: bool = True
 
 
+class Walk(NamedTuple):
+    """How one operand steps through UB. All four are in blocks."""
+
+    start: int
+    blocks: int
+    block_stride: int
+    repeat_stride: int
+
+
+class Sweep(NamedTuple):
+    """What vector `instructions` ask of UB's banks. The destination's walk comes first.
+
+    Conflicts cost nothing while the unit is busy anyway: for `hidden_cycles`, or for as long as
+    the banks take over the sweeps `beside` it, in the same register function.
+    """
+
+    walks: tuple[Walk, ...]
+    instructions: int
+    repeats: int
+    hidden_cycles: int
+    beside: tuple["Sweep", ...] = ()
+
+
 def mark(shadow: Array, undefined: Array | bool) -> None:
     """Makes whole elements undefined, or defined."""
     np.multiply(undefined, shadow.dtype.type(256**shadow.itemsize - 1), out=shadow)
@@ -156,9 +179,9 @@ def chained(effects: Sequence[Effect]) -> Effect:
 class Instruction:
     """`count` machine instructions, which hold `pipe` for `cycles` in all.
 
-    The results are complete `latency_cycles` later. `startup_cycles` and `conflict_cycles` are
-    parts of `cycles`. `in_order` says that it sees the results of all earlier work on its pipe.
-    `accesses` follow from the effect, unless they are given.
+    The results are complete `latency_cycles` later. `startup_cycles` are part of `cycles`; waiting
+    for banks or for shared memory is not. `in_order` says that it sees the results of all earlier
+    work on its pipe. `accesses` follow from the effect, unless they are given.
     """
 
     name: str
@@ -170,13 +193,13 @@ class Instruction:
     cycles: int = 0
     latency_cycles: int = 0
     startup_cycles: int = 0
-    conflict_cycles: int = 0
     repeats: int = 0
     slot_cycles: float = 0
     flops: int = 0
     in_order: bool = True
     caching: Caching = Caching.NONE
     transfer: Transfer | None = None
+    sweep: Sweep | None = None
     accesses: tuple[Access, ...] = ()
     effect: Effect = field(default_factory=Effect)
 

@@ -7,8 +7,7 @@ from dataclasses import KW_ONLY, dataclass
 from npusim.base.dtypes import DType, name_of
 from npusim.base.errors import fault
 from npusim.base.findings import Kind
-from npusim.isa import banks
-from npusim.isa.instruction import Effect, Instruction
+from npusim.isa.instruction import Effect, Instruction, Sweep, Walk
 from npusim.isa.lanes import stretches
 from npusim.isa.machine import (
     MAX_COUNT,
@@ -151,8 +150,6 @@ class VectorOpcode:
         if registers := soc.vector.registers:
             ideal = max(ideal / registers.issue_width, port_cycles(registers, len(walks) - 1, 1))
         ideal_cycles = math.ceil(repeats * ideal)
-        in_banks = banks.cycles_per_repeat(soc.vector.banks, ceil_div(repeats, count), walks)
-        bank_cycles = math.ceil(repeats * in_banks)
         startup_cycles = count * cost.startup_cycles
         label = label or f"{first.operands[0]}[{sum(view.size for view in effect.results)}]"
         words = label, self.note(soc, first), f"repeats={repeats}"
@@ -162,25 +159,25 @@ class VectorOpcode:
             detail=" ".join(filter(None, words)),
             count=count,
             issue_cycles=count * soc.scalar.issue_cycles,
-            cycles=startup_cycles + max(ideal_cycles, bank_cycles),
+            cycles=startup_cycles + ideal_cycles,
             startup_cycles=startup_cycles,
-            conflict_cycles=max(0, bank_cycles - ideal_cycles),
+            sweep=Sweep(walks, count, repeats, ideal_cycles),
             repeats=repeats,
             slot_cycles=repeats * slot_cycles,
             effect=effect,
         )
 
-    def _bank_walks(self, op: Vector) -> tuple[banks.Walk, ...]:
+    def _bank_walks(self, op: Vector) -> tuple[Walk, ...]:
         lanes = self.lanes(op.operands)
         used = min(op.count, lanes) if op.count else (op.mask & (1 << lanes) - 1).bit_length()
         return tuple(
-            banks.Walk(
+            Walk(
                 each.address // BLOCK_BYTES,
                 ceil_div(used * each.dtype.itemsize, BLOCK_BYTES),
                 each.block_stride,
                 each.repeat_stride,
             )
             if each
-            else banks.Walk(0, 0, 0, 0)
+            else Walk(0, 0, 0, 0)
             for each in self.in_banks(op)
         )

@@ -24,6 +24,7 @@ class Times(NamedTuple):
 
     launch_cycles: int
     spans: list[tuple[int, int]]
+    conflict_cycles: Mapping[Instruction, int]
     issue: Array
     start: Array
     release: Array
@@ -69,7 +70,10 @@ def build_trace(
         launch_cycles=times.launch_cycles,
         cores=cores,
         buffers=[header.Buffer(b.name, b.memory, b.address, b.nbytes, b.slot) for b in numbers],
-        operations=[_operation(each, numbers) for each in program.instructions],
+        operations=[
+            _operation(each, times.conflict_cycles.get(each, 0), numbers)
+            for each in program.instructions
+        ],
         sites=[header.Site(paths[site.file], site.line) for site in program.sites],
         sources={paths[file]: "".join(linecache.getlines(file)) for file in sorted(paths)},
         findings=list(findings),
@@ -78,7 +82,7 @@ def build_trace(
     has_address = np.array([each.gm is not None for each in program.instructions], np.bool_)
     core = np.arange(len(cores), dtype=np.int32).repeat([len(b.rows) for b in program.blocks])
     address = program.argument * has_address[program.instruction]
-    columns = Columns(core, program.instruction, program.site, address, *times[2:])
+    columns = Columns(core, program.instruction, program.site, address, *times[3:])
     return Trace(tables, columns, program.leases)
 
 
@@ -114,7 +118,9 @@ def _chip(soc: Soc) -> header.Chip:
     )
 
 
-def _operation(each: Instruction, buffers: Mapping[Buffer, int]) -> header.Operation:
+def _operation(
+    each: Instruction, conflict_cycles: int, buffers: Mapping[Buffer, int]
+) -> header.Operation:
     return header.Operation(
         each.name,
         each.pipe,
@@ -122,9 +128,9 @@ def _operation(each: Instruction, buffers: Mapping[Buffer, int]) -> header.Opera
         each.detail,
         each.count,
         each.issue_cycles,
-        each.cycles,
+        each.cycles + conflict_cycles,
         each.startup_cycles,
-        each.conflict_cycles,
+        conflict_cycles,
         each.flops,
         header.Transfer(*each.transfer) if each.transfer else None,
         tuple(
