@@ -3,7 +3,11 @@
 from npusim.isa.elementwise import Lanewise
 from npusim.isa.opcodes import VECTOR_OPCODES
 
-LANEWISE = {each.ascend_c: each for each in VECTOR_OPCODES.values() if isinstance(each, Lanewise)}
+LANEWISE = {
+    each.ascend_c: each
+    for each in VECTOR_OPCODES.values()
+    if isinstance(each, Lanewise) and each.ascend_c
+}
 
 # Their parameters are unlike the others', so include/npusim/api spells them out.
 _IRREGULAR = ("AddDeqRelu", "Axpy", "Copy", "CreateVecIndex", "Duplicate")

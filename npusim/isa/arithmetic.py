@@ -58,10 +58,15 @@ def invert(x: Array, *, out: Array) -> None:
 def shift_left(x: Array, count: Array, *, out: Array) -> None:
     """A signed value keeps its sign bit, unless the count is over the type's width."""
     info = np.iinfo(out.dtype)
-    if info.min < 0 and count <= info.bits:
-        out[...] = ((x << count) & info.max) | (x & info.min)
-    else:
-        np.left_shift(x, count, out=out)
+    shifted = x << count
+    if info.min < 0:
+        shifted = np.where(count <= info.bits, (shifted & info.max) | (x & info.min), 0)
+    out[...] = shifted
+
+
+def shift_right_rounded(x: Array, count: Array, *, out: Array) -> None:
+    """Adds the last bit that was shifted out."""
+    out[...] = (x.astype(np.int64) + (1 << int(count) >> 1)) >> int(count)
 
 
 def divide(a: Array, b: Array, *, out: Array) -> None:
@@ -85,6 +90,18 @@ def rounded_once(function: Callable[[Array], Array]) -> Meaning:
     return meaning
 
 
+def then(first: Meaning, second: Meaning) -> Meaning:
+    def both(*sources: Array, out: Array) -> None:
+        first(*sources, out=out)
+        second(out, out=out)
+
+    return both
+
+
+def exp_of_difference(a: Array, b: Array, *, out: Array) -> None:
+    out[...] = np.exp(np.subtract(a, b, dtype=out.dtype).astype(np.float64))
+
+
 def flushing(meaning: Meaning) -> Meaning:
     """The same, with subnormal sources and results taken as zeros of their sign."""
 
@@ -105,6 +122,24 @@ def _without_subnormals(x: Array) -> Array:
     if magnitudes.min() >= least_normal:
         return x
     return np.where(magnitudes < least_normal, bits & sign_bit, bits).view(x.dtype)
+
+
+def saturating(meaning: Meaning) -> Meaning:
+    """The same under the saturation flag, which float16 and integers obey. NaN becomes 0."""
+
+    def saturated(*sources: Array, out: Array) -> None:
+        if is_float(out.dtype):
+            meaning(*sources, out=out)
+            if out.dtype == np.float16:
+                np.nan_to_num(out, copy=False)
+            return
+        unbounded, info = np.empty(out.shape), np.iinfo(out.dtype)
+        meaning(*(source.astype(np.float64) for source in sources), out=unbounded)
+        meaning(*sources, out=out)
+        np.copyto(out, info.max, where=unbounded > info.max)
+        np.copyto(out, info.min, where=unbounded < info.min)
+
+    return saturated
 
 
 def multiply_then_add(a: Array, b: Array, c: Array, *, out: Array) -> None:

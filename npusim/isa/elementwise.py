@@ -1,29 +1,36 @@
 """Vector opcodes that work lane by lane. Each is a name, a meaning and little else."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import numpy as np
 
-from npusim.base.dtypes import Array, bits_of
+from npusim.base.dtypes import Array, DType, bits_of
+from npusim.base.errors import fault
+from npusim.base.findings import Kind
 from npusim.isa import arithmetic
 from npusim.isa.arithmetic import Meaning
 from npusim.isa.instruction import Effect, Spread, spread_by_element
 from npusim.isa.lanes import Box
 from npusim.isa.lockstep import Lockstep, view_of
-from npusim.isa.machine import Operand, Vector
+from npusim.isa.machine import Operand, Switch, Vector
+from npusim.isa.rules import Placed, require_apart
+from npusim.isa.vector import require_support
 from npusim.isa.views import Footprint
 from npusim.soc import Soc
 
 
 @dataclass(frozen=True, eq=False)
 class Lanewise(Lockstep):
-    """`meaning(*sources, *scalars, out=dst)`, as with a NumPy ufunc. `ascend_c` is its C++ name.
+    """`meaning(*sources, *scalars, out=dst)`, as with a NumPy ufunc.
 
+    `ascend_c` is its C++ name, if it has one of its own.
     With `reads_dst`, the old destination comes before the sources. With `accumulates`, a
     destination that is also the last source may stand still from one repeat to the next.
+    The options are any `Switch`es.
     """
 
     ascend_c: str
@@ -34,12 +41,19 @@ class Lanewise(Lockstep):
     reads_dst: bool = False
     accumulates: bool = False
 
-    def meaning_on(self, soc: Soc) -> Meaning:
+    def scalar_dtype(self, operands: Sequence[Placed]) -> DType:
+        return operands[-1].dtype
+
+    def on_chip(self, soc: Soc) -> Meaning:
         return self.meaning
+
+    def meaning_on(self, soc: Soc, op: Vector) -> Meaning:
+        meaning = self.on_chip(soc)
+        return arithmetic.saturating(meaning) if Switch.SATURATE in op.options else meaning
 
     def on_box(self, soc: Soc, op: Vector, box: Box) -> Effect:
         views = tuple(view_of(soc, op, box, position) for position in range(len(op.operands)))
-        meaning = self.meaning_on(soc)
+        meaning = self.meaning_on(soc, op)
 
         def compute(out: Array, *inputs: object) -> None:
             meaning(*inputs, out=out)
@@ -59,10 +73,72 @@ class MultiplyAdd(Lanewise):
 
     reads_dst: bool = True
 
-    def meaning_on(self, soc: Soc) -> Meaning:
+    def on_chip(self, soc: Soc) -> Meaning:
         fused = self.name in soc.arithmetic.fused
         combine = arithmetic.fused_multiply_add if fused else arithmetic.multiply_then_add
         return lambda *inputs, out: combine(*self.meaning(*inputs), out=out)  # type: ignore[misc]
+
+
+@dataclass(frozen=True, eq=False)
+class MultiplyAddRelu(MultiplyAdd):
+    def on_chip(self, soc: Soc) -> Meaning:
+        return arithmetic.then(super().on_chip(soc), arithmetic.relu)
+
+
+@dataclass(frozen=True, eq=False)
+class Shift(Lanewise):
+    takes_scalar: bool = True
+
+    def scalar_check(self, soc: Soc, op: Vector) -> Callable[[Any], None]:
+        dtype = op.operands[0].dtype
+        most = np.iinfo(dtype).max if soc.vector.shifts_past_width else 8 * dtype.itemsize
+
+        def check(count: Any) -> None:
+            if not 0 <= count <= most:
+                allowed = "0 or more" if soc.vector.shifts_past_width else f"0 to {most}"
+                message = f"{self.name} on {soc.name} shifts {dtype} by {allowed} bits, not {count}"
+                raise fault(Kind.RANGE, message, "shift the other way" if count < 0 else "")
+
+        return check
+
+
+@dataclass(frozen=True, eq=False)
+class ShiftEach(Lanewise):
+    """The second source has a count for each lane, signed and as wide as the data."""
+
+    def require_operands(
+        self, soc: Soc, operands: Sequence[Placed], options: Sequence[Hashable] = ()
+    ) -> None:
+        *data, counts = operands
+        super().require_operands(soc, data)
+        require_support(soc, self.name, None, counts)
+        if counts.dtype != (signed := np.dtype(f"i{data[0].dtype.itemsize}")):
+            raise fault(Kind.OPERAND, f"{self.name} takes {signed} counts, not {counts}")
+
+    def on_chip(self, soc: Soc) -> Meaning:
+        return lambda x, counts, *, out: self.meaning(x, counts.view(x.dtype), out=out)
+
+
+@dataclass(frozen=True, eq=False)
+class LongMultiply(Lockstep):
+    """Operands: the low and the high words of the products, and the two factors."""
+
+    def on_box(self, soc: Soc, op: Vector, box: Box) -> Effect:
+        low, high, *factors = (view_of(soc, op, box, position) for position in range(4))
+        require_apart(self.name, low, high)
+
+        def compute(low: Array, high: Array, a: Array, b: Array) -> None:
+            product = np.multiply(a, b, dtype=f"{a.dtype.kind}8")
+            low[...], high[...] = product, product >> 32
+
+        def spread(shadows: Sequence[Array], values: Sequence[Array]) -> None:
+            spread_by_element(shadows[1:], values)
+            shadows[0][...] = shadows[1]
+
+        return Effect((low, high), tuple(factors), compute, spread)
+
+    def in_banks(self, op: Vector) -> Sequence[Operand]:
+        return op.operands[1:]
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -129,7 +129,8 @@ def _nothing(*_: object) -> None:
 class Effect(NamedTuple):
     """What an instruction does to memory.
 
-    `compute` takes an array for each result and each source, and then any scalars.
+    `compute` takes an array for each result and each source, and then any scalars. It returns
+    what the instruction leaves in a register, if anything.
     `leaves_undefined` says that some of the results are undefined whatever the sources hold.
     """
 
@@ -202,6 +203,7 @@ class Instruction:
     sweep: Sweep | None = None
     accesses: tuple[Access, ...] = ()
     effect: Effect = field(default_factory=Effect)
+    check_scalar: Callable[[Any], None] | None = None  # Each use brings a scalar of its own.
 
     # Derived, for the hot paths. Blocks are sets of 32 B blocks of the core, a bit for each.
     lane: int = field(init=False)

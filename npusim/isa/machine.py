@@ -82,6 +82,13 @@ class Vector(NamedTuple):
     pieces: int = 1
 
 
+class Switch(StrEnum):
+    """Options of the opcodes that do arithmetic, lane by lane or as a reduction."""
+
+    SATURATE = "saturate"
+    SUBNORMALS = "subnormals"  # Keeps them, on a chip that would flush them.
+
+
 class Atomic(StrEnum):
     ADD = "add"
     MAX = "max"

@@ -8,13 +8,20 @@ from collections.abc import Callable
 
 import numpy as np
 
-from npusim.isa import arithmetic, control, copies, cube, matrix_copies
-from npusim.isa.arithmetic import rounded_once
+from npusim.isa import arithmetic, control, conversions, copies, cube, matrix_copies
+from npusim.isa.addressed import Gather, GatherBlocks, Scatter
+from npusim.isa.arithmetic import rounded_once, then
 from npusim.isa.casts import Cast
+from npusim.isa.compress import Compress
+from npusim.isa.conversions import Converting, Dequantizing, Int4Cast, Requantize, narrowed
 from npusim.isa.elementwise import (
     Indices,
     Lanewise,
+    LongMultiply,
     MultiplyAdd,
+    MultiplyAddRelu,
+    Shift,
+    ShiftEach,
     spread_by_bit,
     spread_unless,
     unchanged,
@@ -22,10 +29,14 @@ from npusim.isa.elementwise import (
 from npusim.isa.instruction import Instruction
 from npusim.isa.machine import Form
 from npusim.isa.masks import Compare, Select
-from npusim.isa.reductions import Reduction
-from npusim.isa.shuffles import Brcb, Gather, GatherMask, Transpose
+from npusim.isa.reductions import IndexedReduction, Reduction
+from npusim.isa.shuffles import Brcb, GatherMask, Interleave
+from npusim.isa.sorting import MergeSort, Sort32
+from npusim.isa.transposes import Transpose, TransposeBlocks
 from npusim.isa.vector import VectorOpcode
-from npusim.soc import Soc
+from npusim.soc import RoundMode, Soc
+
+_ADD_RELU, _SUB_RELU = then(np.add, arithmetic.relu), then(np.subtract, arithmetic.relu)
 
 _VECTOR = (
     Lanewise("add", "Add", np.add, 2, accumulates=True),
@@ -46,8 +57,29 @@ _VECTOR = (
     Lanewise("divs", "Divs", arithmetic.divide, 1, takes_scalar=True),
     Lanewise("maxs", "Maxs", arithmetic.maximum, 1, takes_scalar=True),
     Lanewise("mins", "Mins", arithmetic.minimum, 1, takes_scalar=True),
-    Lanewise("shift_left", "ShiftLeft", arithmetic.shift_left, 1, takes_scalar=True),
-    Lanewise("shift_right", "ShiftRight", np.right_shift, 1, takes_scalar=True),
+    Lanewise("ands", "Ands", np.bitwise_and, 1, takes_scalar=True),
+    Lanewise("ors", "Ors", np.bitwise_or, 1, takes_scalar=True),
+    Shift("shift_left", "ShiftLeft", arithmetic.shift_left, 1),
+    Shift("shift_right", "ShiftRight", np.right_shift, 1),
+    Shift("shift_right_rounded", "", arithmetic.shift_right_rounded, 1),
+    ShiftEach("shift_left_each", "", arithmetic.shift_left, 2),
+    ShiftEach("shift_right_each", "", np.right_shift, 2),
+    Lanewise("add_relu", "AddRelu", _ADD_RELU, 2),
+    Lanewise("sub_relu", "SubRelu", _SUB_RELU, 2),
+    Lanewise("abs_sub", "AbsSub", then(np.subtract, np.abs), 2),
+    Lanewise("prelu", "Prelu", arithmetic.leaky_relu, 2),
+    MultiplyAddRelu("mul_add_relu", "MulAddRelu", lambda dst, a, b: (dst, a, b), 2),
+    LongMultiply("mull"),
+    Converting("add_relu_cast", "AddReluCast", narrowed(_ADD_RELU), 2),
+    Converting("sub_relu_cast", "SubReluCast", narrowed(_SUB_RELU), 2),
+    Converting("mul_cast", "MulCast", narrowed(np.multiply), 2),
+    Converting("muls_cast", "MulsCast", narrowed(np.multiply, RoundMode.ROUND), 1, True),
+    Converting("exp_sub", "ExpSub", arithmetic.exp_of_difference, 2),
+    Dequantizing("dequantize", "", conversions.dequantize, 1),
+    Dequantizing("add_deq_relu", "AddDeqRelu", conversions.add_dequantize_relu, 2),
+    Requantize("requantize"),
+    Int4Cast("pack_int4", packed_at=0),
+    Int4Cast("unpack_int4", packed_at=1),
     Lanewise("leaky_relu", "LeakyRelu", arithmetic.leaky_relu, 1, takes_scalar=True),
     Lanewise("abs", "Abs", np.abs, 1),
     Lanewise("neg", "Neg", np.negative, 1),
@@ -75,10 +107,22 @@ _VECTOR = (
     Reduction("block_reduce_max", "block", "max"),
     Reduction("block_reduce_min", "block", "min"),
     Reduction("pair_reduce_sum", "pair", "sum"),
+    IndexedReduction("reduce_max_index", "row", "max"),
+    IndexedReduction("reduce_min_index", "row", "min"),
+    IndexedReduction("whole_reduce_max_index", "whole", "max"),
+    IndexedReduction("whole_reduce_min_index", "whole", "min"),
     Brcb("brcb"),
     Gather("gather"),
     GatherMask("gather_mask"),
+    GatherBlocks("gather_blocks"),
+    Scatter("scatter"),
+    Compress("compress"),
+    Interleave("interleave"),
+    Interleave("deinterleave", undoes=True),
     Transpose("transpose"),
+    TransposeBlocks("transpose_blocks"),
+    Sort32("sort32"),
+    MergeSort("merge_sort"),
 )
 
 VECTOR_OPCODES: dict[str, VectorOpcode] = {opcode.name: opcode for opcode in _VECTOR}

@@ -2,16 +2,17 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
 import numpy as np
 
-from npusim.base.dtypes import Array, DType, is_float
+from npusim.base.dtypes import Array, DType, bits_of, is_float
 from npusim.isa import arithmetic
 from npusim.isa.instruction import Effect, chained, mark
 from npusim.isa.lanes import Walk, stretches
 from npusim.isa.lockstep import Lineup, Lockstep, looped_view
-from npusim.isa.machine import MAX_WIDE_FIELD, Operand, Vector
-from npusim.isa.rules import Placed, require_aligned
+from npusim.isa.machine import MAX_WIDE_FIELD, Operand, Switch, Vector
+from npusim.isa.rules import Placed, require_aligned, require_range
 from npusim.isa.views import ceil_div
 from npusim.soc import BLOCK_BYTES, REPEAT_BYTES, Soc
 
@@ -85,9 +86,12 @@ class Reduction(Lockstep):
         return self.group == "row" and not op.operands[0].repeat_stride
 
     def _reducer(self, soc: Soc, op: Vector, group: int) -> Callable[[Array], Array]:
+        combine = _COMBINE[self.operation]
+        if Switch.SATURATE in op.options:
+            combine = arithmetic.saturating(combine)
         if self._is_total(op) and self.operation == "sum":
             return lambda rows: arithmetic.row_sums(soc.arithmetic, rows)[..., None]
-        return lambda rows: arithmetic.tree(_COMBINE[self.operation], rows, group)
+        return lambda rows: arithmetic.tree(combine, rows, group)
 
     def work(self, op: Vector) -> tuple[int, int]:
         count, repeats = super().work(op)
@@ -98,6 +102,70 @@ class Reduction(Lockstep):
 
     def in_banks(self, op: Vector) -> Sequence[Operand | None]:
         return None, op.operands[1]
+
+
+@dataclass(frozen=True, eq=False)
+class IndexedReduction(Reduction):
+    """The extreme and its first lane, whose number is unsigned and as wide as the value.
+
+    Option: "value_index", which is the default, "index_value", or "index" for a uint32 alone.
+    The repeat stride of dst counts such results. It gives the extreme of all repeats and its lane.
+    """
+
+    def row(self, options: Sequence[Hashable]) -> str:
+        return f"whole_reduce_{self.operation}"
+
+    def require_alignment(self, op: Vector) -> None:
+        require_aligned(op.operands[0], self._result_bytes(op))
+        require_aligned(op.operands[1])
+
+    def walks(self, op: Vector) -> list[Walk]:
+        dst, src = super().walks(op)
+        size = self._result_bytes(op)
+        return [dst._replace(block_step=size, repeat_step=op.operands[0].repeat_stride * size), src]
+
+    def on_op(self, soc: Soc, op: Vector, walks: Sequence[Walk]) -> Effect:
+        lanes, (dst, src), is_total = self.lanes(op.operands), op.operands, self._is_total(op)
+        lineup = Lineup(op, walks, lanes, [1], whole=True)
+        *loops, rows, width = lineup.shape
+        group = rows * width if is_total else lanes
+        order = op.options[0] if op.options else "value_index"
+        words = np.dtype(np.uint32) if order == "index" else bits_of(dst.dtype)
+        require_range(self.name, "last index", group - 1, np.iinfo(words).max)
+        shape = ceil_div(rows * width, group), self._result_bytes(op) // words.itemsize
+        in_words = op._replace(operands=(dst._replace(dtype=words), src))
+        result = looped_view(soc, in_words, 0, shape, (walks[0].repeat_step, words.itemsize))
+        neutral, sources = _neutral(self.operation, src), lineup.views(soc, 1)
+
+        def grouped(parts: Sequence[Array], inactive: float) -> Array:
+            flat = lineup.gathered(parts, inactive).reshape(*loops, -1)
+            padded = np.full((*loops, shape[0] * group), inactive, flat.dtype)
+            padded[..., : rows * width] = flat
+            return padded.reshape(*loops, -1, group)
+
+        def compute(out: Array, *parts: Array) -> tuple[Any, int]:
+            values = grouped(parts, neutral)
+            active = grouped([np.ones(part.shape, bool) for part in parts], False)
+            best, lane = self._first_extreme(values, active)
+            columns = {"value": best.view(bits_of(src.dtype)), "index": lane}
+            for at, column in enumerate(str(order).split("_")):
+                out[..., at] = columns[column]
+            overall, repeat = self._first_extreme(best.ravel(), True)
+            return overall[()], int(repeat) * group + int(lane.flat[repeat])
+
+        def spread(shadows: Sequence[Array], _: Sequence[Array]) -> None:
+            mark(shadows[0], grouped(shadows[1:], 0).any(axis=-1, keepdims=True))
+
+        return Effect((result,), sources, compute, spread)
+
+    def _first_extreme(self, values: Array, active: Array | bool) -> tuple[Array, Array]:
+        best = arithmetic.tree(_COMBINE[self.operation], values, 1 << values.shape[-1].bit_length())
+        bits = bits_of(values.dtype)
+        is_best = (values.view(bits) == best.view(bits)) | np.isnan(values)
+        return best[..., 0], np.argmax(is_best & active, axis=-1)
+
+    def _result_bytes(self, op: Vector) -> int:
+        return 4 if op.options == ("index",) else 2 * op.operands[0].dtype.itemsize
 
 
 def _neutral(operation: str, src: Operand) -> float:

@@ -74,6 +74,11 @@ def require_same_dtype(name: str, *operands: Placed) -> None:
         raise fault(Kind.OPERAND, message, "convert with a cast first")
 
 
+def require_indices(name: str, operand: Placed, what: str) -> None:
+    if name_of(operand.dtype) not in ("uint32", "int32"):
+        raise fault(Kind.OPERAND, f"{name} takes uint32 {what}, not {operand}", buffer=operand.name)
+
+
 def overlap(a: View, b: View) -> bool:
     first, second = sorted((a, b), key=lambda view: view.address)
     if first.address + footprint(first).span_bytes <= second.address:

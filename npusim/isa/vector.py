@@ -1,8 +1,9 @@
 """What all vector opcodes share: the chip's support for them, their fields, and their cost."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
 from npusim.base.dtypes import DType, name_of
 from npusim.base.errors import fault
@@ -28,7 +29,18 @@ from npusim.isa.views import ceil_div
 from npusim.soc import BLOCK_BYTES, REPEAT_BYTES, Memory, Pipe, Soc
 from npusim.soc.schema import Registers
 
-_ON_BITS = ("and", "or", "not", "xor", "duplicate", "brcb", "gather", "gather_mask", "transpose")
+_ON_BITS = (
+    "and",
+    "or",
+    "not",
+    "xor",
+    "duplicate",
+    "brcb",
+    "gather",
+    "gather_blocks",
+    "gather_mask",
+    "transpose",
+)
 
 
 def cast_route(soc: Soc, src: str, targets: Sequence[str]) -> list[str]:
@@ -72,6 +84,7 @@ class VectorOpcode:
 
     name: str
     _: KW_ONLY
+    max_repeats: int = MAX_REPEATS
     max_block_stride: int = MAX_WIDE_FIELD
     max_repeat_stride: int = MAX_STRIDE_BLOCKS
 
@@ -104,6 +117,16 @@ class VectorOpcode:
         """The destination, unless it is too small to matter, and the sources that it streams."""
         return op.operands
 
+    def has_work(self, op: Vector) -> bool:
+        return bool(stretches(op, self.lanes(op.operands))) and all(n for n, _ in op.loops)
+
+    def extra_cycles(self, soc: Soc, op: Vector) -> float:
+        """What its options add to each repeat."""
+        return 0
+
+    def scalar_check(self, soc: Soc, op: Vector) -> Callable[[Any], None] | None:
+        return None
+
     def work(self, op: Vector) -> tuple[int, int]:
         """The machine instructions and the repeats that one turn of its loops takes."""
         lanes = self.lanes(op.operands)
@@ -116,15 +139,14 @@ class VectorOpcode:
     def __call__(self, soc: Soc, *ops: Vector, label: str = "") -> Instruction | None:
         self.require_operands(soc, ops[0].operands, ops[0].options)
         self.require_alignment(ops[0])
-        lanes = self.lanes(ops[0].operands)
         for op in ops:
             self._require_fields(op)
-        busy = [op for op in ops if stretches(op, lanes) and all(n for n, _ in op.loops)]
+        busy = [op for op in ops if self.has_work(op)]
         return self._priced(soc, busy, self.effect(soc, busy), label) if busy else None
 
     def _require_fields(self, op: Vector) -> None:
         if op.count is None:
-            require_range(self.name, "repeat count", op.repeats, op.pieces * MAX_REPEATS)
+            require_range(self.name, "repeat count", op.repeats, op.pieces * self.max_repeats)
         else:
             require_range(self.name, "count", op.count, MAX_COUNT)
         repeats = self.work(op)[1] if op.count else op.repeats
@@ -143,7 +165,7 @@ class VectorOpcode:
             count, repeats = count + turns * own_count, repeats + turns * own_repeats
         first = ops[0]
         cost, walks = soc.vector.ops[self.row(first.options)], self._bank_walks(first)
-        slot_cycles = ideal = max(
+        slot_cycles = ideal = self.extra_cycles(soc, first) + max(
             cost.dtype_repeat_cycles.get(name_of(operand.dtype), cost.repeat_cycles)
             for operand in first.operands[:2]
         )
@@ -165,6 +187,7 @@ class VectorOpcode:
             repeats=repeats,
             slot_cycles=repeats * slot_cycles,
             effect=effect,
+            check_scalar=self.scalar_check(soc, first),
         )
 
     def _bank_walks(self, op: Vector) -> tuple[Walk, ...]:

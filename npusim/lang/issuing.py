@@ -58,17 +58,18 @@ class Issuer:
         tensors: tuple[Tensor, ...],
         options: tuple[Hashable, ...] = (),
         scalars: tuple[Any, ...] = (),
-    ) -> None:
+    ) -> Any:
+        """Returns what the instruction leaves in a register."""
         try:
             number, address = self.prepare(build, tensors, options)
         except InPartsError as call:
             for part in call.parts:
                 self.issue(build, site, part, options, scalars)
-            return
+            return None
         if number != NOTHING:
-            self.execute(number, site, address, scalars)
-        else:
-            self._skip()
+            return self.execute(number, site, address, scalars)
+        self._skip()
+        return None
 
     def used_after_free(self, tensor: Tensor, freed_at: int) -> KernelError:
         places = kernel_line("used here"), self.recorder.sites[freed_at].located("freed here")

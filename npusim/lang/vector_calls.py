@@ -3,24 +3,25 @@
 import keyword
 import math
 from array import array
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from npusim.base.errors import KernelError
+from npusim.base.errors import KernelError, fault
 from npusim.base.findings import Finding, Kind
 from npusim.isa.elementwise import Lanewise
 from npusim.isa.fusing import fuse
 from npusim.isa.opcodes import VECTOR_OPCODES
 from npusim.isa.reductions import Reduction
 from npusim.lang.issuing import Issuer
-from npusim.lang.lowering import lanewise, regrouping
+from npusim.lang.lowering import lanewise, packed, regrouping
 from npusim.lang.scalars import as_scalar
 from npusim.lang.tensor import Tensor
 from npusim.program.flags import Flags
 from npusim.program.stream import ROW_WIDTH, Stream
 from npusim.soc import REPEAT_BYTES, Pipe
+from npusim.soc.terms import FRACTAL_ROWS
 
 _CAST = partial(lanewise.lanewise, VECTOR_OPCODES["cast"])
 _INDICES = partial(lanewise.lanewise, VECTOR_OPCODES["create_vec_index"])
@@ -34,6 +35,12 @@ def scalar_for(like: Tensor, value: object) -> tuple[Any, ...]:
 def _lanewise_call(opcode: Lanewise) -> Callable[..., None]:
     build = partial(lanewise.lanewise, opcode)
 
+    def scalar_of(value: Any, *tensors: Tensor) -> tuple[Any, ...]:
+        try:
+            return (as_scalar(value, opcode.scalar_dtype(tensors)),)
+        except AttributeError:
+            return ()  # One is no tensor, and the stream says so.
+
     def fill(self: "VectorCalls", dst: Tensor, scalar: Any) -> None:
         self._issuer.issue(build, self._caller(), (dst,), (), scalar_for(dst, scalar))
 
@@ -41,16 +48,20 @@ def _lanewise_call(opcode: Lanewise) -> Callable[..., None]:
         self._issuer.issue(build, self._caller(), (dst, src))
 
     def with_scalar(self: "VectorCalls", dst: Tensor, src: Tensor, scalar: Any) -> None:
-        self._issuer.issue(build, self._caller(), (dst, src), (), scalar_for(src, scalar))
+        self._issuer.issue(build, self._caller(), (dst, src), (), scalar_of(scalar, dst, src))
 
     def binary(self: "VectorCalls", dst: Tensor, a: Tensor, b: Tensor) -> None:
         self._issuer.issue(build, self._caller(), (dst, a, b))
+
+    def scaled(self: "VectorCalls", dst: Tensor, a: Tensor, b: Tensor, scalar: Any) -> None:
+        self._issuer.issue(build, self._caller(), (dst, a, b), (), scalar_of(scalar, dst, a))
 
     calls: dict[tuple[int, bool], Callable[..., None]] = {
         (0, True): fill,
         (1, False): unary,
         (1, True): with_scalar,
         (2, False): binary,
+        (2, True): scaled,
     }
     return calls[opcode.sources, opcode.takes_scalar]
 
@@ -134,9 +145,57 @@ class VectorCalls:
         """`offsets` are uint32, in bytes from the start of `src`."""
         self._issuer.issue(regrouping.gather, self._caller(), (dst, src, offsets))
 
-    def gather_mask(self, dst: Tensor, src: Tensor, pattern: int) -> None:
-        """Packs lanes of each row: 1 the even, 2 the odd, 3 to 6 one in four, 7 all."""
-        self._issuer.issue(regrouping.gather_mask, self._caller(), (dst, src), (pattern,))
+    def gather_blocks(self, dst: Tensor, src: Tensor, offsets: Tensor) -> None:
+        """Like `gather`, but each offset brings a whole 32 B block."""
+        self._issuer.issue(packed.gather_blocks, self._caller(), (dst, src, offsets))
+
+    def scatter(self, dst: Tensor, src: Tensor, offsets: Tensor) -> None:
+        """`offsets` are uint32, in bytes from the start of `dst`, and all different."""
+        self._issuer.issue(packed.scatter, self._caller(), (dst, src, offsets))
+
+    def gather_mask(self, dst: Tensor, src: Tensor, pattern: int | Tensor) -> Any:
+        """Packs lanes of each row: 1 the even, 2 the odd, 3 to 6 one in four, 7 all.
+
+        With a tensor of bits, it packs the elements whose bit is 1, and returns their number.
+        """
+        site = self._caller()
+        if not isinstance(pattern, Tensor):
+            self._issuer.issue(regrouping.gather_mask, site, (dst, src), (pattern,))
+            return None
+        kept = self._issuer.issue(packed.compress, site, (dst, src, pattern))
+        self._stall_for_vector(site)
+        return 0 if kept is None else kept
+
+    def sort32(self, dst: Tensor, scores: Tensor, indices: Tensor) -> None:
+        """Sorts each run of 32 by falling score, into 8 B records of a score and its index."""
+        self._issuer.issue(packed.sort32, self._caller(), (dst, scores, indices))
+
+    def merge_sort(self, dst: Tensor, *lists: Tensor, until_exhausted: bool = False) -> Any:
+        """Merges two to four sorted lists of records.
+
+        `until_exhausted` stops when one runs out, and returns the records taken from each.
+        """
+        site = self._caller()
+        taken = self._issuer.issue(packed.merge_sort, site, (dst, *lists), (bool(until_exhausted),))
+        if not until_exhausted:
+            return None
+        self._stall_for_vector(site)
+        return taken if isinstance(taken, tuple) else (0 if taken is None else taken,) * len(lists)
+
+    def pack_int4(self, dst: Tensor, src: Tensor, mode: str | None = None) -> None:
+        """Rounds and saturates to int4, two to a byte of `dst`, the first in the low bits."""
+        self._issuer.issue(packed.pack_int4, self._caller(), (dst, src), (mode,))
+
+    def unpack_int4(self, dst: Tensor, src: Tensor) -> None:
+        self._issuer.issue(packed.unpack_int4, self._caller(), (dst, src))
+
+    def transpose_blocks(self, dst_rows: Sequence[Tensor], src_rows: Sequence[Tensor]) -> None:
+        """Turns a tile whose 16 rows are blocks anywhere in UB, as TransDataTo5HD does."""
+        if not len(dst_rows) == len(src_rows) == FRACTAL_ROWS:
+            given = f"{len(dst_rows)} and {len(src_rows)}"
+            message = f"transpose_blocks takes {FRACTAL_ROWS} rows on each side, not {given}"
+            raise fault(Kind.OPERAND, message)
+        self._issuer.issue(packed.transpose_blocks, self._caller(), (*dst_rows, *src_rows))
 
     def transpose(self, dst: Tensor, src: Tensor) -> None:
         """Swaps the last two axes, in tiles of 16 rows (32 for bytes) by one block."""

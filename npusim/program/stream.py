@@ -90,9 +90,12 @@ class Stream:
         if recorder.rows_left < recorder.next_look:
             recorder.look(self.look_for_runaway)
 
-    def execute(self, number: int, site: int, address: int, scalars: tuple[Any, ...]) -> None:
+    def execute(self, number: int, site: int, address: int, scalars: tuple[Any, ...]) -> Any:
+        """Returns what the instruction leaves in a register."""
         self.append(number, site, address)
         instruction = self.recorder.instructions[number]
+        if instruction.check_scalar and scalars[0] is not UNKNOWN:
+            instruction.check_scalar(scalars[0])
         unknown = self._unknown_blocks & instruction.read_blocks or (
             scalars and scalars[0] is UNKNOWN
         )
@@ -104,13 +107,13 @@ class Stream:
             unknown = unknown or not tensor.known
         if unknown:
             self._unknown_blocks |= instruction.written_blocks
-            return
+            return UNKNOWN
         self._unknown_blocks &= ~instruction.filled_blocks
         offset = address - tensor.buffer.address if tensor else 0
         arrays = self._arrays(instruction, tensor.data(writes_gm) if tensor else None, offset)
         if self.shadow:
             self.shadow.follow(instruction, site, tensor, offset, arrays)
-        instruction.effect.compute(*arrays, *scalars)
+        return instruction.effect.compute(*arrays, *scalars)
 
     def read(self, number: int, site: int, address: int) -> Any:
         """Appends a scalar read, and returns its value."""

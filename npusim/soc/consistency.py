@@ -17,6 +17,8 @@ def check_consistency(soc: Soc) -> None:
     for name, op in soc.vector.ops.items():
         _check_dtypes(f"vector.ops.{name}", [*op.dtypes, *op.dtype_repeat_cycles])
         _check_dtypes(f"vector.ops.{name}.widens", [*op.widens, *op.widens.values()])
+        for source, results in op.converts.items():
+            _check_dtypes(f"vector.ops.{name}.converts", [source, *results])
     for name, targets in soc.vector.casts.items():
         _check_dtypes(f"vector.casts.{name}", [name, *targets])
     for name, inputs in soc.cube.dtypes.items():

@@ -105,6 +105,7 @@ class VectorOp(Section, frozen=True):
     repeat_cycles: Cost
     dtype_repeat_cycles: dict[str, Cost] = field(default_factory=dict)
     widens: dict[str, str] = field(default_factory=dict)
+    converts: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
 
 class Banks(Section, frozen=True):
@@ -150,7 +151,9 @@ class Arithmetic(Section, frozen=True):
     """Where chips give different values for the same instruction."""
 
     nan_is_unequal: bool = True
-    fused: tuple[Literal["axpy", "mul_add_dst", "fused_mul_add"], ...] = ("fused_mul_add",)
+    fused: tuple[Literal["axpy", "mul_add_dst", "fused_mul_add", "mul_add_relu"], ...] = (
+        "fused_mul_add",
+    )
     flushes_subnormals: tuple[Iterative, ...] = ()
     estimated: tuple[Iterative, ...] = ()
     sums_repeats_as_tree: bool = False

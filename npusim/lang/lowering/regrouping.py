@@ -8,9 +8,10 @@ from npusim.base.findings import Kind
 from npusim.isa.instruction import Instruction
 from npusim.isa.machine import MAX_REPEATS, Operand, Vector
 from npusim.isa.opcodes import VECTOR_OPCODES, build
-from npusim.isa.reductions import Reduction
+from npusim.isa.reductions import IndexedReduction, Reduction
 from npusim.isa.rules import require_apart
-from npusim.isa.shuffles import pattern_of, tile_shape
+from npusim.isa.shuffles import pattern_of
+from npusim.isa.transposes import tile_shape
 from npusim.isa.views import Axis, View, axes_of, ceil_div, dense, merged, restrided, runs
 from npusim.lang.lowering.repeats import Packed, Repeats
 from npusim.lang.lowering.shapes import (
@@ -27,7 +28,11 @@ def reduction(opcode: Reduction, soc: Soc, dst: Tensor, src: Tensor) -> Instruct
     opcode.require_operands(soc, (dst, src))
     if src.size == 0:
         return None
-    src = src if src.ndim else src[None]
+    label, has_index = str(dst), isinstance(opcode, IndexedReduction)
+    dst, src = (
+        _values_of_pairs(opcode.name, dst) if has_index else dst,
+        src if src.ndim else src[None],
+    )
     width, group, lanes = src.shape[-1], opcode.group_lanes(src.dtype), opcode.lanes((dst, src))
     is_total = opcode.group == "row" and width > lanes
     results = 1 if is_total else ceil_div(width, group)
@@ -38,7 +43,6 @@ def reduction(opcode: Reduction, soc: Soc, dst: Tensor, src: Tensor) -> Instruct
     if group < lanes and dst.ndim and dst.shape[-1] > 1 and dst.strides[-1] != dst.dtype.itemsize:
         message = f"{opcode.name} packs its results, but {dst} is not contiguous"
         raise fault(Kind.OPERAND, message, buffer=dst.name)
-    label = str(dst)
     dst, src = _row_for_row(opcode.name, dst, src, results, group)
     step = dst.strides[-1] if dst.shape[-1] > 1 or group < lanes else 0
     rows = axes_of(dst[..., 0], src[..., 0])
@@ -61,7 +65,26 @@ def reduction(opcode: Reduction, soc: Soc, dst: Tensor, src: Tensor) -> Instruct
         forms = [
             form._replace(operands=(form.operands[0]._replace(repeat_stride=0), form.operands[1]))
         ]
-    return build(soc, *forms, label=label)
+    return build(soc, *map(_counting_pairs, forms) if has_index else forms, label=label)
+
+
+def _values_of_pairs(name: str, dst: Tensor) -> Tensor:
+    size = dst.dtype.itemsize
+    outer = zip(dst.shape[:-1], dst.strides, strict=False)
+    if (
+        not dst.ndim
+        or dst.shape[-1] % 2
+        or dst.strides[-1] != size
+        or any(n > 1 and step % (2 * size) for n, step in outer)
+    ):
+        message = f"{name} writes a value and an index side by side, which do not fit {dst}"
+        raise fault(Kind.OPERAND, message, "give it a last axis of 2", buffer=dst.name)
+    return dst.reshape(*dst.shape[:-1], -1, 2)[..., 0]
+
+
+def _counting_pairs(form: Vector) -> Vector:
+    dst, src = form.operands
+    return form._replace(operands=(dst._replace(repeat_stride=ceil_div(dst.repeat_stride, 2)), src))
 
 
 def _row_for_row(
