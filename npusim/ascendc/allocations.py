@@ -8,7 +8,7 @@ from npusim.base.dtypes import Array
 from npusim.base.findings import Finding, Kind, Location
 from npusim.base.tensors import Workspace
 from npusim.isa.views import Buffer
-from npusim.program.global_memory import GlobalTensor
+from npusim.program.global_memory import GlobalTensor, Spills
 from npusim.program.recorder import Recorder
 from npusim.program.stream import ADVICE
 
@@ -28,6 +28,10 @@ class Allocation(GlobalTensor):
         self._data = storage
         self._is_fresh = not mapped
         self._stores: list[tuple[range, Location, Location]] = []
+
+    @property
+    def may_be_result(self) -> bool:
+        return True
 
     @property
     def may_be_undefined(self) -> bool:
@@ -51,9 +55,9 @@ class Allocation(GlobalTensor):
                 sites[spill.site].located(f"{spill.core} stores them"),
                 sites[spill.origin.site].located(spill.origin.story),
             )
-            for spill in self.spills
+            for spill in self.spills.in_order
         ]
-        self.spills.clear()
+        self.spills = Spills()
 
     def host_writes(self, offset: int, nbytes: int) -> None:
         if nbytes == self.spec.nbytes:

@@ -9,7 +9,7 @@ from npusim.base.findings import Finding, Kind, element_range
 from npusim.isa.fractals import L0_MEMORIES
 from npusim.isa.instruction import Instruction, Mode
 from npusim.isa.views import Buffer, View, footprint
-from npusim.program.global_memory import GlobalTensor, Origin, Output, Spill
+from npusim.program.global_memory import GlobalTensor, Origin, Spill
 from npusim.program.recorder import Recorder
 from npusim.program.stream import ADVICE
 from npusim.soc import BLOCK_BYTES, Memory
@@ -21,6 +21,8 @@ class Shadow:
     Blocks outside `_suspect` are defined. Those inside are wholly undefined, unless they are also
     in `_detailed`: then `_bytes` tells, bit for bit.
     """
+
+    _minds_padding = True  # Whether what an instruction leaves undefined counts.
 
     def __init__(self, nbytes: int, core: str) -> None:
         self._core = core
@@ -43,7 +45,8 @@ class Shadow:
         """Call it before the instruction computes, with the arrays that it will compute on."""
         filled = instruction.filled_blocks
         inspected = instruction.read_blocks | instruction.written_blocks ^ filled
-        clean = not self._suspect & inspected and not instruction.effect.leaves_undefined
+        pads = self._minds_padding and instruction.effect.leaves_undefined
+        clean = not self._suspect & inspected and not pads
         if clean and tensor and tensor.may_be_undefined:
             assert instruction.gm
             position = -1 if instruction.gm.mode is Mode.READ else 0
@@ -84,7 +87,7 @@ class Shadow:
         is_atomic = bool(instruction.gm and instruction.gm.mode is Mode.ATOMIC)
         inputs = (*range(count, len(operands)), *range(is_atomic))
         cause = next((at for at in inputs if shadows[at].any()), None)
-        if cause is None and not effect.leaves_undefined:
+        if cause is None and not (self._minds_padding and effect.leaves_undefined):
             # Often only the padding beside the operands was undefined.
             for result in shadows[:count]:
                 result.fill(0)
@@ -102,7 +105,7 @@ class Shadow:
         else:
             origin = self._origin(operands[cause], site, tensor, offset)
         if tensor and instruction.gm and spoilt[0].memory is Memory.GM:
-            tensor.spills.append(Spill(site, self._core, offset, instruction.gm.footprint, origin))
+            tensor.spills.add(Spill(site, self._core, offset, instruction.gm.footprint, origin))
         else:
             self._suspect |= instruction.written_blocks
             self._origins.update((view._buffer, origin) for view in spoilt)
@@ -110,21 +113,21 @@ class Shadow:
     def _origin(self, view: View, site: int, tensor: GlobalTensor | None, offset: int) -> Origin:
         fresh = Origin(site, f"this reads bytes of {view.name!r} that nothing wrote")
         if tensor and view.memory is Memory.GM:
-            end = offset + footprint(view).span_bytes
-            for spill in reversed(tensor.spills):
-                if spill.offset < end and offset < spill.offset + spill.footprint.span_bytes:
-                    return spill.origin
-            return fresh
+            first = offset + self._first_undefined(view, tensor, offset)
+            return tensor.spills.origin_at(first) or fresh
         first_block = (view._buffer.memory_offset + view.address) // BLOCK_BYTES
         spanned = (2 << footprint(view).span_bytes // BLOCK_BYTES) - 1
         if not self._untouched >> first_block & spanned:
             return self._origins.get(view._buffer, fresh)
-        # The first undefined element tells the story.
-        first = np.unravel_index(self._of(view, None, 0).argmax(), view.shape)
-        address = view._buffer.memory_offset + view.address + int(np.dot(first, view.strides))
+        address = view._buffer.memory_offset + view.address + self._first_undefined(view, None, 0)
         if self._untouched >> address // BLOCK_BYTES & 1:
             return fresh
         return self._origins.get(view._buffer, fresh)
+
+    def _first_undefined(self, view: View, tensor: GlobalTensor | None, offset: int) -> int:
+        """The element that tells the story, in bytes from the view's start."""
+        index = np.unravel_index(self._of(view, tensor, offset).argmax(), view.shape)
+        return int(np.dot(index, view.strides))
 
     def _detail(self, blocks: int) -> None:
         missing = blocks & ~self._detailed
@@ -150,29 +153,12 @@ class Shadow:
 
 def undefined_results(tensor: GlobalTensor, recorder: Recorder) -> Iterator[Finding]:
     """What is still undefined in a result when the launch ends."""
-    is_scratch = tensor.starts_undefined and not isinstance(tensor.given, Output)
-    if is_scratch or not (tensor.known and tensor.may_be_undefined and tensor.shadow().any()):
+    if tensor.is_scratch or not (tensor.known and tensor.may_be_undefined):
         return
-    left, name, itemsize = tensor.shadow(), tensor.buffer.name, tensor.spec.dtype.itemsize
-    for spill in reversed(tensor.spills):
-        burst_bytes, loops = spill.footprint
-        shape, strides = zip(*loops, (burst_bytes, 1), strict=True)
-        stored: Array = np.ndarray(shape, np.uint8, left, spill.offset, strides)
-        if len(places := np.argwhere(stored)):
-            first, last = (int(spill.offset + at @ strides) // itemsize for at in places[[0, -1]])
-            stored.fill(0)
-            yield Finding(
-                Kind.UNDEFINED,
-                f"undefined bytes reach {name!r}, {element_range(first, last)}",
-                (
-                    recorder.sites[spill.site].located(f"{spill.core} stores them"),
-                    recorder.sites[spill.origin.site].located(spill.origin.story),
-                ),
-                ADVICE,
-                buffer=name,
-                elements=(first, last),
-                cores=(spill.core,),
-            )
+    left, name = tensor.shadow(), tensor.buffer.name
+    if not left.any():
+        return
+    yield from spilt(tensor, recorder, "undefined bytes", ADVICE)
     unwritten = left.view(bits_of(tensor.spec.dtype)) != 0
     if count := np.count_nonzero(unwritten):
         first, last = int(unwritten.argmax()), len(unwritten) - 1 - int(unwritten[::-1].argmax())
@@ -184,3 +170,27 @@ def undefined_results(tensor: GlobalTensor, recorder: Recorder) -> Iterator[Find
             buffer=name,
             elements=(first, last),
         )
+
+
+def spilt(tensor: GlobalTensor, recorder: Recorder, what: str, fix: str) -> Iterator[Finding]:
+    """A finding for each store whose marks are still in the tensor. It wipes those marks."""
+    left, name, itemsize = tensor.shadow(), tensor.buffer.name, tensor.spec.dtype.itemsize
+    for spill in reversed(tensor.spills.in_order):
+        burst_bytes, loops = spill.footprint
+        shape, strides = zip(*loops, (burst_bytes, 1), strict=True)
+        stored: Array = np.ndarray(shape, np.uint8, left, spill.offset, strides)
+        if len(places := np.argwhere(stored)):
+            first, last = (int(spill.offset + at @ strides) // itemsize for at in places[[0, -1]])
+            stored.fill(0)
+            yield Finding(
+                Kind.UNDEFINED,
+                f"{what} reach {name!r}, {element_range(first, last)}",
+                (
+                    recorder.sites[spill.site].located(f"{spill.core} stores them"),
+                    recorder.sites[spill.origin.site].located(spill.origin.story),
+                ),
+                fix,
+                buffer=name,
+                elements=(first, last),
+                cores=(spill.core,),
+            )

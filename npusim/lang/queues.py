@@ -104,6 +104,7 @@ class Queue:
         stream, slot = self._stream, self._slots[index]
         if self._free[index].sets:
             self._flags.wait(self._free[index], site)
+        stream.take_slot(slot, site)
         lease = self._leases[index] = Lease(room.frame, index, stream.rows)
         return Tensor(slot, slot.address, room.layout, lease)
 

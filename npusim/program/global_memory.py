@@ -8,6 +8,7 @@ from npusim.base.dtypes import Array, as_dtype
 from npusim.base.tensors import TensorSpec, Workspace, spec_of
 from npusim.isa.instruction import GARBAGE_BYTE
 from npusim.isa.views import Buffer, Footprint
+from npusim.soc import BLOCK_BYTES
 
 
 class Output(Workspace):
@@ -31,6 +32,28 @@ class Spill(NamedTuple):
     origin: Origin
 
 
+class Spills:
+    """A tensor's spills in order, and for each 32 B block the origin of the last to reach it."""
+
+    def __init__(self) -> None:
+        self.in_order: list[Spill] = []
+        self._last_by_block = np.zeros(0, np.int32)  # Counted from 1.
+
+    def add(self, spill: Spill) -> None:
+        self.in_order.append(spill)
+        burst_bytes = spill.footprint.burst_bytes
+        within = np.append(np.arange(0, burst_bytes, BLOCK_BYTES), burst_bytes - 1)
+        blocks = np.add.outer(spill.offset + spill.footprint.offsets(), within) // BLOCK_BYTES
+        if (last := blocks.max()) >= len(self._last_by_block):
+            self._last_by_block = np.pad(self._last_by_block, (0, last + 1))
+        self._last_by_block[blocks] = len(self.in_order)
+
+    def origin_at(self, offset: int) -> Origin | None:
+        block = offset // BLOCK_BYTES
+        number = self._last_by_block[block] if block < len(self._last_by_block) else 0
+        return self.in_order[number - 1].origin if number else None
+
+
 class GlobalTensor:
     """Its values are unknown if it came as a TensorSpec, or once unknown data is stored in it."""
 
@@ -41,7 +64,7 @@ class GlobalTensor:
         self.starts_undefined = isinstance(given, Workspace)
         self.known = self.starts_undefined or not isinstance(given, TensorSpec)
         self.written = False
-        self.spills: list[Spill] = []
+        self.spills = Spills()
         self._tracks_undefined = tracks_undefined
         self._data: Array | None = None
         self._shadow: Array | None = None
@@ -93,6 +116,15 @@ class GlobalTensor:
 
     def values(self) -> Array:
         return self.data()[: self.spec.nbytes].view(self.spec.dtype).reshape(self.spec.shape)
+
+    @property
+    def is_scratch(self) -> bool:
+        """Whether a launch may leave undefined bytes in it."""
+        return self.starts_undefined and not isinstance(self.given, Output)
+
+    @property
+    def may_be_result(self) -> bool:
+        return not self.is_scratch
 
     @property
     def may_be_undefined(self) -> bool:

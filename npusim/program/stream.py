@@ -29,6 +29,8 @@ class Follower(Protocol):
 
     def forget_all(self) -> None: ...
 
+    def reuse(self, slot: Buffer, site: int) -> None: ...
+
     def follow(
         self,
         instruction: Instruction,
@@ -89,6 +91,11 @@ class Stream:
         recorder.rows_left -= 1
         if recorder.rows_left < recorder.next_look:
             recorder.look(self.look_for_runaway)
+
+    def take_slot(self, slot: Buffer, site: int) -> None:
+        """What a queue's slot holds from its last use is stale from now on."""
+        if self.shadow:
+            self.shadow.reuse(slot, site)
 
     def execute(self, number: int, site: int, address: int, scalars: tuple[Any, ...]) -> Any:
         """Returns what the instruction leaves in a register."""

@@ -12,7 +12,8 @@ from greenlet import greenlet
 
 from npusim.base.errors import KernelError
 from npusim.base.findings import Finding, Kind
-from npusim.check.undefined import Shadow, undefined_results
+from npusim.check.stale import Twins, Watcher, stale_results
+from npusim.check.undefined import undefined_results
 from npusim.isa.views import Buffer
 from npusim.program.execute import Body, run_blocks
 from npusim.program.global_memory import GlobalTensor
@@ -85,8 +86,11 @@ def execute(
     progress: Progress = quiet,
 ) -> Execution:
     """A finding with no line of its own cites `site`, where the kernel is defined."""
-    shadow = Shadow if recorder.tracks_undefined else None
+    twins = Twins()
+    shadow = partial(Watcher, twins) if recorder.tracks_undefined else None
     program = run_blocks(body, blocks, tensors, recorder, shadow, partial(progress, "executing"))
+    for warning in stale_results(twins, recorder):
+        recorder.warn(warning)
     for tensor in tensors.values():
         for finding in undefined_results(tensor, recorder):
             if site and not finding.locations:

@@ -31,6 +31,7 @@ def _reset(core: Core, _: str, site: int, fields: Fields) -> None:
 def _allocate(core: Core, name: str, site: int, fields: Fields) -> None:
     _lower(core, name, site, fields)
     core.leases[fields[0]] = core.stream.rows
+    core.stream.take_slot(core.places.buffer(fields[0]), site)
 
 
 @CALLS.named("FreeAllEvent", "DeQue")
