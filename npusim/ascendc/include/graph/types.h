@@ -91,10 +91,12 @@ enum Format { NPUSIM_FORMATS(NPUSIM_FORMAT) FORMAT_MAX = 0xFF };
 
 // -1 for a type that has no size.
 constexpr int64_t GetSizeInBytes(int64_t elements, DataType type) {
-#define NPUSIM_DTYPE(name, number, bits, Type) \
-  if (type == DT_##name && bits != 0) return (elements * bits + 7) / 8;
-  NPUSIM_DTYPES(NPUSIM_DTYPE)
+#define NPUSIM_DTYPE(name, number, bits, Type) {number, bits},
+  constexpr int SIZES[][2] = {NPUSIM_DTYPES(NPUSIM_DTYPE)};
 #undef NPUSIM_DTYPE
+  for (const auto& size : SIZES) {
+    if (size[0] == type && size[1] != 0) return (elements * size[1] + 7) / 8;
+  }
   return -1;
 }
 
