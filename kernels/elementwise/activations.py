@@ -41,7 +41,7 @@ class Exp(Activation):
     vector_cycles = 3
 
     def compute(self, core: Core, y: Tensor, x: Tensor) -> None:
-        core.exp(y, x)
+        core.exp(y, x, subnormals=True)
 
     def reference(self, x: NDArray[Any]) -> Any:
         return np.exp(x.astype(np.float64))
@@ -108,4 +108,4 @@ def _over_one_plus_exp(core: Core, y: Tensor, numerator: Tensor) -> None:
     """Replaces y with numerator / (1 + exp(y))."""
     core.exp(y, y)
     core.adds(y, y, 1)
-    core.div(y, numerator, y)
+    core.div(y, numerator, y, subnormals=True)

@@ -63,6 +63,9 @@ class RealDiv(Arithmetic):
     vector_cycles = 3
     reference = np.divide
 
+    def compute(self, core: Core, y: Tensor, x1: Tensor, x2: Tensor) -> None:
+        core.div(y, x1, x2, subnormals=True)
+
 
 @npusim.operator
 class Maximum(Arithmetic):

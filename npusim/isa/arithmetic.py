@@ -98,6 +98,10 @@ def then(first: Meaning, second: Meaning) -> Meaning:
     return both
 
 
+def swapped(meaning: Meaning) -> Meaning:
+    return lambda a, b, *, out: meaning(b, a, out=out)
+
+
 def exp_of_difference(a: Array, b: Array, *, out: Array) -> None:
     out[...] = np.exp(np.subtract(a, b, dtype=out.dtype).astype(np.float64))
 
@@ -142,15 +146,27 @@ def saturating(meaning: Meaning) -> Meaning:
     return saturated
 
 
-def multiply_then_add(a: Array, b: Array, c: Array, *, out: Array) -> None:
-    """The product is rounded to the type of `out` first, and can overflow there."""
-    np.add(np.multiply(a, b, dtype=out.dtype), c, out=out)
+def multiply(a: Array, b: Array, *, out: Array) -> None:
+    """In the type of `out`, which may be wider than the factors'."""
+    np.multiply(a, b, out=out, dtype=out.dtype)
+
+
+def in_two_steps(times: Meaning, plus: Meaning) -> Meaning:
+    """`a * b + c`. The product is rounded to the type of `out` first, and can overflow there."""
+
+    def multiply_add(a: Array, b: Array, c: Array, *, out: Array) -> None:
+        product = np.empty(out.shape, out.dtype)
+        times(a, b, out=product)
+        plus(product, c, out=out)
+
+    return multiply_add
 
 
 def fused_multiply_add(a: Array, b: Array, c: Array, *, out: Array) -> None:
     """The exact `a * b + c`, rounded once."""
     if not is_float(out.dtype):
-        return multiply_then_add(a, b, c, out=out)
+        np.add(a * b, c, out=out)
+        return
     product = np.multiply(a, b, dtype=np.float64)
     addend = c.astype(np.float64)
     total = np.atleast_1d(product + addend)
@@ -159,7 +175,6 @@ def fused_multiply_add(a: Array, b: Array, c: Array, *, out: Array) -> None:
         from_addend = total - product
         total = to_odd(total, (product - (total - from_addend)) + (addend - from_addend))
     out[...] = to_nearest(total, out.dtype).reshape(out.shape)
-    return None
 
 
 def less_or_greater(a: Array, b: Array) -> Array:
@@ -185,18 +200,24 @@ def tree(combine: Meaning, values: Array, lanes: int) -> Array:
     return values
 
 
-def row_sums(rules: Arithmetic, rows: Array) -> Array:
-    """The sum of each row, in the order of the vendor's ReduceSum on this chip."""
+def row_sums(rules: Arithmetic, add: Meaning, rows: Array) -> Array:
+    """The sum of each row, in the order of this chip's ReduceSum by count."""
     lanes, width = REPEAT_BYTES // rows.itemsize, rows.shape[-1]
     if width * rows.itemsize <= rules.folded_sum_bytes:
         folded = rows[..., :lanes].copy()
         for start in range(lanes, width, lanes):
-            folded[..., : width - start] += rows[..., start : start + lanes]
+            head = folded[..., : width - start]
+            add(head, rows[..., start : start + lanes], out=head)
         rows = folded
-    partial = tree(np.add, rows, lanes)
+    partial = tree(add, rows, lanes)
     if rules.sums_repeats_as_tree:
-        return tree(np.add, partial, 1 << width.bit_length())[..., 0]
-    return np.add.accumulate(partial, -1, partial.dtype)[..., -1]
+        return tree(add, partial, 1 << width.bit_length())[..., 0]
+    if add is np.add:
+        return np.add.accumulate(partial, -1, partial.dtype)[..., -1]
+    total = partial[..., 0].copy()
+    for repeat in range(1, partial.shape[-1]):
+        add(total, partial[..., repeat], out=total)
+    return total
 
 
 def matrix_product(a: Array, b: Array, start: Array | None, k_step: int, *, out: Array) -> None:

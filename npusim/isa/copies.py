@@ -20,7 +20,7 @@ from npusim.isa.machine import (
 )
 from npusim.isa.rules import along, require_aligned, require_range, require_same_dtype, window
 from npusim.isa.transfers import Work, path_between, transfer
-from npusim.isa.views import Axis, View, footprint, round_up
+from npusim.isa.views import Axis, Footprint, View, footprint, round_up
 from npusim.soc import BLOCK_BYTES, Memory, Soc
 
 
@@ -32,11 +32,18 @@ def copy_bursts(soc: Soc, op: Copy, label: str = "") -> Instruction | None:
         return None
     padded_bytes = op.left_pad_bytes + op.burst_bytes + op.right_pad_bytes
     dst_bytes, src_bytes = _room(op.dst, padded_bytes), _room(op.src, op.burst_bytes)
+    if op.compact:
+        dst_bytes = src_bytes = op.burst_bytes
     bursts = Axis(op.bursts, (dst_bytes + op.dst_gap_bytes, src_bytes + op.src_gap_bytes))
     outer = [axis for axis in (*op.loops, bursts) if axis.length > 1]
     dst = along(soc, op.dst, [*outer, Axis(dst_bytes // size, (size, size))], 0)
     src = along(soc, op.src, [*outer, Axis(op.burst_bytes // size, (size, size))], 1)
-    if dst_bytes == op.burst_bytes:
+    if op.compact and op.dst.memory is not Memory.GM:
+        rows = [(length, steps[0]) for length, steps in op.loops]
+        effect = _with_tails(
+            soc, op.dst, dst, src, Footprint(op.bursts * dst_bytes, tuple(rows)), op.filler
+        )
+    elif dst_bytes == op.burst_bytes:
         compute = (
             (lambda out, values, _: assign(out, values)) if op.filler is Filler.SCALAR else assign
         )
@@ -52,7 +59,9 @@ def _room(operand: Operand, nbytes: int) -> int:
 
 
 def _require_fields(soc: Soc, op: Copy) -> None:
-    path_between(soc, op.dst, op.src)
+    if not path_between(soc, op.dst, op.src).compact and op.compact:
+        message = f"{soc.name} has no compact copy from {op.src.memory} to {op.dst.memory}"
+        raise fault(Kind.UNSUPPORTED, message, "start each burst on a block of its own")
     require_same_dtype("copy", op.dst, op.src)
     require_range("copy", "burst count", op.bursts, op.pieces * MAX_BURSTS)
     require_range("copy", "burst length", op.burst_bytes, op.pieces * MAX_BURST_BYTES)
@@ -98,16 +107,26 @@ def copy_elements(soc: Soc, op: NdCopy, label: str = "") -> Instruction | None:
     require_same_dtype("copy", op.dst, op.src)
     require_range("copy", "number of axes", len(op.axes), MAX_ND_AXES)
     require_aligned(op.dst)
-    axes, size = (*op.loops, *op.axes), op.dst.dtype.itemsize
+    axes = *op.loops, *op.axes
     dst, src = along(soc, op.dst, axes, 0), along(soc, op.src, axes, 1)
     if not dst.size:
         return None
-    row_bytes, rows = footprint(dst)
+    effect = _with_tails(soc, op.dst, dst, src, footprint(dst), op.filler)
+    work = Work(math.prod(loop.length for loop in op.loops), 1, dst.nbytes, dst.size)
+    return transfer(soc, "copy", effect, work, label, op.l2)
+
+
+def _with_tails(
+    soc: Soc, start: Operand, dst: View, src: View, written: Footprint, filler: Filler
+) -> Effect:
+    """A plain move, and the filler from the end of each written row to the end of its block."""
+    size = dst.dtype.itemsize
+    row_bytes, rows = written
     tails: tuple[View, ...] = ()
     if row_bytes % BLOCK_BYTES and not any(stride % BLOCK_BYTES for _, stride in rows):
         shape, strides = zip(*rows, (-row_bytes % BLOCK_BYTES // size, size), strict=True)
-        tails = (window(soc, op.dst, dst.address + row_bytes, shape, strides),)
-    junk, is_undefined = garbage(dst.dtype), op.filler is Filler.UNDEFINED
+        tails = (window(soc, start, dst.address + row_bytes, shape, strides),)
+    junk, is_undefined = garbage(dst.dtype), filler is Filler.UNDEFINED
 
     def compute(out: Array, *rest: Array) -> None:
         out[...] = rest[len(tails)]
@@ -119,6 +138,4 @@ def copy_elements(soc: Soc, op: NdCopy, label: str = "") -> Instruction | None:
         if tails:
             mark(shadows[1], is_undefined)
 
-    effect = Effect((dst, *tails), (src,), compute, spread, bool(tails) and is_undefined)
-    work = Work(math.prod(loop.length for loop in op.loops), 1, dst.nbytes, dst.size)
-    return transfer(soc, "copy", effect, work, label, op.l2)
+    return Effect((dst, *tails), (src,), compute, spread, bool(tails) and is_undefined)

@@ -34,7 +34,7 @@ def mmad(soc: Soc, op: Mmad, label: str = "") -> Instruction | None:
         return None
     views, names = [], []
     for at, (start, rows, columns) in enumerate([(op.c, m, n), (op.a, m, k), (op.b, k, n)]):
-        require_aligned(start, FRACTAL_BYTES)
+        require_aligned(start, FRACTAL_BYTES if at else FRACTAL_ROWS**2 * start.dtype.itemsize)
         matrix = packed(soc, start, rows, columns)
         matrix = matrix._replace(stride=op.strides[at]) if op.strides else matrix
         views.append(matrix_view(soc, matrix, rows, columns, whole=True))

@@ -44,12 +44,19 @@ class Lanewise(Lockstep):
     def scalar_dtype(self, operands: Sequence[Placed]) -> DType:
         return operands[-1].dtype
 
-    def on_chip(self, soc: Soc) -> Meaning:
-        return self.meaning
-
     def meaning_on(self, soc: Soc, op: Vector) -> Meaning:
-        meaning = self.on_chip(soc)
-        return arithmetic.saturating(meaning) if Switch.SATURATE in op.options else meaning
+        meaning = self.meaning
+        if Switch.SCALAR_FIRST in op.options:
+            meaning = arithmetic.swapped(meaning)
+        if self.name in soc.arithmetic.flushes_subnormals and Switch.SUBNORMALS not in op.options:
+            meaning = arithmetic.flushing(meaning)
+        return under_flag(meaning, op)
+
+    def extra_cycles(self, soc: Soc, op: Vector) -> float:
+        return soc.vector.ops[self.name].subnormal_cycles * (Switch.SUBNORMALS in op.options)
+
+    def note(self, soc: Soc, op: Vector) -> str:
+        return " ".join(map(str, op.options))
 
     def on_box(self, soc: Soc, op: Vector, box: Box) -> Effect:
         views = tuple(view_of(soc, op, box, position) for position in range(len(op.operands)))
@@ -73,21 +80,28 @@ class MultiplyAdd(Lanewise):
 
     reads_dst: bool = True
 
-    def on_chip(self, soc: Soc) -> Meaning:
-        fused = self.name in soc.arithmetic.fused
-        combine = arithmetic.fused_multiply_add if fused else arithmetic.multiply_then_add
+    def meaning_on(self, soc: Soc, op: Vector) -> Meaning:
+        if self.name in soc.arithmetic.fused:
+            combine = under_flag(arithmetic.fused_multiply_add, op)
+        else:
+            combine = arithmetic.in_two_steps(
+                under_flag(arithmetic.multiply, op), under_flag(np.add, op)
+            )
         return lambda *inputs, out: combine(*self.meaning(*inputs), out=out)  # type: ignore[misc]
 
 
 @dataclass(frozen=True, eq=False)
 class MultiplyAddRelu(MultiplyAdd):
-    def on_chip(self, soc: Soc) -> Meaning:
-        return arithmetic.then(super().on_chip(soc), arithmetic.relu)
+    def meaning_on(self, soc: Soc, op: Vector) -> Meaning:
+        return arithmetic.then(super().meaning_on(soc, op), arithmetic.relu)
 
 
 @dataclass(frozen=True, eq=False)
 class Shift(Lanewise):
     takes_scalar: bool = True
+
+    def meaning_on(self, soc: Soc, op: Vector) -> Meaning:
+        return self.meaning
 
     def scalar_check(self, soc: Soc, op: Vector) -> Callable[[Any], None]:
         dtype = op.operands[0].dtype
@@ -115,7 +129,7 @@ class ShiftEach(Lanewise):
         if counts.dtype != (signed := np.dtype(f"i{data[0].dtype.itemsize}")):
             raise fault(Kind.OPERAND, f"{self.name} takes {signed} counts, not {counts}")
 
-    def on_chip(self, soc: Soc) -> Meaning:
+    def meaning_on(self, soc: Soc, op: Vector) -> Meaning:
         return lambda x, counts, *, out: self.meaning(x, counts.view(x.dtype), out=out)
 
 
@@ -168,6 +182,10 @@ class Indices(Lanewise):
                 out[...] = counted[own].reshape(out.shape)
 
         return effect._replace(compute=compute)
+
+
+def under_flag(meaning: Meaning, op: Vector) -> Meaning:
+    return arithmetic.saturating(meaning) if Switch.SATURATE in op.options else meaning
 
 
 def unchanged(x: Array, *, out: Array) -> None:

@@ -87,6 +87,8 @@ class Switch(StrEnum):
 
     SATURATE = "saturate"
     SUBNORMALS = "subnormals"  # Keeps them, on a chip that would flush them.
+    MASKED_STORE = "masked store"  # A reduction writes nothing for groups that its mask leaves out.
+    SCALAR_FIRST = "scalar first"
 
 
 class Atomic(StrEnum):
@@ -107,6 +109,7 @@ class Copy(NamedTuple):
     """Bursts, with a gap from the end of one to the start of the next.
 
     In a core's memory, each burst and its padding take whole blocks, and the gap follows those.
+    If it is `compact`, the bursts lie end to end there, and only the last is padded.
     """
 
     dst: Operand
@@ -122,6 +125,7 @@ class Copy(NamedTuple):
     l2: bool = True
     loops: tuple[Axis, ...] = ()
     pieces: int = 1
+    compact: bool = False
     opcode: str = "copy_bursts"
 
 

@@ -15,7 +15,7 @@ from npusim.isa.arithmetic import less_or_greater
 from npusim.isa.instruction import GARBAGE_BYTE, Effect
 from npusim.isa.lanes import Walk
 from npusim.isa.lockstep import Lineup, Lockstep, looped_view
-from npusim.isa.machine import Operand, Vector
+from npusim.isa.machine import Operand, Switch, Vector
 from npusim.isa.rules import Placed, require_apart, require_same_dtype
 from npusim.isa.vector import require_support
 from npusim.isa.views import ceil_div, round_up
@@ -107,7 +107,10 @@ class Compare(Lockstep):
 
 @dataclass(frozen=True, eq=False)
 class Select(Lockstep):
-    """Operands: dst, bits, the source for 1, and that for 0 unless it is a scalar."""
+    """Operands: dst, bits, the source for 1, and that for 0 unless it is a scalar.
+
+    With the option `Switch.SCALAR_FIRST`, the scalar is for 1.
+    """
 
     def require_operands(
         self, soc: Soc, operands: Sequence[Placed], options: Sequence[Hashable] = ()
@@ -134,9 +137,10 @@ class Select(Lockstep):
                 flat = flat.take(np.arange(count) % stored, axis=-1)
             return lineup.parts(flat.view(np.bool_))
 
-        def sides(inputs: Sequence[Array], scalar: object) -> list[tuple[Array, object]]:
+        def sides(inputs: Sequence[Array], scalar: object) -> list[tuple[object, object]]:
             zeros = inputs[parts:] if len(positions) == 2 else [scalar] * parts
-            return list(zip(inputs[:parts], zeros, strict=True))
+            pairs = zip(inputs[:parts], zeros, strict=True)
+            return [pair[::-1] if Switch.SCALAR_FIRST in op.options else pair for pair in pairs]
 
         def compute(*arrays: Array) -> None:
             packed, *inputs = arrays[parts:]

@@ -42,7 +42,7 @@ def fixpipe(soc: Soc, op: MatrixCopy, label: str = "") -> Instruction | None:
     require_store(soc, op.dst.start, op.src.start)
 
     def convert(values: Array) -> Array:
-        return (np.maximum(values, 0) if op.relu else values).astype(op.dst.start.dtype)
+        return (np.abs(np.maximum(values, 0)) if op.relu else values).astype(op.dst.start.dtype)
 
     return _matrix_transfer(soc, "fixpipe", op, label, convert)
 
@@ -114,7 +114,9 @@ def _require_fields(soc: Soc, name: str, op: MatrixCopy) -> None:
         message = f"on {soc.name}, a copy from {src.memory} to {dst.memory} cannot transpose"
         raise fault(Kind.UNSUPPORTED, message)
     for operand in (dst, src):
-        if operand.memory is not Memory.GM:
+        if operand.memory is Memory.L0C:  # A store may start at any row of a fractal.
+            require_aligned(operand, FRACTAL_ROWS * operand.dtype.itemsize)
+        elif operand.memory is not Memory.GM:
             require_aligned(
                 operand, FRACTAL_BYTES if operand.memory in L0_MEMORIES else BLOCK_BYTES
             )

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import KW_ONLY, dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from npusim.base.dtypes import Array, DType, bits_of, is_float
 from npusim.isa import arithmetic
+from npusim.isa.elementwise import under_flag
 from npusim.isa.instruction import Effect, chained, mark
 from npusim.isa.lanes import Walk, stretches
 from npusim.isa.lockstep import Lineup, Lockstep, looped_view
@@ -30,6 +32,7 @@ class Reduction(Lockstep):
     A repeat's results are packed, and the repeat stride of dst counts its elements.
     The group "row" is the vendor's routine: with a repeat stride of 0 in dst it gives one result
     for all the repeats, and is otherwise the same as "whole".
+    A pair or block with no active lane keeps its old result, unless the chip fills masked groups.
     """
 
     group: str
@@ -61,36 +64,60 @@ class Reduction(Lockstep):
     def on_op(self, soc: Soc, op: Vector, walks: Sequence[Walk]) -> Effect:
         lanes, dst = self.lanes(op.operands), op.operands[0]
         group, size, step = walks[0].block_lanes, dst.dtype.itemsize, walks[0].repeat_step
-        if op.count and group < lanes and step != lanes // group * size:
+        repeat_bytes = lanes // group * size
+        fills = (
+            group < lanes
+            and soc.vector.fills_masked_groups
+            and Switch.MASKED_STORE not in op.options
+            and (self.work(op)[1] <= 1 or step % repeat_bytes == 0)
+        )
+        if op.count and group < lanes and (fills or step != repeat_bytes):
             return chained([self.on_op(soc, *each) for each in _with_masks(op, walks, lanes)])
-        lineup = Lineup(op, walks, lanes, [1], whole=self._is_total(op) and op.repeats > 1)
+        is_whole = fills or (self._is_total(op) and op.repeats > 1)
+        lineup = Lineup(op, walks, lanes, [1], whole=is_whole)
         *loops, rows, width = lineup.shape
         if self._is_total(op):
             rows, width = 1, rows * width
             group = 1 << width.bit_length()
-        shape = rows, ceil_div(width, group)
-        result = looped_view(soc, op, 0, shape, (step, step if group >= lanes else size))
+        groups = range(ceil_div(width, group))
+        idle = [] if op.count or group >= lanes else _idle_groups(op.mask, groups, group)
+        spans = [slice(0, len(groups))] if fills else _spans_between(idle, len(groups))
+        pitch = step if group >= lanes else size
+        results = tuple(
+            looped_view(
+                soc,
+                _advanced(op, span.start * pitch),
+                0,
+                (rows, span.stop - span.start),
+                (step, pitch),
+            )
+            for span in spans
+        )
         reduce, neutral = self._reducer(soc, op, group), _neutral(self.operation, op.operands[1])
 
-        def compute(out: Array, *parts: Array) -> None:
-            values = lineup.gathered(parts, neutral).reshape(*loops, rows, width)
-            out[...] = reduce(values.astype(out.dtype, copy=False))
+        def compute(*arrays: Array) -> None:
+            values = lineup.gathered(arrays[len(spans) :], neutral).reshape(*loops, rows, width)
+            reduced = reduce(values.astype(dst.dtype, copy=False))
+            if idle:
+                reduced[..., idle] = neutral or 0
+            for out, span in zip(arrays, spans, strict=False):
+                out[...] = reduced[..., span]
 
         def spread(shadows: Sequence[Array], _: Sequence[Array]) -> None:
-            undefined = lineup.gathered(shadows[1:], 0).reshape(*loops, rows, width) != 0
-            mark(shadows[0], arithmetic.tree(np.logical_or, undefined, group))
+            undefined = lineup.gathered(shadows[len(spans) :], 0).reshape(*loops, rows, width) != 0
+            undefined = arithmetic.tree(np.logical_or, undefined, group)
+            for out, span in zip(shadows, spans, strict=False):
+                mark(out, undefined[..., span])
 
-        return Effect((result,), lineup.views(soc, 1), compute, spread)
+        return Effect(results, lineup.views(soc, 1), compute, spread)
 
     def _is_total(self, op: Vector) -> bool:
         return self.group == "row" and not op.operands[0].repeat_stride
 
     def _reducer(self, soc: Soc, op: Vector, group: int) -> Callable[[Array], Array]:
-        combine = _COMBINE[self.operation]
-        if Switch.SATURATE in op.options:
-            combine = arithmetic.saturating(combine)
-        if self._is_total(op) and self.operation == "sum":
-            return lambda rows: arithmetic.row_sums(soc.arithmetic, rows)[..., None]
+        combine = under_flag(_COMBINE[self.operation], op)
+        if self._is_total(op) and self.operation == "sum" and op.count:
+            return lambda rows: arithmetic.row_sums(soc.arithmetic, combine, rows)[..., None]
         return lambda rows: arithmetic.tree(combine, rows, group)
 
     def work(self, op: Vector) -> tuple[int, int]:
@@ -129,7 +156,7 @@ class IndexedReduction(Reduction):
         lineup = Lineup(op, walks, lanes, [1], whole=True)
         *loops, rows, width = lineup.shape
         group = rows * width if is_total else lanes
-        order = op.options[0] if op.options else "value_index"
+        order = self._order(op)
         words = np.dtype(np.uint32) if order == "index" else bits_of(dst.dtype)
         require_range(self.name, "last index", group - 1, np.iinfo(words).max)
         shape = ceil_div(rows * width, group), self._result_bytes(op) // words.itemsize
@@ -148,7 +175,7 @@ class IndexedReduction(Reduction):
             active = grouped([np.ones(part.shape, bool) for part in parts], False)
             best, lane = self._first_extreme(values, active)
             columns = {"value": best.view(bits_of(src.dtype)), "index": lane}
-            for at, column in enumerate(str(order).split("_")):
+            for at, column in enumerate(order.split("_")):
                 out[..., at] = columns[column]
             overall, repeat = self._first_extreme(best.ravel(), True)
             return overall[()], int(repeat) * group + int(lane.flat[repeat])
@@ -165,7 +192,12 @@ class IndexedReduction(Reduction):
         return best[..., 0], np.argmax(is_best & active, axis=-1)
 
     def _result_bytes(self, op: Vector) -> int:
-        return 4 if op.options == ("index",) else 2 * op.operands[0].dtype.itemsize
+        return 4 if self._order(op) == "index" else 2 * op.operands[0].dtype.itemsize
+
+    def _order(self, op: Vector) -> str:
+        return next(
+            (str(each) for each in op.options if not isinstance(each, Switch)), "value_index"
+        )
 
 
 def _neutral(operation: str, src: Operand) -> float:
@@ -175,6 +207,19 @@ def _neutral(operation: str, src: Operand) -> float:
     if is_float(src.dtype):
         return -np.inf if operation == "max" else np.inf
     return np.iinfo(src.dtype).min if operation == "max" else np.iinfo(src.dtype).max
+
+
+def _idle_groups(mask: int, groups: range, group_lanes: int) -> list[int]:
+    return [at for at in groups if not mask >> at * group_lanes & (1 << group_lanes) - 1]
+
+
+def _spans_between(gaps: Sequence[int], length: int) -> list[slice]:
+    return [slice(a + 1, b) for a, b in pairwise([-1, *gaps, length]) if a + 1 < b]
+
+
+def _advanced(op: Vector, dst_bytes: int) -> Vector:
+    dst, src = op.operands
+    return op._replace(operands=(dst._replace(address=dst.address + dst_bytes), src))
 
 
 def _with_masks(op: Vector, walks: Sequence[Walk], lanes: int) -> list[tuple[Vector, list[Walk]]]:

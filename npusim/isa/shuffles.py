@@ -37,6 +37,8 @@ class Brcb(Lockstep):
 
     def walks(self, op: Vector) -> list[Walk]:
         dst, src = super().walks(op)
+        if not dst.block_step:
+            raise fault(Kind.RANGE, f"{self.name} is undefined with a block stride of 0")
         size = src.lane_step
         return [dst, Walk(src.start, 0, src.block_lanes, size, BLOCKS_PER_REPEAT * size)]
 

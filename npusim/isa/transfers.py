@@ -9,6 +9,7 @@ import numpy as np
 from npusim.base.dtypes import Array, name_of
 from npusim.base.errors import fault, member
 from npusim.base.findings import Kind
+from npusim.isa.arithmetic import Meaning, maximum, minimum
 from npusim.isa.instruction import Effect, Instruction, Transfer, mark
 from npusim.isa.machine import Atomic
 from npusim.isa.rules import Placed, require_dtype, require_memory
@@ -16,7 +17,7 @@ from npusim.isa.views import View, footprint, runs
 from npusim.soc import Memory, Soc
 from npusim.soc.schema import Path
 
-_UPDATES = {Atomic.ADD: np.add, Atomic.MAX: np.maximum, Atomic.MIN: np.minimum}
+_UPDATES: dict[Atomic, Meaning] = {Atomic.ADD: np.add, Atomic.MAX: maximum, Atomic.MIN: minimum}
 
 
 class Work(NamedTuple):
@@ -38,6 +39,14 @@ def path_between(soc: Soc, dst: Placed, src: Placed) -> Path:
             f"from {src.memory}, copies go to {', '.join(targets) or 'no other memory'}",
         )
     require_dtype(soc, dst)
+    if dst.dtype.itemsize > (widest := soc.paths[name].max_element_bytes):
+        raise fault(
+            Kind.UNSUPPORTED,
+            f"on {soc.name}, a copy from {src.memory} to {dst.memory} delivers elements of at most "
+            f"{widest} B, and {dst} is wider",
+            "narrow it on the way, or go through GM",
+            buffer=dst.name,
+        )
     return soc.paths[name]
 
 
@@ -86,7 +95,7 @@ def transfer(
     )
 
 
-def _updating(store: Effect, update: np.ufunc) -> Effect:
+def _updating(store: Effect, update: Meaning) -> Effect:
     def compute(out: Array, *rest: Array) -> None:
         stored = np.empty(out.shape, out.dtype)
         store.compute(stored, *rest)

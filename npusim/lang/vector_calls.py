@@ -12,6 +12,7 @@ from npusim.base.errors import KernelError, fault
 from npusim.base.findings import Finding, Kind
 from npusim.isa.elementwise import Lanewise
 from npusim.isa.fusing import fuse
+from npusim.isa.machine import Switch
 from npusim.isa.opcodes import VECTOR_OPCODES
 from npusim.isa.reductions import Reduction
 from npusim.lang.issuing import Issuer
@@ -25,6 +26,8 @@ from npusim.soc.terms import FRACTAL_ROWS
 
 _CAST = partial(lanewise.lanewise, VECTOR_OPCODES["cast"])
 _INDICES = partial(lanewise.lanewise, VECTOR_OPCODES["create_vec_index"])
+_MAY_KEEP_SUBNORMALS = "div", "exp", "ln", "reciprocal", "rsqrt", "sqrt"
+_KEEPING = (Switch.SUBNORMALS,)
 
 
 def scalar_for(like: Tensor, value: object) -> tuple[Any, ...]:
@@ -56,6 +59,18 @@ def _lanewise_call(opcode: Lanewise) -> Callable[..., None]:
     def scaled(self: "VectorCalls", dst: Tensor, a: Tensor, b: Tensor, scalar: Any) -> None:
         self._issuer.issue(build, self._caller(), (dst, a, b), (), scalar_of(scalar, dst, a))
 
+    def iterative_unary(
+        self: "VectorCalls", dst: Tensor, src: Tensor, *, subnormals: bool = False
+    ) -> None:
+        self._issuer.issue(build, self._caller(), (dst, src), _KEEPING if subnormals else ())
+
+    def iterative_binary(
+        self: "VectorCalls", dst: Tensor, a: Tensor, b: Tensor, *, subnormals: bool = False
+    ) -> None:
+        self._issuer.issue(build, self._caller(), (dst, a, b), _KEEPING if subnormals else ())
+
+    if opcode.name in _MAY_KEEP_SUBNORMALS:
+        return iterative_unary if opcode.sources == 1 else iterative_binary
     calls: dict[tuple[int, bool], Callable[..., None]] = {
         (0, True): fill,
         (1, False): unary,

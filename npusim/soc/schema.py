@@ -11,7 +11,7 @@ Bytes = Annotated[int, Meta(ge=0, le=2**50)]
 Cycles = Annotated[int, Meta(ge=0, le=10**7)]
 Rate = Annotated[float, Meta(ge=1e-4, le=1e6)]
 Cost = Annotated[float, Meta(ge=0, le=1e6)]
-Iterative = Literal["div", "divs", "exp", "ln", "reciprocal", "rsqrt", "sqrt"]
+Iterative = Literal["div", "divs", "exp", "exp_sub", "ln", "reciprocal", "rsqrt", "sqrt"]
 
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -104,6 +104,7 @@ class VectorOp(Section, frozen=True):
     startup_cycles: Cycles
     repeat_cycles: Cost
     dtype_repeat_cycles: dict[str, Cost] = field(default_factory=dict)
+    subnormal_cycles: Cost = 0
     widens: dict[str, str] = field(default_factory=dict)
     converts: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
@@ -130,6 +131,7 @@ class Vector(Section, frozen=True):
     compares_whole_repeats: bool = False
     shifts_past_width: bool = True
     narrow_gather_elements: Count | None = None
+    fills_masked_groups: bool = False
 
 
 class CubeType(Section, frozen=True):

@@ -7,7 +7,7 @@ import pytest
 from support import fault_of, on_one_core
 
 import npusim
-from npusim.isa.machine import Copy, Filler, FractalLoad, Mmad, Operand, Vector
+from npusim.isa.machine import Copy, Filler, FractalLoad, Mmad, Operand, Switch, Vector
 from npusim.isa.opcodes import build
 from npusim.isa.views import Axis, Buffer
 from npusim.soc import Memory
@@ -250,3 +250,63 @@ def test_the_padding_of_a_product_is_undefined():
 
     finding = fault_of(body, [np.ones((16, 16), F16), np.zeros((16, 16), F32)], kind="cube")
     assert (finding.kind, finding.elements) == ("undefined", (80, 255))
+
+
+@pytest.mark.parametrize(("soc", "idle"), [("910b", None), ("950", 0)])
+@pytest.mark.parametrize(("name", "group"), [("block_reduce_sum", 8), ("pair_reduce_sum", 2)])
+def test_groups_that_a_mask_leaves_out(name, group, soc, idle):
+    mask, results = 0x00FF_0100_0300, 64 // group
+    start = np.arange(256, dtype=F32)
+    expected = start.copy()
+    for repeat, result in np.ndindex(2, results):
+        lanes = [lane for lane in range(result * group, (result + 1) * group) if mask >> lane & 1]
+        if lanes or idle is not None:
+            expected[repeat * results + result] = sum(128 + 64 * repeat + lane for lane in lanes)
+    got = after(lambda t: Vector(name, (at(t, 1, results), at(t[128:])), 2, mask), start, soc)
+    assert got.tolist() == expected.tolist()
+
+
+def test_the_910b_sums_repeats_as_a_tree_unless_it_is_given_a_count():
+    start = np.zeros(17 * 128, F16)
+    start[128::128] = [2048] + [1] * 15
+
+    def total(**extent):
+        return after(
+            lambda t: Vector("reduce_sum", (at(t, 1, 0), at(t[128:])), **extent), start, "910b"
+        )[0]
+
+    assert (total(repeats=16), total(count=2048)) == (2062, 2048)
+
+
+@pytest.mark.parametrize(("soc", "wanted"), [("910b", 0), ("950", 24496)])
+def test_the_saturation_flag_holds_at_each_rounding(soc, wanted):
+    """300 * 300 - 65504, where the product alone is too large for float16."""
+    start = np.repeat(np.float16([-65504, 300]), 128)
+
+    def form(t):
+        return Vector("mul_add_dst", (at(t), at(t[128:]), at(t[128:])), options=(Switch.SATURATE,))
+
+    assert after(form, start, soc)[0] == wanted
+
+
+def test_a_compact_load_pads_only_its_last_burst():
+    def body(core, y, x):
+        t = core.buffer("t", 16, "float32")
+        form = Copy(at(t), at(x), 12, 3, src_gap_bytes=4, filler=Filler.SCALAR, compact=True)
+        issue(core, form, np.float32(-1), address=x.address)
+        core.copy(y, t)
+
+    y = np.zeros(16, F32)
+    on_one_core(body, [y, np.arange(12, dtype=F32)], "950")
+    assert y.tolist() == [0, 1, 2, 4, 5, 6, 8, 9, 10] + [-1] * 7
+
+
+def test_instructions_with_two_results():
+    start = np.zeros((4, 8), np.int32)
+    start[2:, :2] = [[2**30, -3], [12, 5]]
+
+    def results(name):
+        return after(lambda t: Vector(name, tuple(map(at, t)), count=2), start)[:2, :2].tolist()
+
+    assert results("mull") == [[0, -15], [3, -1]]
+    assert results("interleave") == [[2**30, 12], [-3, 5]]

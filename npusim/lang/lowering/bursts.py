@@ -57,12 +57,36 @@ def as_bursts(
     if path.element_cycles is not None and has_aligned_rows:
         axes = *loops, Axis(run, (size, size))
         return NdCopy(*operands, axes[-MAX_ND_AXES:], filler, l2, axes[:-MAX_ND_AXES])
+    if path.compact and (form := _compact(operands, loops, side, burst_bytes)):
+        return form._replace(filler=filler, atomic=atomic, l2=l2)
     raise fault(
         Kind.ALIGNMENT,
         f"this copy takes {dst.size // run:,} bursts of {burst_bytes} B, and each burst starts on "
         f"a new {BLOCK_BYTES} B block of UB, but {local} has strides of {local.strides} B",
         "give each burst a row of its own in a 2-D buffer, or make both sides contiguous",
         buffer=local.name,
+    )
+
+
+def _compact(
+    operands: tuple[Operand, Operand], loops: list[Axis], side: int, burst_bytes: int
+) -> Copy | None:
+    """It needs one loop whose bursts lie end to end in UB. The others must keep to blocks."""
+    packed, *others = [loop for loop in loops if loop.strides[side] % BLOCK_BYTES]
+    dst_gap, src_gap = (step - burst_bytes for step in packed.strides)
+    if others or packed.strides[side] != burst_bytes or min(dst_gap, src_gap) < 0:
+        return None
+    return Copy(
+        *operands,
+        burst_bytes,
+        packed.length,
+        dst_gap,
+        src_gap,
+        loops=tuple(loop for loop in loops if loop is not packed),
+        # Each further piece must start on a block too.
+        pieces=1
+        + ceil_div(max(0, packed.length - MAX_BURSTS), MAX_BURSTS // BLOCK_BYTES * BLOCK_BYTES),
+        compact=True,
     )
 
 

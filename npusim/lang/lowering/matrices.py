@@ -111,9 +111,7 @@ def as_matrix_copy(soc: Soc, path: Path, dst: Tensor, src: Tensor) -> MatrixCopy
             raise fault(Kind.ALIGNMENT, message, "pad them, as core.buffer does", buffer=view.name)
     into_l0 = dst.memory in L0_MEMORIES
     to = locate(soc, dst, into_l0)
-    source = locate(
-        soc, src.swapaxes(-1, -2) if transposes else src, into_l0 or src.memory in L0_MEMORIES
-    )
+    source = locate(soc, src.swapaxes(-1, -2) if transposes else src, into_l0)
     if (reach := min(to.reach, source.reach)) < math.inf:
         if batch or len(dst) > reach:
             cuts = (

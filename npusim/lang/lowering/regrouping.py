@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from npusim.base.errors import KernelError, fault
 from npusim.base.findings import Kind
 from npusim.isa.instruction import Instruction
-from npusim.isa.machine import MAX_REPEATS, Operand, Vector
+from npusim.isa.machine import MAX_REPEATS, Operand, Switch, Vector
 from npusim.isa.opcodes import VECTOR_OPCODES, build
 from npusim.isa.reductions import IndexedReduction, Reduction
 from npusim.isa.rules import require_apart
@@ -59,7 +59,9 @@ def reduction(opcode: Reduction, soc: Soc, dst: Tensor, src: Tensor) -> Instruct
         or (group < lanes and run * src.dtype.itemsize == BLOCK_BYTES),
         has_stride=not is_total,
     )
-    forms = Repeats(opcode, (dst, src), loops, run, packed, counts=False).forms()
+    # The results of a repeat of pairs take four blocks, which could reach past the destination.
+    options = (Switch.MASKED_STORE,) * (opcode.group == "pair")
+    forms = Repeats(opcode, (dst, src), loops, run, packed, counts=False).forms(options)
     if is_total:
         (form,) = forms
         forms = [
