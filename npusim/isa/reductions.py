@@ -9,7 +9,7 @@ import numpy as np
 
 from npusim.base.dtypes import Array, DType, bits_of, is_float
 from npusim.isa import arithmetic
-from npusim.isa.elementwise import under_flag
+from npusim.isa.elementwise import unchanged, under_flag
 from npusim.isa.instruction import Effect, chained, mark
 from npusim.isa.lanes import Walk, stretches
 from npusim.isa.lockstep import Lineup, Lockstep, looped_view
@@ -115,10 +115,19 @@ class Reduction(Lockstep):
         return self.group == "row" and not op.operands[0].repeat_stride
 
     def _reducer(self, soc: Soc, op: Vector, group: int) -> Callable[[Array], Array]:
-        combine = under_flag(_COMBINE[self.operation], op)
-        if self._is_total(op) and self.operation == "sum" and op.count:
-            return lambda rows: arithmetic.row_sums(soc.arithmetic, combine, rows)[..., None]
-        return lambda rows: arithmetic.tree(combine, rows, group)
+        """A sum saturates at every level, and an extreme only at the end."""
+        add, finish = under_flag(np.add, op), under_flag(unchanged, op)
+
+        def extreme(rows: Array) -> Array:
+            best = arithmetic.tree(_COMBINE[self.operation], rows, group).copy()
+            finish(best, out=best)
+            return best
+
+        if self.operation != "sum":
+            return extreme
+        if self._is_total(op) and op.count:
+            return lambda rows: arithmetic.row_sums(soc.arithmetic, add, rows)[..., None]
+        return lambda rows: arithmetic.tree(add, rows, group)
 
     def work(self, op: Vector) -> tuple[int, int]:
         count, repeats = super().work(op)

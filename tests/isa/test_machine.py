@@ -310,3 +310,15 @@ def test_instructions_with_two_results():
 
     assert results("mull") == [[0, -15], [3, -1]]
     assert results("interleave") == [[2**30, 12], [-3, 5]]
+
+
+@pytest.mark.parametrize(("name", "wanted"), [("sum", 14), ("max", 0)])
+def test_a_nan_in_a_saturated_reduction(name, wanted):
+    start = np.float16([1] * 31 + [np.nan])
+
+    def form(t):
+        return Vector(
+            f"block_reduce_{name}", (at(t), at(t[16:])), count=16, options=(Switch.SATURATE,)
+        )
+
+    assert after(form, start, "910b")[0] == wanted
