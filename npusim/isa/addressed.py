@@ -43,14 +43,14 @@ class _Table:
                 f"is past the {narrow:,} elements of {operand.dtype} that {soc.name} reaches"
             )
 
-    def indices(self, offsets: Array) -> Array:
+    def indices(self, offsets: Array, within: Array | int = 0) -> Array:
         offsets = offsets.view(np.uint32)
         if (
             offsets.max() > self._reach_bytes - self._unit_bytes
             or (offsets % self._unit_bytes).any()
         ):
             raise self._bad_offset(offsets.ravel())
-        return np.asarray(offsets >> self.view.dtype.itemsize.bit_length() - 1)
+        return np.asarray(offsets // self.view.dtype.itemsize + within)
 
     def require_defined(self, shadow: Array) -> None:
         if shadow.any():
@@ -112,11 +112,11 @@ class Gather(_Addressed):
         bits = bits_of(dst.dtype)
 
         def compute(out: Array, values: Array, byte_offsets: Array) -> None:
-            out.view(bits)[...] = values.view(bits).take(table.indices(byte_offsets) + within)
+            out.view(bits)[...] = values.view(bits).take(table.indices(byte_offsets, within))
 
         def spread(shadows: Sequence[Array], values: Sequence[Array]) -> None:
             table.require_defined(shadows[2])
-            shadows[0][...] = shadows[1].take(table.indices(values[2]) + within)
+            shadows[0][...] = shadows[1].take(table.indices(values[2], within))
 
         return Effect((dst,), (table.view, offsets), compute, spread)
 

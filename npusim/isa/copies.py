@@ -51,7 +51,20 @@ def copy_bursts(soc: Soc, op: Copy, label: str = "") -> Instruction | None:
     else:
         effect = _with_padding(dst, src, op.left_pad_bytes // size, op.filler)
     work = Work(turns * op.pieces, turns * op.bursts, op.burst_bytes)
-    return transfer(soc, "copy", effect, work, label, op.l2, op.atomic)
+    return _checking_filler(transfer(soc, "copy", effect, work, label, op.l2, op.atomic), op)
+
+
+def _checking_filler(copy: Instruction, op: Copy | NdCopy) -> Instruction:
+    def require_zero(filler: Array) -> None:
+        if filler != 0:
+            message = f"a copy pads 64-bit elements only with 0, not with {filler}"
+            raise fault(
+                Kind.OPERAND, message, "pad with 0, and fill in the rest with a vector call"
+            )
+
+    if op.filler is Filler.SCALAR and op.dst.dtype.itemsize == 8:
+        copy.check_scalar = require_zero
+    return copy
 
 
 def _room(operand: Operand, nbytes: int) -> int:
@@ -113,7 +126,7 @@ def copy_elements(soc: Soc, op: NdCopy, label: str = "") -> Instruction | None:
         return None
     effect = _with_tails(soc, op.dst, dst, src, footprint(dst), op.filler)
     work = Work(math.prod(loop.length for loop in op.loops), 1, dst.nbytes, dst.size)
-    return transfer(soc, "copy", effect, work, label, op.l2)
+    return _checking_filler(transfer(soc, "copy", effect, work, label, op.l2), op)
 
 
 def _with_tails(

@@ -190,7 +190,7 @@ class IndexedReduction(Reduction):
             return overall[()], int(repeat) * group + int(lane.flat[repeat])
 
         def spread(shadows: Sequence[Array], _: Sequence[Array]) -> None:
-            mark(shadows[0], grouped(shadows[1:], 0).any(axis=-1, keepdims=True))
+            mark(shadows[0], grouped(shadows[1:], 0).max(axis=-1, keepdims=True) != 0)
 
         return Effect((result,), sources, compute, spread)
 

@@ -109,3 +109,13 @@ def test_keeping_subnormals_costs_time_only_where_the_chip_flushes_them():
         return cycles(True) - cycles(False)
 
     assert (extra_cycles("910b"), extra_cycles("950")) == (0, 100 * 4 // 2)
+
+
+@pytest.mark.parametrize(("soc", "step"), [("910b", 1), ("950", 1), ("950", 2)])
+def test_64_bit_elements_are_padded_only_with_zero(soc, step):
+    def body(core, x):
+        for pad in (0, 5):
+            core.copy(core.buffer(f"t{pad}", 3, "int64"), x[::step], pad=pad)
+
+    with pytest.raises(KernelError, match="only with 0, not with 5"):
+        on_one_core(body, [np.ones(3 * step, np.int64)], soc)
