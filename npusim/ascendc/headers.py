@@ -10,16 +10,19 @@ LANEWISE = {
 }
 
 # Their parameters are unlike the others', so include/npusim/api spells them out.
-_IRREGULAR = ("AddDeqRelu", "Axpy", "Copy", "CreateVecIndex", "Duplicate")
+_IRREGULAR = ("AddDeqRelu", "Axpy", "Copy", "CreateVecIndex", "Div", "Duplicate")
+# They take a choice of algorithm.
+_ITERATIVE = ("Exp", "Ln", "Reciprocal", "Rsqrt", "Sqrt")
 # Their templates name the sources' type after the destination's.
 _CONVERTING = ("AddReluCast", "ExpSub", "MulAddDst", "MulCast", "SubReluCast")
 OLDER_NAMES = {"FusedMulAddRelu": "MulAddRelu"}
 
 # The vendor's names for parts of the API. Each brings all of it here.
 _PARTS = (
-    "block_sync cache common data_copy determine_compute_sync list_tensor proposal scalar sys_var "
-    "vec_binary vec_binary_scalar vec_brcb vec_cmpsel vec_createvecindex vec_duplicate vec_gather "
-    "vec_gather_mask vec_reduce vec_scatter vec_ternary_scalar vec_transpose vec_unary vec_vconv"
+    "atomic block_sync cache common data_copy determine_compute_sync list_tensor proposal scalar "
+    "set_atomic sys_var utils vec_bilinearinterpolation vec_binary vec_binary_scalar vec_brcb "
+    "vec_cmpsel vec_createvecindex vec_duplicate vec_gather vec_gather_mask vec_reduce vec_scatter "
+    "vec_ternary_scalar vec_transpose vec_unary vec_vconv"
 )
 _BASIC = (
     *(f"kernel_operator_{part}_intf.h" for part in _PARTS.split()),
@@ -36,15 +39,17 @@ _ALIASES = (
 def generated() -> dict[str, str]:
     """The text of each, by its path below an include directory."""
     names = {name: name for name in LANEWISE if name not in _IRREGULAR} | OLDER_NAMES
-    calls = [f"{_macro(LANEWISE[of])}({name})" for name, of in names.items() if of in LANEWISE]
+    calls = [_declaration(name, LANEWISE[of]) for name, of in names.items()]
     lines = ["#pragma once", '#include "npusim/api/vector.h"', "namespace AscendC {", *calls, "}\n"]
     aliases = dict.fromkeys(_ALIASES, '#include "kernel_operator.h"\n')
     return {"npusim/api/generated.h": "\n".join(lines), **aliases}
 
 
-def _macro(opcode: Lanewise) -> str:
+def _declaration(name: str, opcode: Lanewise) -> str:
+    if name in _ITERATIVE:
+        return f"NPUSIM_ITERATIVE({name}, {name.upper()})"
     if opcode.takes_scalar:
-        return "NPUSIM_WITH_SCALAR"
+        return f"NPUSIM_WITH_SCALAR({name})"
     if opcode.sources == 1:
-        return "NPUSIM_UNARY"
-    return "NPUSIM_CONVERTING" if opcode.ascend_c in _CONVERTING else "NPUSIM_BINARY"
+        return f"NPUSIM_UNARY({name})"
+    return f"NPUSIM_{'CONVERTING' if name in _CONVERTING else 'BINARY'}({name})"

@@ -42,22 +42,15 @@ FAMILIES = (
         "the 950's register functions",
         r"__simd_(vf|callee)__ __VEC_SCOPE__ asc_vf_call VF_CALL Reg MicroAPI RegTensor MaskReg",
     ),
+    Family("complex numbers", r"complex(32|64)"),
     Family(
-        "the 950's mutexes, scalar atomics, and looped and N-dimensional copies",
-        r"Mutex(ID)? (Alloc|Release)MutexID Atomic(Add|Max|Min|Cas|Exch) \w*LoopModePara\w* "
-        r"DataCopyMVType NdDma\w+ MultiCopy\w+",
+        "the special registers, other than the switches for saturation",
+        r"(Get|Clear)Spr SpecialPurposeReg (Set|Get)StoreAtomicConfig Atomic(Dtype|Op) "
+        r"GetProgramCounter GetArchVersion GetSsbufBaseAddr CheckLocalMemoryIA\w*",
     ),
-    Family(
-        "control registers, choices of algorithm, and complex numbers",
-        r"(Set|Get|Reset)CtrlSpr (Get|Clear)Spr (Set|Get)SaturationFlag (Set|Get)StoreAtomicConfig "
-        r"(Div|Exp|Ln|Sqrt|Rsqrt|Reciprocal)(Config|Algo) complex(32|64) GetProgramCounter "
-        r"GetArchVersion GetUBSizeInBytes",
-    ),
-    Family(
-        "calls of older chips",
-        r"Proposal(Concat|Extract) RpSort16 MrgSort4 VectorPadding BilinearInterpolation "
-        r"(Init|Read|Write)SpmBuffer",
-    ),
+    Family("the spilling of buffers to GM", r"(Init|Read|Write)SpmBuffer"),
+    Family("the vendor's CPU debugger", r"ToFile GetBaseAddr"),
+    Family("calls of older chips", r"Proposal(Concat|Extract) RpSort16 MrgSort4 VectorPadding"),
     Family("SIMT", r"__simt_\w+ __launch_bounds__ Simt (thread|block)Idx dim3 simt_api/.*\.h"),
     Family("the C API", r"asc_\w+ c_api/.*\.h"),
     Family(

@@ -86,6 +86,9 @@ class _Addressed(Lockstep):
     def lanes(self, operands: Sequence[Placed]) -> int:
         return REPEAT_BYTES // operands[0].dtype.itemsize
 
+    def require_alignment(self, op: Vector) -> None:
+        """The table's address holds the base offset too, so `walks` checks each operand."""
+
     def still(self, table: Operand) -> Walk:
         return Walk(table.address, 0, self.lanes([table]), 0, 0)
 
@@ -100,6 +103,7 @@ class Gather(_Addressed):
     def walks(self, op: Vector) -> list[Walk]:
         dst, table, offsets = op.operands
         require_aligned(dst)
+        require_aligned(table, table.dtype.itemsize)
         require_aligned(offsets)
         return [Walk.in_blocks(dst), self.still(table), Walk.in_blocks(offsets)]
 

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from npusim.base.dtypes import Array
 from npusim.base.errors import fault
 from npusim.base.findings import Kind
@@ -121,12 +123,30 @@ def copy_elements(soc: Soc, op: NdCopy, label: str = "") -> Instruction | None:
     require_range("copy", "number of axes", len(op.axes), MAX_ND_AXES)
     require_aligned(op.dst)
     axes = *op.loops, *op.axes
-    dst, src = along(soc, op.dst, axes, 0), along(soc, op.src, axes, 1)
-    if not dst.size:
+    pads = ((0, 0),) * (len(axes) - len(op.pads)) + op.pads
+    padded = [Axis(n + sum(pad), steps) for (n, steps), pad in zip(axes, pads, strict=True)]
+    dst, src = along(soc, op.dst, padded, 0), along(soc, op.src, axes, 1)
+    if not src.size:
         return None
-    effect = _with_tails(soc, op.dst, dst, src, footprint(dst), op.filler)
+    if op.pads:
+        effect = _with_borders(dst, src, pads, op.filler)
+    else:
+        effect = _with_tails(soc, op.dst, dst, src, footprint(dst), op.filler)
     work = Work(math.prod(loop.length for loop in op.loops), 1, dst.nbytes, dst.size)
     return _checking_filler(transfer(soc, "copy", effect, work, label, op.l2), op)
+
+
+def _with_borders(dst: View, src: View, pads: Sequence[tuple[int, int]], filler: Filler) -> Effect:
+    inner = tuple(slice(before, before + n) for (before, _), n in zip(pads, src.shape, strict=True))
+
+    def place(out: Array, values: Array, scalar: Array | int = 0) -> None:
+        if filler is Filler.FIRST:
+            out[...] = np.pad(values, pads, "edge")
+        else:
+            out[...] = scalar
+            out[inner] = values
+
+    return Effect((dst,), (src,), place, lambda shadows, _: place(*shadows))
 
 
 def _with_tails(

@@ -152,6 +152,29 @@ class Effect(NamedTuple):
         return (*writes, *(access(Mode.READ, view) for view in self.sources))
 
 
+def spoiling(effect: Effect, scratch: View) -> Effect:
+    """The same, but it also leaves `scratch` undefined wherever its own results do not lie."""
+    count = len(effect.results)
+
+    def around(run: Callable[..., object], filler: Array) -> Callable[..., object]:
+        def wrapped(spoilt: Array, *arrays: Array) -> object:
+            results = [np.empty_like(each) for each in arrays[:count]]
+            left = run(*results, *arrays[count:])
+            spoilt[...] = filler
+            for out, result in zip(arrays, results, strict=False):
+                out[...] = result
+            return left
+
+        return wrapped
+
+    def spread(shadows: Sequence[Array], values: Sequence[Array]) -> None:
+        undefined = ~np.zeros((), shadows[0].dtype)
+        around(lambda *own: effect.spread(own, values[1:]), undefined)(*shadows)
+
+    compute = around(effect.compute, garbage(scratch.dtype))
+    return Effect((scratch, *effect.results), effect.sources, compute, spread, True)
+
+
 def chained(effects: Sequence[Effect]) -> Effect:
     """Several effects, one after another."""
     if len(effects) == 1:

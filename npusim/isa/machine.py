@@ -130,7 +130,10 @@ class Copy(NamedTuple):
 
 
 class NdCopy(NamedTuple):
-    """A load that places elements one by one. Each axis has its steps in `dst` and in `src`."""
+    """A load that places elements one by one. Each axis has its steps in `dst` and in `src`.
+
+    `pads` adds elements before and after each axis in `dst`. `Filler.FIRST` repeats the edges.
+    """
 
     dst: Operand
     src: Operand
@@ -139,6 +142,7 @@ class NdCopy(NamedTuple):
     l2: bool = True
     loops: tuple[Axis, ...] = ()
     opcode: str = "copy_elements"
+    pads: tuple[tuple[int, int], ...] = ()
 
 
 class Matrix(NamedTuple):

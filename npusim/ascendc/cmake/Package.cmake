@@ -21,7 +21,7 @@ set_target_properties(npusim PROPERTIES
 link_libraries(npusim)
 
 # The toolkit's libraries that projects name. What npusim has of them is in its headers.
-foreach(name acl_rt ascendcl ascendc_runtime c_sec error_manager graph_base mmpa platform profapi
-             register runtime tiling_api unified_dlog)
+foreach(name acl_rt ascendalog ascendcl ascendc_runtime c_sec error_manager graph_base mmpa
+             platform profapi register runtime tiling_api unified_dlog)
   add_library(${name} INTERFACE IMPORTED)
 endforeach()

@@ -12,9 +12,10 @@ from npusim.isa.machine import Form
 from npusim.soc import Soc, load_soc, part_names
 
 
-def require(soc: Soc, what: str, has_it: Callable[[Soc], bool]) -> None:
-    if not has_it(soc):
-        raise fault(Kind.UNSUPPORTED, f"{soc.name} has no {what}", notes=(_who_has(has_it),))
+def require_architecture(soc: Soc, what: str, architecture: int) -> None:
+    if soc.architecture != architecture:
+        note = _who_has(lambda other: other.architecture == architecture)
+        raise fault(Kind.UNSUPPORTED, f"{soc.name} has no {what}", notes=(note,))
 
 
 def naming_other_chips(soc: Soc, form: Form) -> Instruction | None:

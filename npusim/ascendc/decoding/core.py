@@ -1,7 +1,8 @@
 """What one core's records share: its buffers, flags and registers."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
@@ -10,33 +11,62 @@ import numpy as np
 from npusim.ascendc.context import Context
 from npusim.ascendc.decoding.chips import naming_other_chips
 from npusim.ascendc.decoding.places import Places
-from npusim.base.dtypes import DType
+from npusim.base.dtypes import Array, DType, is_float
 from npusim.base.errors import kernel_line
 from npusim.base.findings import Finding, Kind
 from npusim.isa import control
-from npusim.isa.instruction import Instruction, Mode
-from npusim.isa.machine import Atomic, Form
-from npusim.isa.views import round_up
+from npusim.isa.instruction import Instruction, Mode, spoiling
+from npusim.isa.machine import Atomic, Form, Operand, Switch
+from npusim.isa.rules import window
+from npusim.isa.views import Axis, round_up
 from npusim.lang.allocator import Allocator
 from npusim.program.flags import Flag, Flags
 from npusim.program.recorder import NOTHING
-from npusim.soc import BLOCK_BYTES, CoreKind, Memory
+from npusim.soc import BLOCK_BYTES, CoreKind, Memory, Pipe
 
 Fields: TypeAlias = tuple[int, ...]
 Decode: TypeAlias = Callable[["Core", str, int, Fields], int | None]
 """Takes the core, the call's name, its site and its fields, and gives the answer if it has one."""
-_D = TypeVar("_D", bound=Decode)
+_F = TypeVar("_F")
 
+WORD = 2**64 - 1
 EVERY_LANE = 2**128 - 1
 
 
-class Calls(dict[str, Decode]):
-    def named(self, *names: str) -> Callable[[_D], _D]:
-        def register(decode: _D) -> _D:
-            self.update(dict.fromkeys(names, decode))
-            return decode
+class Table(dict[str, _F]):
+    """A function for each name of a call."""
+
+    def named(self, *names: str) -> Callable[[_F], _F]:
+        def register(function: _F) -> _F:
+            self.update(dict.fromkeys(names, function))
+            return function
 
         return register
+
+
+class Calls(Table[Decode]):
+    pass
+
+
+class Saturation(NamedTuple):
+    """The control register's switches. Until a kernel chooses for floats, only their casts do."""
+
+    floats: bool | None = None
+    integers: bool = False
+    integer_casts: bool = True
+
+    def switches(self, dtype: DType) -> tuple[Switch, ...]:
+        return (Switch.SATURATE,) * bool(self.floats if is_float(dtype) else self.integers)
+
+    def in_casts_to(self, dtype: DType) -> bool:
+        return self.floats is not False if is_float(dtype) else self.integer_casts
+
+
+class Scratch(NamedTuple):
+    """Elements in which a routine of the vendor's leaves its partial results."""
+
+    start: Operand
+    count: int  # type: ignore[assignment]
 
 
 class Doubt(NamedTuple):
@@ -70,6 +100,9 @@ class Core:
         self.plans: dict[Hashable, Any] = self.recorder.plans
         """What calls were decoded to, for all cores of the launch."""
 
+        self.long_comparisons: set[int] = self.plans.setdefault("long comparisons", set())
+        """Where Compare has put the bits of more than one repeat."""
+
         self.allocator = Allocator(self.recorder)
         self.queue_flags: dict[tuple[int, int, int], Flag] = {}
         self.raised: dict[tuple[int, bool], Flag] = {}
@@ -83,18 +116,34 @@ class Core:
         self.atomic: Atomic | None = None
         self.atomic_dtype: DType | None = None
         self.atomic_site = 0
+        self.saturation = Saturation()
+        self.copy_loops: dict[Memory, tuple[Axis, ...]] = {}
+        """The loop mode, by the memory that a copy writes."""
+        self.loops_site = 0
         self.padding: int | None = None
         self.results: dict[str, Any] = {}
         """What instructions have left in registers, by the call that reads it."""
+
+        self.locked: dict[int, tuple[Pipe, int]] = {}
+        """The pipe and the site that hold each mutex."""
+        self.unlocked: dict[int, dict[Pipe, int]] = defaultdict(dict)
+        """For each mutex, the row at which each pipe last let go of it."""
 
         self.dirty_lines: set[int] = set()
         self.heard: Counter[Hashable] = Counter()
         """How many of the signals on each topic this core has taken."""
 
-    def number(self, form: Form) -> Numbered:
-        key: Any = type(form), form
+    def number(self, form: Form, scratch: Scratch | None = None) -> Numbered:
+        key: Any = type(form), form, scratch
         if key not in self.plans:
-            self.plans[key] = self.add(naming_other_chips(self.soc, form))
+            instruction = naming_other_chips(self.soc, form)
+            if instruction and scratch and scratch.count:
+                start, count = scratch
+                used = window(self.soc, start, start.address, [count], [start.dtype.itemsize])
+                instruction = replace(
+                    instruction, effect=spoiling(instruction.effect, used), accesses=()
+                )
+            self.plans[key] = self.add(instruction)
         found: Numbered = self.plans[key]
         return found
 
@@ -105,6 +154,13 @@ class Core:
         if number == NOTHING:
             return self.stream.skip()
         return self.stream.execute(number, site, address, scalars)
+
+    def in_ub(self, start: Operand, count: int) -> Array:
+        """As many of those elements as lie in UB. Looking is no instruction."""
+        offset, size = self.recorder.memory_offsets[Memory.UB], start.dtype.itemsize
+        ub = self.stream.memory[offset : offset + self.soc.memories[Memory.UB].bytes]
+        part = ub[max(0, start.address) :][: max(0, count) * size]
+        return part[: len(part) - len(part) % size].view(start.dtype)
 
     def charge(self, site: int, operations: int = 1) -> None:
         """For a call that only the scalar unit works on."""
@@ -125,6 +181,12 @@ class Core:
         if self.counting is not None:
             message = "the mask is left in counter mode, which the next kernel may inherit"
             self.warn(Doubt(Kind.OPERAND, message, "call SetMaskNorm after its use"), self.counting)
+        for mutex, (pipe, site) in self.locked.items():
+            message = f"{pipe} never unlocks mutex {mutex}, which would leak into the next kernel"
+            self.warn(Doubt(Kind.FLAG, message, "call Unlock once for every Lock"), site)
+        if self.copy_loops:
+            message = "copies are left in loop mode, which the next kernel may inherit"
+            self.warn(Doubt(Kind.OPERAND, message, "call ResetLoopModePara"), self.loops_site)
         if self.atomic:
             message = "stores are left atomic, which the next kernel may inherit"
             fix = "call DisableDmaAtomic after the last atomic store"

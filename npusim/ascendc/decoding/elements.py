@@ -103,3 +103,13 @@ def _read_past_cache(core: Core, _: str, site: int, fields: Fields) -> None:
 def _write_past_cache(core: Core, _: str, site: int, fields: Fields) -> None:
     _in_gm(core, site, True, fields[0], fields[1])
     _publish(core, site, fields[0] // core.soc.scalar.cache_line_bytes)
+
+
+@CALLS.named("scalar atomic")
+def _update_atomically(core: Core, _: str, site: int, fields: Fields) -> None:
+    """Cores take their turns in the order in which they get here."""
+    line = fields[0] // core.soc.scalar.cache_line_bytes
+    _poll(core, site, line)
+    _in_gm(core, site, False, fields[0], fields[1])
+    _in_gm(core, site, True, fields[0], fields[1])
+    _publish(core, site, line)

@@ -3,8 +3,9 @@
 import numpy as np
 
 from npusim.ascendc.context import MEMORIES
+from npusim.ascendc.decoding.chips import require_architecture
 from npusim.ascendc.decoding.core import Calls, Core, Doubt, Fields, from_bits, to_bits
-from npusim.ascendc.decoding.lowering import rounding_mode
+from npusim.ascendc.decoding.lanewise import rounding_mode
 from npusim.ascendc.decoding.places import NOWHERE
 from npusim.ascendc.lacking import lacked
 from npusim.base.errors import fault
@@ -34,12 +35,17 @@ def _lack(core: Core, _: str, site: int, fields: Fields) -> None:
     raise lacked(core.context.texts[fields[0]])
 
 
+@CALLS.named("other architecture")
+def _refuse(core: Core, _: str, site: int, fields: Fields) -> None:
+    require_architecture(core.soc, core.context.texts[fields[0]], fields[1])
+
+
 @CALLS.named("usable_bytes")
 def _usable_bytes(core: Core, _: str, site: int, fields: Fields) -> int:
     return core.soc.capacity_bytes(MEMORIES[fields[0]])
 
 
-@CALLS.named("Nop", "DataSyncBarrier", "SetDeqScale")
+@CALLS.named("Nop", "DataSyncBarrier", "SetDeqScale", "NdDmaDci")
 def _scalar_work(core: Core, _: str, site: int, fields: Fields) -> None:
     core.charge(site, *fields)
 

@@ -5,12 +5,15 @@ from collections.abc import Hashable, Iterable
 from npusim.ascendc.decoding.core import Calls, Core, Doubt, Fields
 from npusim.base.errors import fault
 from npusim.base.findings import Kind
-from npusim.isa.instruction import PIPES
+from npusim.isa import control
+from npusim.isa.instruction import PIPES, Role
+from npusim.isa.rules import require_range
 from npusim.program.meetings import SYNC_ALL
 from npusim.soc import BLOCK_BYTES, Pipe
 
 CALLS = Calls()
 _ALL = len(PIPES)  # PIPE_ALL.
+_MUTEXES = 32
 
 
 def pipes_of(event: int) -> tuple[Pipe, Pipe]:
@@ -46,6 +49,27 @@ def _barrier(core: Core, _: str, site: int, fields: Fields) -> None:
         core.flags.barrier("ALL", site)
     elif (pipe := PIPES[fields[0]]) is Pipe.S or pipe in core.flags.pipes:
         core.flags.barrier(pipe, site)
+
+
+@CALLS.named("Lock", "Unlock")
+def _mutex(core: Core, name: str, site: int, fields: Fields) -> None:
+    """A pipe that locks waits for the other pipes' earlier unlocks, as for flags."""
+    pipe, mutex = fields
+    require_range(name, "mutex id", mutex, _MUTEXES - 1)
+    own = core.flags.pipe((*PIPES, "ALL")[pipe]) if pipe else Pipe.S
+    holder, unlocked = core.locked.pop(mutex, (None, 0))[0], core.unlocked[mutex]
+    if holder is not (None if name == "Lock" else own):
+        state = f"{holder} holds" if holder else "is not locked"
+        fix = "follow each Lock with an Unlock on the same pipe, before the next Lock"
+        raise fault(Kind.FLAG, f"{own} {name.lower()}s mutex {mutex}, which {state}", fix)
+    role = Role.WAIT if name == "Lock" else Role.SET
+    number = core.recorder.number(control.synchronise, name.lower(), role, own, f"mutex {mutex}")
+    if name == "Unlock":
+        unlocked[own] = core.stream.append(number, site)
+        return
+    core.locked[mutex] = own, site
+    for other in [other for other in unlocked if other is not own]:
+        core.stream.append(number, site, unlocked.pop(other))
 
 
 @CALLS.named("SyncAll")

@@ -1,54 +1,53 @@
 """The vector unit's calls, with the mask register that steers them and the results they leave."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
-
+from npusim.ascendc.decoding import lanewise, reductions, shuffles
+from npusim.ascendc.decoding.calls import Call, Lowered, Span
 from npusim.ascendc.decoding.core import (
     EVERY_LANE,
     TIME_MAY_BE_WRONG,
+    WORD,
     Calls,
     Core,
     Doubt,
     Fields,
+    Saturation,
     from_bits,
     to_bits,
 )
-from npusim.ascendc.decoding.lowering import LOWER, OPERAND_FIELDS, Call, Span, call_of
 from npusim.ascendc.lacking import lacked
-from npusim.base.dtypes import DType
-from npusim.isa.machine import Operand
+from npusim.program.recorder import NOTHING
 from npusim.program.unknown import UNKNOWN
-from npusim.soc import REPEAT_BYTES, Memory, Pipe
+from npusim.soc import Pipe
 
 CALLS = Calls()
-_WORD = 2**64 - 1
+_LOWER = lanewise.LOWER | reductions.LOWER | shuffles.LOWER
 _FROM_REGISTER = Span.REGISTER, Span.COUNT_IN_REGISTER
 
 
 class _Plan(NamedTuple):
-    """`mask` is what the call leaves in the mask register. For the rest, see `Lowered`."""
+    """`mask` is what the call leaves in the mask register."""
 
+    lowered: Lowered
     number: int
     doubts: tuple[Doubt, ...]
-    scalar_dtype: DType | None
     mask: int | None
     ends_counting: bool
-    result: str
-    stalls: bool
-    dst: Operand
 
 
-@CALLS.named(*LOWER)
-def _vector(core: Core, name: str, site: int, fields: Fields, table_bytes: int = 0) -> None:
+@CALLS.named(*_LOWER)
+def _vector(core: Core, name: str, site: int, fields: Fields) -> None:
     if not core.has_vector:
         return core.skips(name)
     register = core.mask if fields[1] in _FROM_REGISTER else None
-    key = name, fields[1:], core.counting is None, register, table_bytes
+    key = name, fields[1:], core.counting is None, register, core.saturation
     plan: _Plan | None = core.plans.get(key)
     if plan is None:
-        plan = core.plans[key] = _plan(core, call_of(core, name, fields, table_bytes))
-    number, doubts, scalar_dtype, mask, ends_counting, result, stalls, dst = plan
+        plan = _plan(Call.of(core, name, fields))
+        if not plan.lowered.rests_on_data:
+            core.plans[key] = plan
+    (form, scalar_dtype, result, stalls, _, _), number, doubts, mask, ends_counting = plan
     for doubt in doubts:
         core.warn(doubt)
     scalars = () if scalar_dtype is None else (from_bits(fields[0], scalar_dtype),)
@@ -59,46 +58,18 @@ def _vector(core: Core, name: str, site: int, fields: Fields, table_bytes: int =
         core.mask = mask
     if ends_counting:
         core.counting = None
+    if left is None and form.opcode.startswith("reduce_") and number != NOTHING:
+        left = core.in_ub(form.operands[0], 1)[0], 0
     if result:
-        core.results[result] = _element(core, dst) if name == "ReduceSum" else left
+        core.results[result] = 0 if number == NOTHING else left
     return None
 
 
-def _plan(core: Core, call: Call) -> _Plan:
-    lowered = LOWER[call.name](call)
-    number, doubts = core.number(lowered.form)
-    return _Plan(
-        number,
-        (*call.doubts, *doubts),
-        lowered.scalar_dtype,
-        call.mask_left,
-        call.span is Span.COUNT or call.name == "GatherMask",
-        lowered.result,
-        lowered.stalls,
-        call.operands[0],
-    )
-
-
-def _element(core: Core, at: Operand) -> Any:
-    return _in_ub(core, at.address, at.dtype, 1)[0]
-
-
-def _in_ub(core: Core, address: int, dtype: DType, count: int) -> Any:
-    """As many of them as lie in UB."""
-    start, nbytes = core.recorder.memory_offsets[Memory.UB], core.soc.memories[Memory.UB].bytes
-    part = core.stream.memory[start : start + nbytes][max(0, address) :][: count * dtype.itemsize]
-    return part[: len(part) - len(part) % dtype.itemsize].view(dtype)
-
-
-@CALLS.named("Gather")
-def _gather(core: Core, name: str, site: int, fields: Fields) -> None:
-    """The table is as long as the offsets reach: nothing else says what the call may race with."""
-    _, span, count, _, repeats = fields[:5]
-    if span != Span.COUNT:
-        count = repeats * REPEAT_BYTES // core.places.dtype(fields[9]).itemsize
-    offsets = _in_ub(core, fields[1 - OPERAND_FIELDS], np.dtype("uint32"), max(0, count))
-    inside = offsets[offsets < core.soc.memories[Memory.UB].bytes]
-    _vector(core, name, site, fields, int(inside.max(initial=0)) // 32 * 32 + 32)
+def _plan(call: Call) -> _Plan:
+    lowered = _LOWER[call.name](call)
+    number, doubts = call.core.number(lowered.form, lowered.scratch)
+    ends_counting = call.span is Span.COUNT or call.name == "GatherMask"
+    return _Plan(lowered, number, (*call.doubts, *doubts), call.mask_left, ends_counting)
 
 
 @CALLS.named("SetMaskCount", "SetMaskNorm")
@@ -109,13 +80,20 @@ def _set_mode(core: Core, name: str, site: int, fields: Fields) -> None:
 
 @CALLS.named("SetVectorMask", "ResetMask")
 def _set_mask(core: Core, _: str, site: int, fields: Fields) -> None:
-    core.mask = (fields[0] & _WORD) << 64 | fields[1] & _WORD if fields else EVERY_LANE
+    core.mask = (fields[0] & WORD) << 64 | fields[1] & WORD if fields else EVERY_LANE
     core.charge(site)
 
 
 @CALLS.named("InitSocState")
 def _reset_registers(core: Core, _: str, site: int, fields: Fields) -> None:
-    core.mask, core.counting, core.atomic = EVERY_LANE, None, None
+    core.mask, core.counting, core.atomic, core.copy_loops = EVERY_LANE, None, None, {}
+    core.charge(site)
+
+
+@CALLS.named("saturation")
+def _set_saturation(core: Core, _: str, site: int, fields: Fields) -> None:
+    is_chosen, floats, integers, integer_casts = map(bool, fields)
+    core.saturation = Saturation(floats if is_chosen else None, integers, integer_casts)
     core.charge(site)
 
 
@@ -124,17 +102,16 @@ def _read_result(core: Core, name: str, site: int, fields: Fields) -> int:
     """The scalar unit waits for the vector unit, except for a count that nothing decides."""
     if not core.has_vector:
         return 0
-    if name not in core.results:
-        raise lacked(f"{name} after any call but those that the list of supported calls gives")
+    result = core.results.get(name)
+    if result is None:
+        raise lacked(f"{name}, except after a call that gives that result")
     if fields != (0,) and core.recorder.auto_sync:
         core.flags.stall_for(Pipe.V, site)
-    result = core.results[name]
     if result is UNKNOWN:
         core.warn(TIME_MAY_BE_WRONG)
-    if result is UNKNOWN or result is None:
         return 0
-    if name == "GetReduceRepeatMaxMinSpr":
-        return to_bits(result[0]) | int(result[1]) << 32
+    if name == "kept" or not result:
+        return int(result)
     if name == "GetMrgSortResult":
         return sum(int(taken) << 16 * at for at, taken in enumerate(result))
-    return int(result) if name == "kept" else to_bits(result)
+    return to_bits(result[0]) | int(result[1]) << 32

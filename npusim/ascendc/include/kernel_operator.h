@@ -7,6 +7,7 @@
 
 #include "npusim/api/casts.h"
 #include "npusim/api/composites.h"
+#include "npusim/api/control.h"
 #include "npusim/api/copies.h"
 #include "npusim/api/cube.h"
 #include "npusim/api/debug.h"

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "npusim/api/copies.h"
+#include "npusim/api/generated.h"
 #include "npusim/api/pools.h"
 #include "npusim/api/shuffles.h"
 
@@ -53,6 +54,39 @@ void Transpose(const LocalTensor<T>& dst, const LocalTensor<T>& src,
                (image + pixel * channels + channel) * sizeof(T), min(step, pixels - pixel), site);
       }
     }
+  }
+}
+
+// As the manual describes it: blocks are gathered, weighted, and added up along each row.
+template <class T>
+void BilinearInterpolation(const LocalTensor<T>& dst, const LocalTensor<T>& src,
+                           const LocalTensor<uint32_t>& offsets, const LocalTensor<T>& weights,
+                           npusim::Mask mask, int64_t columns, bool weightPerBlock,
+                           int64_t dstBlkStride, int64_t rowStride, int64_t rows,
+                           const LocalTensor<uint8_t>& work, npusim::Site site = {}) {
+  constexpr int64_t LANES = ONE_REPEAT_BYTE_SIZE / sizeof(T);
+  const int64_t weights_each = weightPerBlock ? DEFAULT_BLK_NUM : 1;
+  LocalTensor<T> blocks = work.ReinterpretCast<T>();
+  const int64_t repeats = (rows * columns * weights_each + DEFAULT_BLK_NUM - 1) / DEFAULT_BLK_NUM;
+  if (npusim::IS_3510 && blocks.GetSize() < (columns + repeats) * LANES) {
+    PopStackBuffer<T, TPosition::LCM>(blocks, site);  // There, the call itself needs no room.
+  }
+  const LocalTensor<T> spread = blocks[columns * LANES];
+  for (int64_t at = 0; at < repeats; at += MAX_REPEAT_TIMES - 1) {
+    Brcb(spread[at * LANES], weights[at * DEFAULT_BLK_NUM], min(repeats - at, MAX_REPEAT_TIMES - 1),
+         {}, site);
+  }
+  for (int64_t row = 0; row < rows; ++row) {
+    const LocalTensor<T> out = dst[row * rowStride];
+    npusim::barrier(PIPE_V, site);
+    Gatherb(blocks.template ReinterpretCast<uint16_t>(), src.template ReinterpretCast<uint16_t>(),
+            offsets[row * columns * DEFAULT_BLK_NUM], columns, {}, site);
+    npusim::barrier(PIPE_V, site);
+    Mul(blocks, blocks, spread[row * columns * weights_each * LANES / DEFAULT_BLK_NUM], mask,
+        columns, {1, 1, weightPerBlock, 8, 8, weights_each}, site);
+    Duplicate(out, 0, mask, 1, dstBlkStride, 0, site);
+    npusim::barrier(PIPE_V, site);
+    Add(out, blocks, out, mask, columns, {dstBlkStride, 1, dstBlkStride, 0, 8, 0}, site);
   }
 }
 

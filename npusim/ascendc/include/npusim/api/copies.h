@@ -106,6 +106,49 @@ struct Nz2NdParamsFull {
         dstNdMatrixStride(dstMatrix) {}
 };
 
+struct NdDmaConfig {
+  static constexpr uint16_t unsetPad = 0xFFFF;
+  bool isNearestValueMode = false;
+  uint16_t loopLpSize = unsetPad;
+  uint16_t loopRpSize = unsetPad;
+  bool ascOptimize = false;
+};
+inline constexpr NdDmaConfig kDefaultNdDmaConfig;
+
+// The innermost axis comes first.
+template <uint8_t dims>
+struct NdDmaLoopInfo {
+  int64_t loopSrcStride[dims] = {};
+  int64_t loopDstStride[dims] = {};
+  int64_t loopSize[dims] = {};
+  int64_t loopLpSize[dims] = {};
+  int64_t loopRpSize[dims] = {};
+};
+
+template <class T, uint8_t dims>
+struct NdDmaParams {
+  NdDmaLoopInfo<dims> loopInfo;
+  T constantValue;
+};
+
+// Their older names.
+using MultiCopyConfig = NdDmaConfig;
+template <uint8_t dims>
+using MultiCopyLoopInfo = NdDmaLoopInfo<dims>;
+template <class T, uint8_t dims>
+using MultiCopyParams = NdDmaParams<T, dims>;
+
+enum class DataCopyMVType : uint8_t { UB_TO_OUT, OUT_TO_UB };
+
+struct LoopModeParams {
+  int64_t loop1Size = 0;
+  int64_t loop2Size = 0;
+  int64_t loop1SrcStride = 0;
+  int64_t loop1DstStride = 0;
+  int64_t loop2SrcStride = 0;
+  int64_t loop2DstStride = 0;
+};
+
 struct CopyRepeatParams {
   int64_t dstStride = 1;
   int64_t srcStride = 1;
@@ -122,7 +165,9 @@ namespace npusim {
 inline Record copy_record(Operand dst, Operand src, int64_t padding = 0) {
   int64_t outside = 0;
   for (Operand* side : {&dst, &src}) {
-    if (side->place == IN_GM || side->place == IN_GM_PAST_L2) {
+    if (side->place == IN_GM) {
+      if ((side->past_l2 & (side == &dst ? AscendC::WRITE : AscendC::READ)) != 0)
+        side->place = IN_GM_PAST_L2;
       outside = side->address;
       side->address = 0;
     }
@@ -137,7 +182,7 @@ void copy_padded(Site site, Operand dst, Operand src, const Params& bursts,
   constexpr bool WIDE = std::is_same_v<Params, AscendC::DataCopyExtParams>;
   copy_record(dst, src, padding)
       .add({bursts.blockCount, bursts.blockLen, bursts.srcStride, bursts.dstStride, WIDE,
-            static_cast<int64_t>(mode), pads, left, right})
+            static_cast<int64_t>(mode), pads, left, right, IS_3510})
       .send("DataCopyPad", site);
 }
 
@@ -182,9 +227,47 @@ NPUSIM_DATA_COPY(GlobalTensor, LocalTensor)
 NPUSIM_DATA_COPY(LocalTensor, LocalTensor)
 #undef NPUSIM_DATA_COPY
 
-template <class T>
+template <class T, uint8_t dims, const NdDmaConfig& config = kDefaultNdDmaConfig>
+void DataCopy(const LocalTensor<T>& dst, const GlobalTensor<T>& src,
+              const NdDmaParams<T, dims>& params, npusim::Site site = {}) {
+  static_assert(dims >= 1 && dims <= 5, "DataCopy takes 1 to 5 dimensions");
+  const auto either = [](uint16_t common, int64_t own) {
+    return common == NdDmaConfig::unsetPad ? own : common;
+  };
+  const NdDmaLoopInfo<dims>& axes = params.loopInfo;
+  npusim::Record record =
+      npusim::copy_record(dst.operand(), src.operand(), npusim::to_bits(params.constantValue));
+  record.add({config.isNearestValueMode});
+  for (int at = 0; at < dims; ++at) {
+    record.add({axes.loopSize[at], axes.loopDstStride[at], axes.loopSrcStride[at],
+                either(config.loopLpSize, axes.loopLpSize[at]),
+                either(config.loopRpSize, axes.loopRpSize[at])});
+  }
+  record.send("DataCopy of elements", site);
+}
+
+inline void NdDmaDci(npusim::Site site = {}) {
+  npusim::only_on("NdDmaDci", site);
+  npusim::tell("NdDmaDci", site);
+}
+
+inline void SetLoopModePara(const LoopModeParams& loops, DataCopyMVType way,
+                            npusim::Site site = {}) {
+  npusim::only_on("SetLoopModePara", site);
+  npusim::tell("SetLoopModePara", site,
+               {static_cast<int64_t>(way), loops.loop2Size, loops.loop2DstStride,
+                loops.loop2SrcStride, loops.loop1Size, loops.loop1DstStride, loops.loop1SrcStride});
+}
+
+inline void ResetLoopModePara(DataCopyMVType way, npusim::Site site = {}) {
+  npusim::only_on("ResetLoopModePara", site);
+  npusim::tell("ResetLoopModePara", site, {static_cast<int64_t>(way)});
+}
+
+template <class T, bool enableSmallC0 = false>
 void DataCopy(const LocalTensor<T>& dst, const GlobalTensor<T>& src, const Nd2NzParams& shape,
               npusim::Site site = {}) {
+  if (enableSmallC0 && shape.dValue <= 4) npusim::lack("DataCopy with enableSmallC0", site);
   npusim::copy_record(dst.operand(), src.operand())
       .add({shape.ndNum, shape.nValue, shape.dValue, shape.srcNdMatrixStride, shape.srcDValue,
             shape.dstNzC0Stride, shape.dstNzNStride, shape.dstNzMatrixStride})
@@ -233,6 +316,7 @@ void Copy(const LocalTensor<T>& dst, const LocalTensor<T>& src, npusim::Mask mas
 template <class T, bool isSetMask = true>
 void Copy(const LocalTensor<T>& dst, const LocalTensor<T>& src, int64_t count,
           npusim::Site site = {}) {
+  npusim::only_on("Copy by count", site);
   npusim::unary("Copy", site, npusim::counted(count, isSetMask), dst, src);
 }
 

@@ -83,11 +83,12 @@ template <class... Values>
 #undef assert
 #define assert ascendc_assert
 
-// Only the vendor's CPU build stops at these two, and the chip goes on.
-#define ASSERT(condition)                                                             \
-  do {                                                                                \
-    if (!(condition)) npusim::warn({}, "assertion", "assertion failed: " #condition); \
-  } while (false)
+// The vendor's build for the chip drops these two unread, so sources may name what does not exist.
+#if defined(ASCENDC_DEBUG) || defined(ASCENDC_CPU_DEBUG)
+#define ASSERT(...) ascendc_assert(__VA_ARGS__)
+#else
+#define ASSERT(...)
+#endif
 #define ASCENDC_ASSERT(condition, ...) ASSERT(condition)
 #define KERNEL_LOG(...)
 

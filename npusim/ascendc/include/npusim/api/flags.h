@@ -66,6 +66,21 @@ void PipeBarrier(npusim::Site site = {}) {
   npusim::barrier(pipe, site);
 }
 
+using MutexID = uint8_t;
+
+struct Mutex {
+  template <pipe_t pipe>
+  static void Lock(int64_t id, npusim::Site site = {}) {
+    npusim::only_on("Mutex", site);
+    npusim::tell("Lock", site, {pipe, id});
+    if (pipe == PIPE_S) npusim::settle_for_pointers();
+  }
+  template <pipe_t pipe>
+  static void Unlock(int64_t id, npusim::Site site = {}) {
+    npusim::tell("Unlock", site, {pipe, id});
+  }
+};
+
 template <pipe_t src, pipe_t dst>
 struct TQueSync {
   void SetFlag(TEventID id, npusim::Site site = {}) const {

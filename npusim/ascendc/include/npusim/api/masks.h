@@ -26,7 +26,7 @@ void compare_scalar(Site site, Extent extent, const AscendC::LocalTensor<T>& dst
                     const B& b, int index, AscendC::CMPMODE mode, const U& steps) {
   const auto given = with_scalar(a, b, index, site);
   unary("Compares", site, extent, dst, given.tensor, steps,
-        {given.scalar, static_cast<int64_t>(mode), given.placing});
+        {given.scalar, static_cast<int64_t>(mode), given.scalar_first});
 }
 
 template <class T, class A, class B>
@@ -34,6 +34,7 @@ void select(Site site, Extent extent, const AscendC::LocalTensor<T>& dst, Operan
             const B& b, int index, AscendC::SELMODE mode,
             const AscendC::BinaryRepeatParams& steps = {}) {
   using Tensor = AscendC::LocalTensor<T>;
+  refuse_reserved(steps, site);
   const Operand out = dst.operand(steps.dstBlkStride, steps.dstRepStride);
   if constexpr (std::is_same_v<A, Tensor> && std::is_same_v<B, Tensor>) {
     if (mode != AscendC::SELMODE::VSEL_TENSOR_SCALAR_MODE) {
@@ -46,7 +47,7 @@ void select(Site site, Extent extent, const AscendC::LocalTensor<T>& dst, Operan
   const auto given = with_scalar(a, b, index, site);
   vector("Select", site, extent,
          {out, bits, given.tensor.operand(steps.src0BlkStride, steps.src0RepStride)},
-         {given.scalar, static_cast<int64_t>(mode), given.placing});
+         {given.scalar, static_cast<int64_t>(mode), given.scalar_first});
 }
 
 }  // namespace npusim

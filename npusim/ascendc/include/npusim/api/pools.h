@@ -95,8 +95,6 @@ class TBufPool {
 class TPipe {
  public:
   TPipe(npusim::Site site = {}) : site_(site) { Init(); }
-  TPipe(const TPipe&) = delete;
-  TPipe& operator=(const TPipe&) = delete;
   ~TPipe() {
     if (npusim::resources().pipe == this) Destroy(site_);
   }
@@ -221,6 +219,14 @@ inline AscendC::TPipe* GetTPipePtr() {
 namespace AscendC {
 
 using ::GetTPipePtr;
+
+// Mutexes have the ids that follow those of the events.
+inline MutexID AllocMutexID(npusim::Site site = {}) {
+  npusim::only_on("Mutex", site);
+  return npusim::resources().take_id(npusim::EVENTS);
+}
+
+inline void ReleaseMutexID(MutexID id) { npusim::resources().release_id(npusim::EVENTS, id); }
 
 // All of a memory that the TPipe has not dealt out.
 template <class T, TPosition position>

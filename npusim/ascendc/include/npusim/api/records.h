@@ -118,6 +118,7 @@ struct Operand {
   int64_t type;
   int64_t block_stride = 1;
   int64_t repeat_stride = 8;
+  uint8_t past_l2 = 0;  // In GM, the `CacheRwMode` of the copies that go round L2.
 };
 
 // A record whose fields are some numbers, and then its operands.
@@ -163,6 +164,14 @@ inline int64_t inquire(const char* name, Site site, std::initializer_list<int64_
 
 inline void warn(Site site, const char* kind, const char* message, const char* fix = "") {
   tell("warn", site, {text(kind), text(message), text(fix)});
+}
+
+constexpr bool IS_3510 = __NPU_ARCH__ == 3510;
+
+// Stops the kernel at a call, or a way of calling, that the manual gives to one architecture.
+template <int architecture = 3510>
+void only_on(const char* what, Site site) {
+  if (__NPU_ARCH__ != architecture) inquire("other architecture", site, {text(what), architecture});
 }
 
 // Stops the kernel at a call that the chip may have, but npusim does not model.

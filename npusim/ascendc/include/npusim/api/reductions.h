@@ -3,6 +3,14 @@
 
 #include "npusim/api/vector.h"
 
+namespace npusim {
+
+// How many elements of a work tensor hold each repeat's partial result. The 950 needs none.
+constexpr int64_t PARTIAL_SUM = IS_3510 ? 0 : 1;
+constexpr int64_t PARTIAL_EXTREME = 2 * PARTIAL_SUM;
+
+}  // namespace npusim
+
 namespace AscendC {
 
 enum class ReduceType : uint8_t { SUM, MAX, MIN };
@@ -66,22 +74,25 @@ template <class T>
 void ReduceSum(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<T>& work,
                npusim::Mask mask, int64_t repeats, int64_t srcRepStride, npusim::Site site = {}) {
   npusim::vector("ReduceSum", site, npusim::masked<T>(mask, repeats),
-                 {dst.operand(), src.operand(1, srcRepStride), work.operand()});
+                 {dst.operand(), src.operand(1, srcRepStride), work.operand()},
+                 {0, 0, npusim::PARTIAL_SUM});
 }
 
-#define NPUSIM_EXTREME(Name)                                                                       \
-  template <class T>                                                                               \
-  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<T>& work,      \
-            int64_t count, bool withIndex = false, npusim::Site site = {}) {                       \
-    npusim::vector(#Name, site, npusim::counted(count),                                            \
-                   {dst.operand(), src.operand(), work.operand()}, {0, withIndex});                \
-  }                                                                                                \
-  template <class T>                                                                               \
-  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<T>& work,      \
-            npusim::Mask mask, int64_t repeats, int64_t srcRepStride, bool withIndex = false,      \
-            npusim::Site site = {}) {                                                              \
-    npusim::vector(#Name, site, npusim::masked<T>(mask, repeats),                                  \
-                   {dst.operand(), src.operand(1, srcRepStride), work.operand()}, {0, withIndex}); \
+#define NPUSIM_EXTREME(Name)                                                                  \
+  template <class T>                                                                          \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<T>& work, \
+            int64_t count, bool withIndex = false, npusim::Site site = {}) {                  \
+    npusim::vector(#Name, site, npusim::counted(count),                                       \
+                   {dst.operand(), src.operand(), work.operand()},                            \
+                   {0, withIndex, npusim::PARTIAL_EXTREME});                                  \
+  }                                                                                           \
+  template <class T>                                                                          \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<T>& work, \
+            npusim::Mask mask, int64_t repeats, int64_t srcRepStride, bool withIndex = false, \
+            npusim::Site site = {}) {                                                         \
+    npusim::vector(#Name, site, npusim::masked<T>(mask, repeats),                             \
+                   {dst.operand(), src.operand(1, srcRepStride), work.operand()},             \
+                   {0, withIndex, npusim::PARTIAL_EXTREME});                                  \
   }
 NPUSIM_EXTREME(ReduceMax)
 NPUSIM_EXTREME(ReduceMin)
@@ -100,6 +111,7 @@ T GetAccVal(npusim::Site site = {}) {
 // The index comes as the bits of a T.
 template <class T>
 void GetReduceRepeatMaxMinSpr(T& value, T& index, npusim::Site site = {}) {
+  npusim::only_on<2201>("GetReduceRepeatMaxMinSpr", site);
   const int64_t both = npusim::inquire("GetReduceRepeatMaxMinSpr", site);
   value = npusim::from_bits<T>(both);
   index = npusim::from_bits<T>(both >> 32);

@@ -126,4 +126,23 @@ void WriteGmByPassDCache(T* pointer, npusim::Given<T> value, npusim::Site site =
   *pointer = value;
 }
 
+// Each gives the old value. No other core runs between the simulator's answer and the store.
+#define NPUSIM_SCALAR_ATOMIC(Name, result, ...)                                 \
+  template <class T>                                                            \
+  T Name(T* pointer, __VA_ARGS__, npusim::Site site = {}) {                     \
+    npusim::only_on(#Name, site);                                               \
+    npusim::inquire("scalar atomic", site,                                      \
+                    {npusim::address(npusim::Memory::GM, pointer), sizeof(T)}); \
+    const T old = *pointer;                                                     \
+    *pointer = (result);                                                        \
+    return old;                                                                 \
+  }
+NPUSIM_SCALAR_ATOMIC(AtomicAdd, old + value, npusim::Given<T> value)
+NPUSIM_SCALAR_ATOMIC(AtomicMax, max(old, value), npusim::Given<T> value)
+NPUSIM_SCALAR_ATOMIC(AtomicMin, min(old, value), npusim::Given<T> value)
+NPUSIM_SCALAR_ATOMIC(AtomicExch, value, npusim::Given<T> value)
+NPUSIM_SCALAR_ATOMIC(AtomicCas, old == expected ? value : old, npusim::Given<T> expected,
+                     npusim::Given<T> value)
+#undef NPUSIM_SCALAR_ATOMIC
+
 }  // namespace AscendC

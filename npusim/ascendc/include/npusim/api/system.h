@@ -50,6 +50,10 @@ inline int64_t GetTaskRation() { return GetTaskRatio(); }
 constexpr int16_t GetDataBlockSizeInBytes() { return npusim::BLOCK_BYTES; }
 constexpr uint32_t GetVecLen() { return 256; }
 
+constexpr uint32_t GetUBSizeInBytes() {
+  return 248 * 1024;
+}  // The manual gives it to the 950 alone.
+
 inline uint32_t GetRuntimeUBSize(npusim::Site site = {}) {
   return npusim::inquire("usable_bytes", site, {static_cast<int64_t>(npusim::Memory::UB)});
 }
@@ -59,6 +63,13 @@ inline int64_t GetSystemCycle(npusim::Site site = {}) {
                "GetSystemCycle gives 0, since time is worked out after the kernel has run",
                "read the times from the trace");
   return 0;
+}
+
+enum class EngineType : uint8_t { AIC = 1, AIV = 2 };
+
+template <EngineType engine, auto function, class... Arguments>
+void Async(Arguments... arguments) {
+  if (engine == EngineType::AIC ? ASCEND_IS_AIC : ASCEND_IS_AIV) function(arguments...);
 }
 
 inline void InitSocState(npusim::Site site = {}) { npusim::tell("InitSocState", site); }

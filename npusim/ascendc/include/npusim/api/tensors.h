@@ -139,6 +139,17 @@ struct Element {
   const Element& operator-=(T value) const { return *this = static_cast<T>(*this) - value; }
   const Element& operator*=(T value) const { return *this = static_cast<T>(*this) * value; }
   const Element& operator/=(T value) const { return *this = static_cast<T>(*this) / value; }
+  const Element& operator++() const { return *this += 1; }
+  const Element& operator--() const { return *this -= 1; }
+  T operator++(int) const {
+    const T old = *this;
+    return *this = old + 1, old;
+  }
+  T operator--(int) const {
+    const T old = *this;
+    return *this = old - 1, old;
+  }
+  const Element& operator^=(T value) const { return *this = static_cast<T>(*this) ^ value; }
   const Element& operator&=(T value) const { return *this = static_cast<T>(*this) & value; }
   const Element& operator|=(T value) const { return *this = static_cast<T>(*this) | value; }
 };
@@ -307,7 +318,7 @@ class GlobalTensor {
     GlobalTensor<Other> same;
     same.SetGlobalBuffer(reinterpret_cast<Other*>(data_),
                          size_ * npusim::BITS<T> / npusim::BITS<Other>);
-    same.SetL2CacheHint(cache_mode_);
+    same.past_l2_ = past_l2_;
     return same;
   }
 
@@ -318,20 +329,22 @@ class GlobalTensor {
   uint64_t GetSize() const { return size_; }
   ShapeInfo GetShapeInfo() const { return shape_; }
   void SetShapeInfo(const ShapeInfo& shape) { shape_ = shape; }
-  template <CacheRwMode = CacheRwMode::RW>
+  template <CacheRwMode accesses = CacheRwMode::RW>
   void SetL2CacheHint(CacheMode mode) {
-    cache_mode_ = mode;
+    past_l2_ = mode == CacheMode::CACHE_MODE_DISABLE ? past_l2_ | accesses : past_l2_ & ~accesses;
   }
 
   // These two are npusim's own.
   int64_t address() const { return npusim::address(npusim::Memory::GM, data_); }
   npusim::Operand operand() const {
     static const int64_t TYPE = npusim::text(npusim::type_name<T>());
-    const bool cached = cache_mode_ != CacheMode::CACHE_MODE_DISABLE;
-    return {cached ? npusim::IN_GM : npusim::IN_GM_PAST_L2, address(), TYPE};
+    return {npusim::IN_GM, address(), TYPE, 0, 0, past_l2_};
   }
 
  private:
+  template <class>
+  friend class GlobalTensor;
+
   npusim::Spot spot(uint64_t offset, npusim::Site site) const {
     const int64_t at = npusim::address(npusim::Memory::GM, GetPhyAddr(offset));
     return {site, npusim::Memory::GM, origin_, at, sizeof(T)};
@@ -340,7 +353,7 @@ class GlobalTensor {
   T* data_ = nullptr;
   int64_t origin_ = npusim::NO_ADDRESS;
   uint64_t size_ = 0;
-  CacheMode cache_mode_ = CacheMode::CACHE_MODE_NORMAL;
+  uint8_t past_l2_ = 0;
   ShapeInfo shape_;
 };
 

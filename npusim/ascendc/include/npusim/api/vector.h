@@ -82,7 +82,7 @@ struct BinaryDefaultType {};
 
 namespace npusim {
 
-// How a call says which elements it works on. decoding/extents.py has the same.
+// How a call says which elements it works on. decoding/calls.py has the same.
 enum class Span : uint8_t { COUNT, LANES, BITS, REGISTER, COUNT_IN_REGISTER, REPEATS };
 
 // A number of lanes, or the manual's array of bits.
@@ -102,8 +102,9 @@ struct Extent {
   int64_t repeats;
 };
 
+// On the 950, a call by count always brings its own.
 inline Extent counted(int64_t count, bool sets_mask = true) {
-  return {sets_mask ? Span::COUNT : Span::COUNT_IN_REGISTER, count, 0, 1};
+  return {sets_mask || IS_3510 ? Span::COUNT : Span::COUNT_IN_REGISTER, count, 0, 1};
 }
 
 inline Extent repeated(int64_t repeats) { return {Span::REPEATS, 0, 0, repeats}; }
@@ -143,10 +144,17 @@ inline void evaluate(const Operand& dst, int64_t count, const Expression& expres
          {0, expression.option});
 }
 
+template <class Params>
+void refuse_reserved(const Params& steps, Site site) {
+  if (steps.repeatStrideMode || steps.strideSizeMode)
+    lack("repeatStrideMode and strideSizeMode", site);
+}
+
 template <class T, class U>
 void unary(const char* name, Site site, Extent extent, const AscendC::LocalTensor<T>& dst,
            const AscendC::LocalTensor<U>& src, const AscendC::UnaryRepeatParams& steps = {},
            Extras extras = {}) {
+  refuse_reserved(steps, site);
   vector(name, site, extent,
          {dst.operand(steps.dstBlkStride, steps.dstRepStride),
           src.operand(steps.srcBlkStride, steps.srcRepStride)},
@@ -157,6 +165,7 @@ template <class T, class U, class V>
 void binary(const char* name, Site site, Extent extent, const AscendC::LocalTensor<T>& dst,
             const AscendC::LocalTensor<U>& src0, const AscendC::LocalTensor<V>& src1,
             const AscendC::BinaryRepeatParams& steps = {}, Extras extras = {}) {
+  refuse_reserved(steps, site);
   vector(name, site, extent,
          {dst.operand(steps.dstBlkStride, steps.dstRepStride),
           src0.operand(steps.src0BlkStride, steps.src0RepStride),
@@ -164,34 +173,40 @@ void binary(const char* name, Site site, Extent extent, const AscendC::LocalTens
          extras);
 }
 
-// Where the scalar of a call came from. decoding/vector.py has the same.
-enum Placing : uint8_t { SCALAR_SECOND = 0, SCALAR_FIRST = 1, FROM_TENSOR = 2 };
-
 // A tensor and a scalar, in either order. The scalar may be the first element of a tensor.
 template <class T>
 struct WithScalar {
   const AscendC::LocalTensor<T>& tensor;
   int64_t scalar;
-  int64_t placing;
+  bool scalar_first;
 };
 
 template <class T, class Scalar>
 WithScalar<T> with_scalar(const AscendC::LocalTensor<T>& a, const Scalar& b, int /*index*/,
                           Site /*site*/) {
-  return {a, to_bits(static_cast<T>(b)), SCALAR_SECOND};
+  return {a, to_bits(static_cast<T>(b)), false};
 }
 
 template <class T, class Scalar>
 WithScalar<T> with_scalar(const Scalar& a, const AscendC::LocalTensor<T>& b, int /*index*/,
-                          Site /*site*/) {
-  return {b, to_bits(static_cast<T>(a)), SCALAR_FIRST};
+                          Site site) {
+  only_on("call with its scalar first", site);
+  return {b, to_bits(static_cast<T>(a)), true};
 }
 
 template <class T>
 WithScalar<T> with_scalar(const AscendC::LocalTensor<T>& a, const AscendC::LocalTensor<T>& b,
                           int index, Site site) {
-  if (index == 0) return {b, to_bits(a.GetValue(0, site)), FROM_TENSOR | SCALAR_FIRST};
-  return {a, to_bits(b.GetValue(0, site)), FROM_TENSOR};
+  only_on("call that takes its scalar from a tensor", site);
+  if (index == 0) return {b, to_bits(a.GetValue(0, site)), true};
+  return {a, to_bits(b.GetValue(0, site)), false};
+}
+
+// Whether a call's choice of algorithm keeps subnormals. All give correctly rounded results here.
+template <class Config>
+Extras by_algorithm(const Config& config, Site site) {
+  if (config.algo != decltype(config.algo)::INTRINSIC) only_on("choice of algorithm", site);
+  return {0, config.algo >= decltype(config.algo)::PRECISION_0ULP_FTZ_FALSE};
 }
 
 }  // namespace npusim
@@ -206,6 +221,35 @@ WithScalar<T> with_scalar(const AscendC::LocalTensor<T>& a, const AscendC::Local
   void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, npusim::Mask mask,          \
             int64_t repeats, const UnaryRepeatParams& steps, npusim::Site site = {}) {        \
     npusim::unary(#Name, site, npusim::masked<T>(mask, repeats, isSetMask), dst, src, steps); \
+  }
+
+// Those that keep subnormals come last. Each call has only some of these in the manual.
+#define NPUSIM_ALGORITHMS(Name, NAME)                        \
+  enum class Name##Algo : uint8_t{INTRINSIC,                 \
+                                  DIFF_COMPENSATION,         \
+                                  FAST_INVERSE,              \
+                                  PRECISION_1ULP_FTZ_TRUE,   \
+                                  PRECISION_0ULP_FTZ_TRUE,   \
+                                  PRECISION_0ULP_FTZ_FALSE,  \
+                                  PRECISION_1ULP_FTZ_FALSE}; \
+  struct Name##Config {                                      \
+    Name##Algo algo = Name##Algo::INTRINSIC;                 \
+  };                                                         \
+  inline constexpr Name##Config DEFAULT_##NAME##_CONFIG;
+
+#define NPUSIM_ITERATIVE(Name, NAME)                                                              \
+  NPUSIM_ALGORITHMS(Name, NAME)                                                                   \
+  template <class T, const Name##Config& config = DEFAULT_##NAME##_CONFIG>                        \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, int64_t count,                  \
+            npusim::Site site = {}) {                                                             \
+    npusim::unary(#Name, site, npusim::counted(count), dst, src, {},                              \
+                  npusim::by_algorithm(config, site));                                            \
+  }                                                                                               \
+  template <class T, bool isSetMask = true, const Name##Config& config = DEFAULT_##NAME##_CONFIG> \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, npusim::Mask mask,              \
+            int64_t repeats, const UnaryRepeatParams& steps, npusim::Site site = {}) {            \
+    npusim::unary(#Name, site, npusim::masked<T>(mask, repeats, isSetMask), dst, src, steps,      \
+                  npusim::by_algorithm(config, site));                                            \
   }
 
 // The last arguments declare T, the destination's type, and U if the sources have another.
@@ -232,7 +276,7 @@ WithScalar<T> with_scalar(const AscendC::LocalTensor<T>& a, const AscendC::Local
             npusim::Site site = {}) {                                                              \
     const auto given = npusim::with_scalar(a, b, config.scalarTensorIndex, site);                  \
     npusim::unary(#Name, site, npusim::counted(count, isSetMask), dst, given.tensor, {},           \
-                  {given.scalar, 0, given.placing});                                               \
+                  {given.scalar, 0, given.scalar_first});                                          \
   }                                                                                                \
   template <class = void, bool isSetMask = true,                                                   \
             const BinaryConfig& config = DEFAULT_BINARY_CONFIG, class T, class A, class B>         \
@@ -240,10 +284,27 @@ WithScalar<T> with_scalar(const AscendC::LocalTensor<T>& a, const AscendC::Local
             const UnaryRepeatParams& steps, npusim::Site site = {}) {                              \
     const auto given = npusim::with_scalar(a, b, config.scalarTensorIndex, site);                  \
     npusim::unary(#Name, site, npusim::masked<T>(mask, repeats, isSetMask), dst, given.tensor,     \
-                  steps, {given.scalar, 0, given.placing});                                        \
+                  steps, {given.scalar, 0, given.scalar_first});                                   \
   }
 
 namespace AscendC {
+
+NPUSIM_ALGORITHMS(Div, DIV)
+
+template <class T, const DivConfig& config = DEFAULT_DIV_CONFIG>
+void Div(const LocalTensor<T>& dst, const LocalTensor<T>& src0, const LocalTensor<T>& src1,
+         int64_t count, npusim::Site site = {}) {
+  npusim::binary("Div", site, npusim::counted(count), dst, src0, src1, {},
+                 npusim::by_algorithm(config, site));
+}
+
+template <class T, bool isSetMask = true, const DivConfig& config = DEFAULT_DIV_CONFIG>
+void Div(const LocalTensor<T>& dst, const LocalTensor<T>& src0, const LocalTensor<T>& src1,
+         npusim::Mask mask, int64_t repeats, const BinaryRepeatParams& steps,
+         npusim::Site site = {}) {
+  npusim::binary("Div", site, npusim::masked<T>(mask, repeats, isSetMask), dst, src0, src1, steps,
+                 npusim::by_algorithm(config, site));
+}
 
 inline void SetMaskCount(npusim::Site site = {}) { npusim::tell("SetMaskCount", site); }
 inline void SetMaskNorm(npusim::Site site = {}) { npusim::tell("SetMaskNorm", site); }
@@ -271,8 +332,8 @@ void Duplicate(const LocalTensor<T>& dst, npusim::Given<T> value, int64_t count,
 template <class T>
 void Duplicate(const LocalTensor<T>& dst, const LocalTensor<T>& src, int64_t count,
                npusim::Site site = {}) {
-  npusim::vector("Duplicate", site, npusim::counted(count), {dst.operand()},
-                 {npusim::to_bits(src.GetValue(0, site)), 0, npusim::FROM_TENSOR});
+  npusim::only_on("Duplicate from a tensor", site);
+  Duplicate(dst, src.GetValue(0, site), count, site);
 }
 
 template <class T, bool isSetMask = true>
