@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Self
 
@@ -177,8 +178,14 @@ def _write_launch_header(path: Path, kernel: str) -> None:
 def _compile(compiler: Compiler, unit: Unit, target: Path) -> None:
     rewritten = target.with_suffix(".ii")
     rewritten.write_bytes(unit.rewritten().encode("latin-1", "replace"))
+    command = [*_CODE_FLAGS, "-c", str(rewritten), "-o", str(target)]
     try:
-        compiler.run([*_CODE_FLAGS, "-c", rewritten, "-o", target])
+        compiler.run(command)
+    except CompileError as error:
+        if (error.undeclared, "<") not in pairwise(unit.words):
+            raise
+        # Clang finds `ReduceSum<T>(x)` in the namespace of x. g++ does so only from C++20 on.
+        compiler.run([*command, "-std=gnu++20", "-fno-char8_t"])
     finally:
         rewritten.unlink()
 

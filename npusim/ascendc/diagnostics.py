@@ -15,6 +15,7 @@ _PLACE = re.compile(r"(?:In file included from | +from )?(.+?):(\d+)[:,](?:\d+:)
 _ERROR = re.compile(r"(?:fatal )?error: (.*)")
 _UNDEFINED = re.compile(r"undefined (?:reference to|symbol:) [`']?(.*?)'?$", re.MULTILINE)
 _NO_HEADER = re.compile(r"(.*): No such file or directory|'(.*)' file not found")
+_UNDECLARED = re.compile(r"'(\w+)' was not declared in this scope")
 _NO_MEMBER = re.compile(
     r"'(?P<a>\w+)'.* (?:is not a member of|in namespace) '(?P<b>AscendC[\w:]*)'"
     r"|'(?:class |struct |const )*(?P<c>AscendC[\w:]*).*' has no member named '(?P<d>\w+)'"
@@ -28,9 +29,10 @@ _SHOWN_LINES = 8
 
 
 class CompileError(InputError):
-    """`header` is the name of a header that was not found, if that is the cause."""
+    """`header` names a header that was not found, and `undeclared` what g++ did not know."""
 
     header: str | None = None
+    undeclared: str | None = None
 
     @classmethod
     def parse(cls, output: str) -> Self:
@@ -49,6 +51,8 @@ class CompileError(InputError):
                 made = cls(f"{place}: {reason}\n{place.excerpt()}")
                 if header := _NO_HEADER.fullmatch(error[1]):
                     made.header = header[1] or header[2]
+                if name := _UNDECLARED.match(error[1]):
+                    made.undeclared = name[1]
                 return made
         return cls("\n".join(["the C++ compiler failed:", *lines[:_SHOWN_LINES]]))
 

@@ -62,6 +62,7 @@ class Unit:
         self.words = [token.text for token in self._tokens]
         self.kernels: list[Definition] = []
         self._edits: list[tuple[int, int, str]] = []
+        self._takes_any_pointer: dict[str, bool] = {}
         for at, word in enumerate(self.words):
             with suppress(ValueError, IndexError):
                 if word == "__global__":
@@ -70,6 +71,8 @@ class Unit:
                     self._erase(at, at)
                 elif word in _ATTRIBUTE_CALLS:
                     self._erase(at, partner(self.words, at + 1))
+                elif word == "aicore":
+                    self._erase_location(at)
                 elif word == "<<<" and self.words[at - 1] != "operator":
                     self._launch(at)
         names = [kernel.name for kernel in self.kernels]
@@ -93,6 +96,12 @@ class Unit:
     def _erase(self, first: int, last: int) -> None:
         for token in self._tokens[first : last + 1]:
             self._edits.append((token.start, token.end, " " * len(token.text)))
+
+    def _erase_location(self, at: int) -> None:
+        """Sources define `__aicore__` as `[aicore]` themselves. No name follows a subscript."""
+        words, first = self.words, at - 1 - 2 * (self.words[at - 2 : at] == ["host", ","])
+        if words[first] + words[at + 1] == "[]" and words[at + 2].replace("~", "_").isidentifier():
+            self._erase(first, at + 1)
 
     def _spelling(self, first: int, stop: int) -> str:
         """Those tokens on one line."""
@@ -123,6 +132,9 @@ class Unit:
         named = self._name_before(opening)
         symbol, closing = self._rename(named), partner(words, opening)
         body = next((i for i in range(closing, len(words)) if words[i] in ("{", ";")), closing)
+        is_plain = not _needs_its_call(words[first:named], words[opening:closing])
+        is_overload = any(each.name == words[named] for each in self.kernels)
+        self._takes_any_pointer[words[named]] = is_plain and not is_overload
         if words[body] != "{":
             return
         last, parameters = partner(words, body), list(self._parameters(opening + 1, closing))
@@ -199,9 +211,18 @@ class Unit:
         site = f"{{__builtin_FILE(), {self._tokens[named].line}}}"
         settings = self._spelling(at + 1, closing)
         self.insert(self._tokens[first].start, f"(::npusim::configure({site}, {settings}), ")
+        if self._takes_any_pointer.get(words[named]):
+            self.insert(self._tokens[first].start, "::npusim::with_any_pointers(")
+            self.insert(self._tokens[at].start, ")")
         self._rename(named)
         self._erase(at, closing + 2)
         self.insert(self._tokens[last].end, ")")
+
+
+def _needs_its_call(head: list[str], parameters: list[str]) -> bool:
+    """Whether a kernel has default arguments, or template parameters that a call may deduce."""
+    names = {word for word, after in pairwise(head) if after in (",", ">", "=")}
+    return bool((names | {"="}) & set(parameters))
 
 
 def _loose_launcher(kernel: Definition) -> str:

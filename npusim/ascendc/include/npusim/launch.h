@@ -24,6 +24,13 @@ void configure(Site site, int64_t blocks, Local /*local*/ = {}, Stream /*stream*
   set_blocks(blocks, site);
 }
 
+// The vendor's build declares a kernel to the host with `void*` for each pointer.
+template <class... Parameters>
+auto with_any_pointers(void (*kernel)(Parameters...)) {
+  return reinterpret_cast<void (*)(
+      std::conditional_t<std::is_pointer_v<Parameters>, const void*, Parameters>...)>(kernel);
+}
+
 void launch(const Kernel& kernel, void (*run)(const void*), const void* body,
             const int64_t* addresses, int count);
 
