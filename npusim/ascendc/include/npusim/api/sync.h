@@ -146,3 +146,11 @@ NPUSIM_SCALAR_ATOMIC(AtomicCas, old == expected ? value : old, npusim::Given<T> 
 #undef NPUSIM_SCALAR_ATOMIC
 
 }  // namespace AscendC
+
+// The compiler's own name for DataCacheCleanAndInvalid.
+template <class Lines, class Target = int>
+void dcci(const volatile void* pointer, Lines lines, Target /*target*/ = {},
+          npusim::Site site = {}) {
+  npusim::inquire("DataCacheCleanAndInvalid", site,
+                  {npusim::address(npusim::Memory::GM, pointer), static_cast<int64_t>(lines)});
+}
