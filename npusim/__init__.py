@@ -28,6 +28,7 @@ if _typing.TYPE_CHECKING:
     from npusim.ops.job import Chooser as Chooser
     from npusim.ops.job import Job as Job
     from npusim.ops.launching import launch as launch
+    from npusim.ops.projects import project as project
     from npusim.ops.running import run as run
     from npusim.ops.simulation import Launch as Launch
     from npusim.ops.simulation import Run as Run
@@ -66,6 +67,7 @@ else:
         "launch": "ops.launching",
         "load_soc": "soc",
         "operator": "ops.definition",
+        "project": "ops.projects",
         "run": "ops.running",
     }
     __all__ = [name for name in _MODULES if name != "compile"]  # `import *` keeps Python's own.

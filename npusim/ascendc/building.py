@@ -15,7 +15,7 @@ from npusim.ascendc import headers
 from npusim.ascendc.cache import cache_folder, cached, cached_text, digest, forget_unused
 from npusim.ascendc.compiler import Compiler, find_compiler
 from npusim.ascendc.diagnostics import PACKAGE, CompileError
-from npusim.ascendc.entries import add_entry
+from npusim.ascendc.entries import Wanted, add_entry
 from npusim.ascendc.rewriting import Unit
 from npusim.base.errors import InputError
 from npusim.base.files import PathLike, user_path
@@ -24,7 +24,7 @@ from npusim.base.findings import short_path
 INCLUDE = PACKAGE / "include"
 RUNTIME = sorted((PACKAGE / "runtime").glob("*.cpp"))
 # Unoptimised code builds fastest, and keeps a loop that never ends. Lines are for crashes.
-_CODE_FLAGS = ("-O0", "-g1", "-ffunction-sections", "-fdata-sections")
+CODE_FLAGS = ("-O0", "-g1", "-ffunction-sections", "-fdata-sections")
 _LAUNCH_HEADER = re.compile(r"aclrtlaunch_(\w+)\.h")
 
 
@@ -42,25 +42,31 @@ class Sources:
         defines: Mapping[str, object] | None = None,
         include_dirs: PathLike | Iterable[PathLike] = (),
     ) -> Self:
-        files, folders = _paths(source), _paths(include_dirs)
-        if not files:
+        if not (files := absolute_paths(source)):
             raise InputError("no source file is given")
         for file in files:
             if not os.path.isfile(file):  # noqa: PTH113 - Path's raises for a long name
                 raise InputError(f"there is no source file {short_path(str(file))}")
-        for folder in folders:
-            if not os.path.isdir(folder):  # noqa: PTH112
-                raise InputError(f"there is no folder {short_path(str(folder))} to include from")
-        if not isinstance(defines or {}, Mapping):
-            raise InputError(f"defines must be a mapping by name, not a {type(defines).__name__}")
-        options = [_define(name, value) for name, value in (defines or {}).items()]
-        return cls(files, (*options, *(f"-I{folder}" for folder in folders)))
+        return cls(files, compiler_options(defines, include_dirs))
 
     def __str__(self) -> str:
         return ", ".join(short_path(str(file)) for file in self.files)
 
 
-def _paths(given: PathLike | Iterable[PathLike]) -> tuple[Path, ...]:
+def compiler_options(
+    defines: Mapping[str, object] | None, include_dirs: PathLike | Iterable[PathLike]
+) -> tuple[str, ...]:
+    folders = absolute_paths(include_dirs)
+    for folder in folders:
+        if not os.path.isdir(folder):  # noqa: PTH112
+            raise InputError(f"there is no folder {short_path(str(folder))} to include from")
+    if not isinstance(defines or {}, Mapping):
+        raise InputError(f"defines must be a mapping by name, not a {type(defines).__name__}")
+    options = [_define(name, value) for name, value in (defines or {}).items()]
+    return (*options, *(f"-I{folder}" for folder in folders))
+
+
+def absolute_paths(given: PathLike | Iterable[PathLike]) -> tuple[Path, ...]:
     several = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     return tuple(dict.fromkeys(user_path(each).absolute() for each in several))
 
@@ -79,7 +85,7 @@ def build_program(sources: Sources, architecture: int) -> Path:
     return _build(sources, architecture, None)
 
 
-def build_kernel(sources: Sources, architecture: int, kernel: str | None) -> Path:
+def build_kernel(sources: Sources, architecture: int, kernel: Wanted | None) -> Path:
     """An executable that describes one kernel, or launches it with the arguments it is sent."""
     options = (*sources.options, "-Dmain=npusim_unused_main", "-include", "npusim/entry.h")
     return _build(Sources(sources.files, options), architecture, kernel or "")
@@ -100,10 +106,10 @@ def build_object(sources: Sources, architecture: int, target: Path, command: Seq
 
 def build_runtime_library(target: Path) -> None:
     compiler = find_compiler()
-    compiler.run(["-shared", _runtime(compiler), f"-Wl,-soname,{target.name}", "-o", target])
+    compiler.run(["-shared", runtime_object(compiler), f"-Wl,-soname,{target.name}", "-o", target])
 
 
-def _build(sources: Sources, architecture: int, kernel: str | None) -> Path:
+def _build(sources: Sources, architecture: int, kernel: Wanted | None) -> Path:
     compiler = find_compiler()
     linecache.checkcache()  # Findings quote the files as they are now.
     with ThreadPoolExecutor(os.cpu_count()) as pool:
@@ -119,18 +125,18 @@ def _build(sources: Sources, architecture: int, kernel: str | None) -> Path:
             if kernel is not None:
                 _add_entry(compiler, units, kernel, sources, target)
             objects = [target.with_name(f"{at}.o") for at in range(len(units))]
-            runtime = pool.submit(_runtime, compiler)
+            runtime = pool.submit(runtime_object, compiler)
             list(pool.map(_compile, [compiler] * len(units), units, objects))
             compiler.run([*objects, runtime.result(), "-Wl,--gc-sections", "-ldl", "-o", target])
             forget_unused("builds/*")
 
         return cached(
-            f"builds/{digest([_own_digest(), compiler.stamp, repr(kernel), *texts])}", make
+            f"builds/{digest([own_digest(), compiler.stamp, repr(kernel), *texts])}", make
         )
 
 
 def _add_entry(
-    compiler: Compiler, units: Sequence[Unit], kernel: str, sources: Sources, target: Path
+    compiler: Compiler, units: Sequence[Unit], kernel: Wanted, sources: Sources, target: Path
 ) -> None:
     try:
         add_entry(units, kernel, str(sources))
@@ -178,7 +184,7 @@ def _write_launch_header(path: Path, kernel: str) -> None:
 def _compile(compiler: Compiler, unit: Unit, target: Path) -> None:
     rewritten = target.with_suffix(".ii")
     rewritten.write_bytes(unit.rewritten().encode("latin-1", "replace"))
-    command = [*_CODE_FLAGS, "-c", str(rewritten), "-o", str(target)]
+    command = [*CODE_FLAGS, "-c", str(rewritten), "-o", str(target)]
     try:
         compiler.run(command)
     except CompileError as error:
@@ -190,18 +196,18 @@ def _compile(compiler: Compiler, unit: Unit, target: Path) -> None:
         rewritten.unlink()
 
 
-def _runtime(compiler: Compiler) -> Path:
+def runtime_object(compiler: Compiler) -> Path:
     def make(target: Path) -> None:
         whole = target.with_suffix(".cpp")
         whole.write_text("".join(f"#include <{file.name}>\n" for file in RUNTIME))
         folders = ["-isystem", INCLUDE, "-isystem", RUNTIME[0].parent]
         compiler.run(["-O1", *map(str, folders), "-c", whole, "-o", target])
 
-    return cached(f"builds/{digest([_own_digest(), compiler.stamp])}.o", make)
+    return cached(f"builds/{digest([own_digest(), compiler.stamp])}.o", make)
 
 
 @cache
-def _own_digest() -> str:
+def own_digest() -> str:
     """Of the part of npusim that shapes a build, beyond the headers that a source includes."""
     patterns = ("*.py", "runtime/*", "include/npusim/*.h")
     return digest(file.read_bytes() for each in patterns for file in sorted(PACKAGE.glob(each)))

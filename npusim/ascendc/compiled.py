@@ -4,15 +4,19 @@ import struct
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from npusim.ascendc import crashes
 from npusim.ascendc.building import Sources, build_kernel
 from npusim.ascendc.child import NO_SEAT, Child, Request
 from npusim.ascendc.context import NO_ADDRESS
 from npusim.ascendc.driver import Blocks, Driver, Record
+from npusim.ascendc.entries import Wanted
 from npusim.ascendc.regions import Region
 from npusim.ascendc.signatures import Signature, read_signature
+from npusim.base.dtypes import Array
 from npusim.base.errors import InputError
 from npusim.base.files import PathLike
 from npusim.isa.views import Buffer, round_up
@@ -41,13 +45,20 @@ def compile(
     return CompiledKernel(Sources.of(source, defines, include_dirs), kernel)
 
 
+class Pointer(NamedTuple):
+    """An argument that names one of the launch's tensors, or several as a `ListTensorDesc`."""
+
+    names: Sequence[str]
+    is_list: bool = False
+
+
 class CompiledKernel:
-    def __init__(self, sources: Sources, entry: str | None) -> None:
+    def __init__(self, sources: Sources, entry: Wanted | None) -> None:
         self._sources, self._entry = sources, entry
         self._builds: dict[int, tuple[Path, Signature]] = {}
 
     def __repr__(self) -> str:
-        return f"<CompiledKernel {self._entry + ' of ' if self._entry else ''}{self._sources}>"
+        return f"<CompiledKernel {f'{self._entry} of ' if self._entry else ''}{self._sources}>"
 
     def _built(self, architecture: int) -> tuple[Path, Signature]:
         if architecture not in self._builds or not self._builds[architecture][0].exists():
@@ -56,11 +67,15 @@ class CompiledKernel:
         return self._builds[architecture]
 
     @contextmanager
-    def _called(self, arguments: Sequence[Any], card: Card) -> Iterator[tuple["Call", list[Any]]]:
+    def _called(
+        self, arguments: Sequence[Any], card: Card, named: Mapping[str, Any] | None = None
+    ) -> Iterator[tuple["Call", list[Any]]]:
+        """`named` are the first of the tensors, which each `Pointer` among the arguments names."""
         executable, signature = self._built(card.soc.architecture)
         values = signature.split(arguments)
         with Child(executable, (), card.soc) as child:
-            call = Call(Driver(child, card.soc, str(self._sources)), signature, values, card)
+            driver = Driver(child, card.soc, str(self._sources))
+            call = Call(driver, signature, values, card, named or {})
             yield call, call.tensors
 
 
@@ -68,24 +83,43 @@ class Call:
     """A compiled kernel that has been sent its arguments, and can be launched once on `tensors`."""
 
     def __init__(
-        self, driver: Driver, signature: Signature, values: Sequence[Any], card: Card
+        self,
+        driver: Driver,
+        signature: Signature,
+        values: Sequence[Any],
+        card: Card,
+        named: Mapping[str, Any],
     ) -> None:
         self.tensors: list[Any] = []
-        self._driver = driver
+        self._driver, self._card = driver, card
         self._regions: dict[str, Region] = {}
+        starts = {name: self._place(name, tensor) for name, tensor in named.items()}
+        (gm_pointer,) = self._expect(Request.ARGUMENTS).fields
         sent = b""
         for (name, ctype), value in zip(signature.parameters, values, strict=True):
-            if value is None:
+            if isinstance(value, Pointer) and value.is_list:
+                listed = [
+                    (as_given(named[each], each, card).shape, gm_pointer + starts[each])
+                    for each in value.names
+                ]
+                value = _tensor_list(listed)
+            if isinstance(value, Pointer):
+                value = struct.pack("q", starts[value.names[0]])
+            elif value is None:
                 value = struct.pack("q", NO_ADDRESS)
             elif ctype.kind == "pointer":
-                self.tensors.append(value)
-                self._regions[name] = driver.space.add(as_given(value, name, card).nbytes)
-                value = struct.pack("q", self._regions[name].start)
+                value = struct.pack("q", self._place(name, value))
             sent += value.ljust(round_up(len(value), 8), b"\0")
-        self._expect(Request.ARGUMENTS)
         driver.child.reply(NO_SEAT, len(sent) // 8, memoryview(sent).cast("q"))
         self._started = driver.started(self._expect(Request.LAUNCH))
         self.name, self.kind = self._started.name, self._started.kind
+
+    def _place(self, name: str, tensor: Any) -> int:
+        while name in self._regions:
+            name += "_"
+        self.tensors.append(tensor)
+        self._regions[name] = self._driver.space.add(as_given(tensor, name, self._card).nbytes)
+        return self._regions[name].start
 
     def _expect(self, request: Request) -> Record:
         record = self._driver.next_request()
@@ -111,3 +145,11 @@ class Call:
         for region, tensor in placed.items():
             tensor.share(self._driver.space.storage(region))
         return Blocks(self._driver, self._started, placed)
+
+
+def _tensor_list(tensors: Sequence[tuple[Sequence[int], int]]) -> Array:
+    """From each one's shape and pointer, as include/npusim/api/lists.h reads it."""
+    shapes = [
+        word for at, (shape, _) in enumerate(tensors) for word in (at << 32 | len(shape), *shape)
+    ]
+    return np.array([8 * (1 + len(shapes)), *shapes, *(at for _, at in tensors)], np.uint64)

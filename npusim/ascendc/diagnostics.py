@@ -24,6 +24,7 @@ _NO_MEMBER = re.compile(
 )
 _SUGGESTION = re.compile(r"; did you mean .*")
 _SYSTEM = re.compile(r"/usr/(lib|include)|.*/(include/c\+\+|ziglang)/")
+_OURS = ("builds", "include")  # In the cache.
 _LONGEST_MESSAGE = 400
 _SHOWN_LINES = 8
 
@@ -60,7 +61,7 @@ class CompileError(InputError):
 def is_users(file: str) -> bool:
     """Whether a source is neither npusim's, nor the compiler's own."""
     path = Path(os.path.normpath(file))
-    ours = path.is_relative_to(PACKAGE) or path.is_relative_to(cache_folder())
+    ours = any(map(path.is_relative_to, (PACKAGE.parent, *map(cache_folder().joinpath, _OURS))))
     return not ours and not _SYSTEM.match(str(path)) and os.path.isfile(path)  # noqa: PTH113
 
 

@@ -47,7 +47,9 @@ class Started(NamedTuple):
 
 
 class Driver:
-    def __init__(self, child: Child, soc: Soc, title: str) -> None:
+    def __init__(self, child: Child, soc: Soc, title: str, host: str = "") -> None:
+        """`host` names the code that runs outside kernels."""
+        self._host = host or f"the host code of {title}"
         self.child, self.soc, self.space = child, soc, Space(child)
         self.texts: list[str] = []
         self._title = title
@@ -64,7 +66,7 @@ class Driver:
                 call, site, count = words[at : at + _HEADER_WORDS]
                 at += _HEADER_WORDS + count
                 last = Record(Request(call), site, words[at - count : at])
-                self.serve_anywhere(last, f"the host code of {self._title}")
+                self.serve_anywhere(last, self._host)
             if last and last.request is not Request.TEXT:
                 return last
             self.child.reply(NO_SEAT)

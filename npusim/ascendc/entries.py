@@ -1,8 +1,9 @@
 """Gives a kernel that Python launches a `main`, which include/npusim/entry.h implements."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
+from typing import TypeAlias
 
 from npusim.ascendc.rewriting import Definition, Unit
 from npusim.base.errors import InputError, suggest
@@ -17,9 +18,15 @@ _KEYWORDS = """
 _NO_FIELD = re.compile(rf"_[A-Z_].*|{'|'.join(_KEYWORDS.split())}")
 
 
-def add_entry(units: Sequence[Unit], wanted: str | None, where: str) -> None:
-    """`wanted` may bring template arguments, as `add<half, 128>` does."""
-    name, bracket, arguments = (wanted or "").partition("<")
+Wanted: TypeAlias = str | Callable[[Sequence[Definition]], str]
+"""A kernel's name, or what finds it among the sources' kernels. Builds are kept by its repr."""
+
+
+def add_entry(units: Sequence[Unit], wanted: Wanted, where: str) -> None:
+    """The name may bring template arguments, as `add<half, 128>` does."""
+    if callable(wanted):
+        wanted = wanted([kernel for unit in units for kernel in unit.kernels])
+    name, bracket, arguments = wanted.partition("<")
     unit, kernel = _choose(units, name.rpartition("::")[2].strip(), where)
     if kernel.is_template and not bracket:
         raise InputError(
@@ -36,7 +43,7 @@ def add_entry(units: Sequence[Unit], wanted: str | None, where: str) -> None:
         "describing); }",
     )
     unit.append(
-        _field_describer(unit.words) + 'extern "C" int npusim_serve(bool);\n'
+        field_describer(unit.words) + 'extern "C" int npusim_serve(bool);\n'
         "int main(int count, char**) { return npusim_serve(count > 1); }\n"
     )
 
@@ -64,7 +71,7 @@ def _struct_behind(parameter: str, kernel: Definition, unit: Unit) -> str:
     return struct if re.search(rf"(struct|class) {last} [{{:]|}} {last} ;", before) else "void"
 
 
-def _field_describer(words: Sequence[str]) -> str:
+def field_describer(words: Sequence[str]) -> str:
     """C++ cannot list a struct's fields, but it can tell whether a name is one of them."""
     names = {
         word: None

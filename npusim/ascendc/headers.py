@@ -1,5 +1,6 @@
 """The headers that are written from tables, and not by hand."""
 
+from npusim.ascendc import graph_types
 from npusim.isa.elementwise import Lanewise
 from npusim.isa.opcodes import VECTOR_OPCODES
 
@@ -42,7 +43,11 @@ def generated() -> dict[str, str]:
     calls = [_declaration(name, LANEWISE[of]) for name, of in names.items()]
     lines = ["#pragma once", '#include "npusim/api/vector.h"', "namespace AscendC {", *calls, "}\n"]
     aliases = dict.fromkeys(_ALIASES, '#include "kernel_operator.h"\n')
-    return {"npusim/api/generated.h": "\n".join(lines), **aliases}
+    return {
+        "npusim/api/generated.h": "\n".join(lines),
+        "npusim/graph_tables.h": graph_types.tables(),
+        **aliases,
+    }
 
 
 def _declaration(name: str, opcode: Lanewise) -> str:

@@ -45,6 +45,7 @@ class Definition(NamedTuple):
     is_template: bool
     body: slice
     end: int
+    template: list[Parameter]
 
     @property
     def pointer(self) -> str:
@@ -149,8 +150,12 @@ class Unit:
         end = self._tokens[last].end
         self.insert(end, "".join(f", {each.name or 0}" for each in parameters) + "); }")
         is_template = "template" in words[first:opening]
+        angle = words.index("<", first) if is_template else None
+        template = list(self._parameters(angle + 1, partner(words, angle))) if angle else []
         self.kernels.append(
-            Definition(words[named], symbol, parameters, is_template, slice(body, last), end)
+            Definition(
+                words[named], symbol, parameters, is_template, slice(body, last), end, template
+            )
         )
 
     def _parameters(self, first: int, stop: int) -> Iterator[Parameter]:

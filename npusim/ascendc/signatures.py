@@ -48,7 +48,7 @@ class Signature(NamedTuple):
             )
         try:
             return [
-                (_pointee if ctype.kind == "pointer" else _packed)(ctype, value, name)
+                (_pointee if ctype.kind == "pointer" else packed)(ctype, value, name)
                 for (name, ctype), value in zip(self.parameters, arguments, strict=True)
             ]
         except InputError as error:
@@ -75,7 +75,7 @@ def _pointee(ctype: CType, value: Any, name: str) -> Any:
     if isinstance(value, Mapping):
         if not (ctype.element and ctype.element.is_record):
             raise InputError(f"{name} points to no struct that has fields; pass an array, or bytes")
-        value = _packed(ctype.element, value, name)
+        value = packed(ctype.element, value, name)
     if isinstance(value, _BYTES):
         return np.frombuffer(bytes(value), np.uint8)
     if isinstance(value, numbers.Number | str):
@@ -83,7 +83,7 @@ def _pointee(ctype: CType, value: Any, name: str) -> Any:
     return value
 
 
-def _packed(ctype: CType, value: Any, name: str) -> bytes:
+def packed(ctype: CType, value: Any, name: str) -> bytes:
     if isinstance(value, np.ndarray | np.void) and value.dtype.names:
         value = value.tobytes()
     if isinstance(value, _BYTES):
@@ -144,7 +144,7 @@ def _array(ctype: CType, value: Any, name: str) -> bytes:
         or len(value := list(value)) > room
     ):
         raise InputError(f"{name} takes a list of up to {room} elements")
-    parts = [_packed(ctype.element, each, f"{name}[{at}]") for at, each in enumerate(value)]
+    parts = [packed(ctype.element, each, f"{name}[{at}]") for at, each in enumerate(value)]
     return b"".join(parts).ljust(ctype.bytes, b"\0")
 
 
@@ -160,5 +160,5 @@ def _record(ctype: CType, value: Any, name: str) -> bytes:
     raw = bytearray(ctype.bytes)
     for key, given in value.items():
         offset, inner = fields[key]
-        raw[offset : offset + inner.bytes] = _packed(inner, given, f"{name}.{key}")
+        raw[offset : offset + inner.bytes] = packed(inner, given, f"{name}.{key}")
     return bytes(raw)

@@ -17,6 +17,17 @@ def refuse_grouped_digits(text: str) -> None:
         )
 
 
+def parse_value(text: str) -> bool | int | float | str:
+    """A truth value or a number, if the text is one."""
+    text = text.strip()
+    for number in (int, float):
+        try:
+            return number(text)
+        except ValueError:
+            continue
+    return {"true": True, "false": False}.get(text.lower(), text)
+
+
 def byte_size(nbytes: float) -> str:
     for unit, scale in (("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10)):
         if nbytes >= scale:

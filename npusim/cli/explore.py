@@ -11,12 +11,11 @@ from npusim.base.errors import InputError, KernelError, NpuSimError, suggest
 from npusim.base.files import is_same_file, replacing
 from npusim.base.spreadsheet import csv_bytes
 from npusim.base.text import settings_text
-from npusim.cli import options, sweeps
-from npusim.cli.problems import check_destination, default_soc, read_problem
+from npusim.cli import options, projects, sweeps
+from npusim.cli.problems import check_destination, default_soc, read_problem, taking
 from npusim.ops.definition import Operator
 from npusim.ops.job import Job
 from npusim.ops.problems import make_job
-from npusim.ops.registry import find_operator
 from npusim.ops.running import has_values
 from npusim.runtime.caching import cache_text
 from npusim.search.analysis import parameters
@@ -93,9 +92,27 @@ def explore(
         Path | None, typer.Option(metavar="FILE", help="Save every trial as a table.")
     ] = None,
     as_json: options.JsonOption = False,
+    defines: projects.DefinesOption = None,
+    includes: projects.IncludesOption = None,
+    shapes: projects.OutputsOption = None,
+    reference: projects.ReferenceOption = None,
+    expect: projects.ExpectOption = None,
+    like: projects.LikeOption = None,
+    rtol: projects.RtolOption = None,
+    atol: projects.AtolOption = None,
 ) -> None:
     """Find an operator's fastest tiling, and show why it wins."""
     pinned, axes = sweeps.listed("-t", tiling), _axes(heat_map)
+    varied = {
+        name: values
+        for name, values in sweeps.listed("-D", [d for d in defines or () if "=" in d]).items()
+        if values[1:]
+    }
+    pinned |= {f"define.{name}": values for name, values in varied.items()}
+    defines = [each for each in defines or () if each.partition("=")[0].strip() not in varied]
+    project = projects.ProjectOptions(
+        defines, includes, shapes, reference, expect, like, rtol, atol
+    )
     modes = options.cache_modes(cache)
     plan = Plan(
         exhaustive,
@@ -110,10 +127,10 @@ def explore(
         not no_auto_sync,
     )
     if csv:
-        check_destination(csv, op, inputs, soc)
+        check_destination(csv, op, [*(inputs or ()), *project.files()], soc)
         if results and is_same_file(csv, results):
             raise InputError(f"--results and --csv both name {csv}; give each its own file")
-    operator = find_operator(op)
+    operator = taking(project.operator(op), inputs)
     chips = options.soc_names(soc) or [default_soc(operator)]
     most = limits.SWEEP_PROBLEMS
     problems = list(itertools.islice(sweeps.sweep(inputs, attrs, chips, settings), most.value + 1))
@@ -125,7 +142,7 @@ def explore(
         raise outcomes[0]
 
     flags = ["--cache", cache_text(modes)] * (cache_text(modes) != "cold")
-    flags += ["--no-auto-sync"] * no_auto_sync + ["--unregistered"] * unregistered
+    flags += ["--no-auto-sync"] * no_auto_sync + ["--unregistered"] * unregistered + project.flags()
     points = []
     for arguments, job, found in zip(problems, jobs, outcomes, strict=True):
         command = None

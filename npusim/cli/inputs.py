@@ -12,16 +12,15 @@ from npusim.base.dtypes import EXTENDED, Array, DType, as_dtype, bits_of
 from npusim.base.errors import InputError
 from npusim.base.files import replacing, user_path
 from npusim.base.tensors import TensorSpec, as_tensor, parse_spec
-from npusim.base.text import refuse_grouped_digits
+from npusim.base.text import parse_value, refuse_grouped_digits
 from npusim.cli.numpy_files import read_npy, read_npz
-from npusim.ops.attributes import parse_value
 
 _NUMPY_FILE = re.compile(r"(?P<path>.*\.(?P<suffix>np[yz]))(?::(?P<rest>.*))?", re.I | re.S)
 _LITERAL = re.compile(r"\s*(?P<dtype>\w+)\((?P<values>.*)\)\s*")
 _RAW_FILE = re.compile(r"(?P<path>.+):(?P<spec>[^:]*:[^:]*)", re.S)
 
 
-def read_input(name: str, source: str) -> Array | TensorSpec:
+def read_input(name: str, source: str, role: str = "input") -> Array | TensorSpec:
     """SHAPE:DTYPE, DTYPE(VALUE), x.npy[:DTYPE], a.npz[:KEY[:DTYPE]] or x.bin:SHAPE:DTYPE."""
     try:
         if match := _NUMPY_FILE.fullmatch(source):
@@ -38,11 +37,13 @@ def read_input(name: str, source: str) -> Array | TensorSpec:
             raise InputError(f"a raw file needs its shape and dtype, as in {source}:64x64:float16")
         return parse_spec(source)
     except InputError as error:
-        raise InputError(f"input {name}: {error}") from None
+        raise InputError(f"{role} {name}: {error}") from None
     except OSError as error:
-        raise InputError(f"input {name}: cannot read {source}: {error.strerror or error}") from None
+        raise InputError(
+            f"{role} {name}: cannot read {source}: {error.strerror or error}"
+        ) from None
     except Exception as error:  # NumPy, zipfile and zlib each raise their own kinds.
-        raise InputError(f"input {name}: cannot read {source}: {error}") from None
+        raise InputError(f"{role} {name}: cannot read {source}: {error}") from None
 
 
 def _literal(dtype: DType, text: str) -> Array:

@@ -5,9 +5,9 @@ from typing import Annotated
 import typer
 
 from npusim.base.errors import InputError
-from npusim.cli import options
+from npusim.cli import options, projects
 from npusim.ops.describing import describe_operator
-from npusim.ops.registry import builtin_operators, find_operator
+from npusim.ops.registry import builtin_operators
 from npusim.soc import load_soc, part_names
 from npusim.soc.loading import figures_of
 from npusim.ui import listings
@@ -16,12 +16,16 @@ from npusim.ui.terminal import console
 
 def ops(
     name: Annotated[
-        str | None, typer.Argument(metavar="[OP]", help="An operator's name, or my_op.py.")
+        str | None,
+        typer.Argument(metavar="[OP]", help="An operator's name, my_op.py, or a project's folder."),
     ] = None,
     as_json: options.JsonOption = False,
+    defines: projects.DefinesOption = None,
+    includes: projects.IncludesOption = None,
 ) -> None:
     """List the operators, or show all that one's definition says."""
-    operators = [find_operator(name)] if name else builtin_operators().values()
+    project = projects.ProjectOptions(defines, includes)
+    operators = [project.operator(name)] if name else builtin_operators().values()
     facts = [describe_operator(each, with_tiling=bool(name)) for each in operators]
     if as_json:
         options.print_json(facts[0] if name else facts)

@@ -14,7 +14,7 @@ import numpy as np
 import typer
 
 from npusim.base.errors import InputError
-from npusim.ops.attributes import parse_value
+from npusim.base.text import parse_value
 from npusim.runtime.caching import Cache
 from npusim.soc import Soc, load_soc
 
@@ -29,7 +29,7 @@ def _repeated(*flags: str, metavar: str, text: str) -> Any:
 
 
 OpArgument = Annotated[
-    str, typer.Argument(metavar="OP", help="An operator's name, or the path of my_op.py.")
+    str, typer.Argument(metavar="OP", help="An operator's name, my_op.py, or a project's folder.")
 ]
 InputsOption = Annotated[
     list[str] | None,

@@ -13,13 +13,19 @@ from npusim.cli.options import DEFAULT_SOC, load_socs, pairs, soc_names
 from npusim.ops.definition import Operator
 from npusim.ops.problems import check_input_names, registered_signatures
 from npusim.ops.samples import complete_inputs
-from npusim.soc import Soc, load_soc
+from npusim.soc import Soc, load_soc, part_names
+
+
+def taking(op: Operator, inputs: Iterable[str] | None) -> Operator:
+    """The operator for the inputs that the `-i` options name."""
+    return op._taking({text.partition("=")[0].strip(): text for text in inputs or ()})[0]
 
 
 def read_problem(
     op: Operator, inputs: Iterable[str] | None, attrs: Iterable[str] | None
 ) -> tuple[dict[str, Array | TensorSpec], dict[str, object]]:
-    sources = pairs("-i", inputs)
+    """`op` is as `taking` gives it."""
+    sources = op._taking(pairs("-i", inputs))[1]
     check_input_names(op, sources)
     given = {name: read_input(name, source) for name, source in sources.items()}
     return complete_inputs(op, given, pairs("-a", attrs))
@@ -47,4 +53,5 @@ def default_soc(op: Operator) -> str:
     """Every family's name is a chip's name too."""
     if registered_signatures(op, load_soc(DEFAULT_SOC)):
         return DEFAULT_SOC
-    return next(iter(op._signatures))
+    known = {load_soc(part).family for part in part_names()}
+    return next((family for family in op._signatures if family in known), DEFAULT_SOC)

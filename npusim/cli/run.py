@@ -10,13 +10,12 @@ import typer
 
 from npusim.base.errors import InputError, KernelError
 from npusim.base.files import is_same_file
-from npusim.cli import options
+from npusim.cli import options, projects
 from npusim.cli.inputs import check_output_file, save_outputs
-from npusim.cli.problems import check_destination, chosen_socs, read_problem
+from npusim.cli.problems import check_destination, chosen_socs, read_problem, taking
 from npusim.ops.definition import Operator, output_names
 from npusim.ops.job import Job
 from npusim.ops.problems import make_job
-from npusim.ops.registry import find_operator
 from npusim.ops.running import has_values, run_job, with_cache
 from npusim.ops.samples import with_random_values, without_values
 from npusim.runtime.checking import Checks
@@ -53,18 +52,31 @@ def run(
         Path | None, typer.Option(metavar="FILE", help="Save the outputs as .npz, .npy or .bin.")
     ] = None,
     as_json: options.JsonOption = False,
+    defines: projects.DefinesOption = None,
+    includes: projects.IncludesOption = None,
+    shapes: projects.OutputsOption = None,
+    reference: projects.ReferenceOption = None,
+    expect: projects.ExpectOption = None,
+    like: projects.LikeOption = None,
+    rtol: projects.RtolOption = None,
+    atol: projects.AtolOption = None,
 ) -> None:
     """Run an operator, compare it with its reference, and report its timing."""
-    operator = find_operator(op)
+    project = projects.ProjectOptions(
+        defines, includes, shapes, reference, expect, like, rtol, atol
+    )
+    operator = taking(project.operator(op), inputs)
     given, attributes = read_problem(operator, inputs, attrs)
-    given = without_values(given) if timing_only else given
+    given = without_values(operator, given) if timing_only else given
     chips, pinned = chosen_socs(operator, soc, settings), options.pairs("-t", tiling)
     jobs = [make_job(operator, given, attributes, chip, unregistered, layout) for chip in chips]
     jobs = [with_cache(operator, job, options.cache_modes(cache)) for job in jobs]
     checks = Checks(check, auto_sync=not no_auto_sync)
     _check_files(trace, save, timing_only, len(jobs[0].outputs))
     for path, position in product(filter(None, (trace, save)), range(len(jobs))):
-        check_destination(_for_chip(path, jobs, position), op, inputs, soc)
+        check_destination(
+            _for_chip(path, jobs, position), op, [*(inputs or ()), *project.files()], soc
+        )
     if not timing_only:
         arrays = with_random_values(operator, jobs[0], seed).arrays
         jobs = [replace(job, arrays=arrays) for job in jobs]
@@ -87,6 +99,8 @@ def run(
         records.append(
             trace_record(result.run.trace, verdict=result.verdict, mismatch=result.mismatch)
         )
+        if result.like:
+            records[-1]["like"] = trace_record(result.like.trace)
         if trace:
             result.run.trace.save(_for_chip(trace, jobs, position))
         if save:
@@ -118,10 +132,9 @@ def _simulate(op: Operator, job: Job, tiling: dict[str, str], checks: Checks) ->
     with progress_bar(f"{op.name} on {job.soc.name}") as progress:
         done = run_job(op, job, tiling, checks, progress)
         progress("comparing", None)
-        compared = has_values(job)
-        return Result(
-            done, compared, op._definition.compare(job, done.outputs) if compared else None
-        )
+        compared = has_values(job) and op._has_reference
+        mismatch = op._definition.compare(job, done.outputs) if compared else None
+        return Result(done, compared, mismatch, has_values(job), op._rival_run(job))
 
 
 def _for_chip(path: Path, jobs: list[Job], position: int) -> Path:

@@ -1,6 +1,7 @@
 """An operator's attributes: their declaration, and values as people give them."""
 
 import math
+import re
 import typing
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ import msgspec
 import numpy as np
 
 from npusim.base.errors import InputError, suggest
-from npusim.base.text import refuse_grouped_digits
+from npusim.base.text import parse_value, refuse_grouped_digits
 
 REQUIRED = msgspec.NODEFAULT
 
@@ -49,6 +50,9 @@ class Attribute:
     def _parse(self, text: str) -> object:
         if self.choices or self.type is str:
             return next((each for each in self.choices if str(each).lower() == text.lower()), text)
+        if self.type == list[list[int]]:
+            rows = text.strip("[] ").split("]")
+            return [list(map(parse_value, re.split(r"[\s,]+", row.strip("[, ")))) for row in rows]
         if typing.get_origin(self.type) in (list, tuple):
             refuse_grouped_digits(text)
             return list(map(parse_value, text.strip("[]()").replace(",", " ").split()))
@@ -59,17 +63,6 @@ def _plain(value: object) -> object:
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     return list(map(_plain, value)) if isinstance(value, list | tuple) else value
-
-
-def parse_value(text: str) -> bool | int | float | str:
-    """A truth value or a number, if the text is one."""
-    text = text.strip()
-    for number in (int, float):
-        try:
-            return number(text)
-        except ValueError:
-            continue
-    return {"true": True, "false": False}.get(text.lower(), text)
 
 
 def declared_attributes(declaration: type | None) -> dict[str, Attribute]:

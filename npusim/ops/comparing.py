@@ -15,10 +15,12 @@ def default_tolerance(dtype: DType) -> tuple[float, float]:
     return slack, slack
 
 
-def mismatch(name: str, got: Array, expected: Array, rtol: float, atol: float) -> str | None:
+def mismatch(
+    name: str, got: Array, expected: Array, rtol: float, atol: float, source: str = "the reference"
+) -> str | None:
     """How an output differs from the reference. With no tolerance, the bits must be equal."""
     if got.shape != expected.shape:
-        return f"{name} has the shape {got.shape}, but the reference has {expected.shape}"
+        return f"{name} has the shape {got.shape}, but {source} has {expected.shape}"
     with np.errstate(all="ignore"):
         ours, theirs = got.ravel(), expected.astype(got.dtype).ravel()
         wrong = ours.view(bits_of(got.dtype)) != theirs.view(bits_of(got.dtype))
@@ -32,6 +34,6 @@ def mismatch(name: str, got: Array, expected: Array, rtol: float, atol: float) -
     first = int(wrong.argmax())
     index = ", ".join(map(str, np.unravel_index(first, got.shape or (1,))))
     return (
-        f"{np.count_nonzero(wrong):,} of {wrong.size:,} elements of {name} differ from the "
-        f"reference; {name}[{index}] is {ours[first]}, not {theirs[first]}"
+        f"{np.count_nonzero(wrong):,} of {wrong.size:,} elements of {name} differ from "
+        f"{source}; {name}[{index}] is {ours[first]}, not {theirs[first]}"
     )

@@ -1,7 +1,7 @@
 """The `@operator` decorator, and the defaults for what a definition leaves out."""
 
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from npusim.base.tensors import TensorSpec
 from npusim.ops.attributes import declared_attributes
 from npusim.ops.comparing import default_tolerance, mismatch
 from npusim.ops.job import Chooser, Job
-from npusim.ops.simulation import Launch
+from npusim.ops.simulation import Launch, Run
 
 EVERY_CHIP = "*"
 VARIADIC = "*"
@@ -79,6 +79,9 @@ class Defaults:
         )
         return next(filter(None, problems), None)
 
+    def _whole_tiling(self, job: Job, chosen: Mapping[str, Any]) -> Mapping[str, Any]:
+        return chosen
+
 
 _MEMBERS = [name for name in {**Defaults.__annotations__, **vars(Defaults)} if name[0] != "_"]
 
@@ -104,6 +107,10 @@ def output_names(declared: Sequence[str], count: int) -> list[str]:
 class Operator:
     """What `@operator` makes of a class. `run` and `explore` take it in place of a name."""
 
+    _has_reference = True
+    _steering: Collection[str] = ()  # Inputs whose values the tiling always needs.
+    _sources: object = None  # What it is made from, besides Python code.
+
     def __init__(self, declaration: type) -> None:
         if not isinstance(declaration, type):
             raise InputError(f"@npusim.operator goes on a class, not on {declaration!r}")
@@ -121,6 +128,14 @@ class Operator:
 
     def __repr__(self) -> str:
         return f"<Operator {self.name}>"
+
+    def _taking(self, inputs: Any) -> tuple["Operator", Any]:
+        """The operator whose inputs are just these, if some are optional or lists."""
+        return self, inputs
+
+    def _rival_run(self, job: Job) -> Run | None:
+        """The same job by another operator, whose timing is shown beside this one's."""
+        return None
 
     def _check_members(self) -> None:
         declaration = self._declaration

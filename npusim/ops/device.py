@@ -86,7 +86,7 @@ class Device:
         format: str | None = None,
     ) -> Run:
         """Runs an operator. The result's time and trace are those of this launch alone."""
-        card, operator = self._card, find_operator(op)
+        card, (operator, inputs) = self._card, find_operator(op)._taking(inputs)
         named = inputs_by_name(operator, inputs)
         given = {name: as_given(value, name, card) for name, value in named.items()}
         contents = {name: content_of(each) for name, each in given.items()}

@@ -1,6 +1,6 @@
 """One problem for an operator, and the choices that tile it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
 
@@ -9,7 +9,7 @@ import numpy as np
 from npusim.base.dtypes import Array
 from npusim.base.errors import InputError, suggest
 from npusim.base.tensors import TensorSpec
-from npusim.ops.attributes import parse_value
+from npusim.base.text import parse_value
 from npusim.soc import Soc
 
 Value = TypeVar("Value", int, bool, str)
@@ -22,6 +22,7 @@ class Job:
     `arrays` has the inputs that came with values, and None for the others: it is for validating
     and comparing, never for tiling. `outputs` is empty until `infer` has run. `cache` says,
     by name, which inputs are "warm" in L2 when the kernel starts; those left out are "cold".
+    `format` is the label that the caller gave the inputs, if any.
     """
 
     soc: Soc
@@ -30,6 +31,7 @@ class Job:
     arrays: Sequence[Array | None]
     outputs: Sequence[TensorSpec] = ()
     cache: Mapping[str, str] = field(default_factory=dict)
+    format: str | None = None
 
 
 class Chooser:
@@ -41,15 +43,20 @@ class Chooser:
 
     def __init__(self, given: Mapping[str, object]) -> None:
         self._given = given
+        self._named: Iterable[str] = given
         self._chosen: dict[str, Any] = {}
         self._options: dict[str, tuple[Any, ...]] = {}
 
     def __call__(self, name: str, default: Value, options: Iterable[Value] = ()) -> Value:
         """`explore` tries the options. Users may give any number, but only a listed word."""
-        self._options[name] = tuple(dict.fromkeys((default, *options)))
-        given = self._given.get(name, default)
-        self._chosen[name] = _convert(name, given, self._options[name])
-        return cast(Value, self._chosen[name])
+        offered = tuple(dict.fromkeys((default, *options)))
+        return cast(Value, self._pick(name, offered, lambda given: _convert(name, given, offered)))
+
+    def _pick(self, name: str, options: tuple[Any, ...], convert: Callable[[Any], Any]) -> Any:
+        """The first option is the default. `convert` raises InputError for a bad value."""
+        self._options[name] = options
+        self._chosen[name] = convert(self._given.get(name, options[0]))
+        return self._chosen[name]
 
 
 def _convert(name: str, given: object, options: tuple[Any, ...]) -> object:

@@ -31,7 +31,7 @@ def make_job(
     values = resolve_attributes(op.name, op._attributes, attrs or {})
     _check_format(op, layout)
     _check_dtypes(op, soc, specs, (), unregistered)
-    job = Job(soc, specs, values, [_frozen(each) for each in given])
+    job = Job(soc, specs, values, [_frozen(each) for each in given], format=layout)
     try:
         outputs = list(definition.infer(job))
     except InputError as error:

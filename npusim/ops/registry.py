@@ -6,14 +6,15 @@ import linecache
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from pathlib import Path
 from types import ModuleType
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from npusim.base.errors import InputError, suggest
 from npusim.ops.definition import Operator
+from npusim.projects.layout import is_project
 
 OpLike: TypeAlias = str | os.PathLike[str] | Operator
 KERNELS_PACKAGE = "npusim.kernels"
@@ -51,7 +52,10 @@ def builtin_operators() -> dict[str, Operator]:
 
 
 def find_operator(op: OpLike) -> Operator:
-    """A built-in's name in any case, `my_op.py`, or `my_op.py:Name` if the file has several."""
+    """A built-in's name in any case, `my_op.py`, or a project's folder.
+
+    `:Name` follows a file or a folder that has several operators.
+    """
     if isinstance(op, Operator):
         return op
     if not isinstance(op, str | os.PathLike):
@@ -59,6 +63,10 @@ def find_operator(op: OpLike) -> Operator:
     text = os.fspath(op).strip()
     parts = re.fullmatch(r"(.*\.py)(?::(.*))?", text, re.IGNORECASE | re.DOTALL)
     if not parts:
+        if isinstance(op, os.PathLike) or is_folder(text):
+            from npusim.ops.projects import project  # Most runs do without the C++ front end.
+
+            return project(op)
         hint = f"for the file, write {text}.py" if os.path.isfile(f"{text}.py") else ""  # noqa: PTH113
         return _named(text, _builtins(text), hint or "see `npusim ops`")
     file, name = parts.groups()
@@ -71,6 +79,33 @@ def find_operator(op: OpLike) -> Operator:
         names = ", ".join(each.name for each in found)
         raise InputError(f"{text} defines {names}; name one, as in {text}:{found[0].name}")
     return found[0]
+
+
+def find_function(text: str) -> Callable[..., Any]:
+    """`file.py:function`."""
+    file, _, name = text.strip().rpartition(":")
+    if not file.lower().endswith(".py"):
+        raise InputError(f"{text!r} does not name a function, as reference.py:golden does")
+    members = vars(_import(Path(os.path.expanduser(file))))  # noqa: PTH111
+    functions = {key: each for key, each in members.items() if callable(each)}
+    if name not in functions:
+        raise InputError(f"{file} has no function {name!r}; {suggest(name, functions)}")
+    function: Callable[..., Any] = functions[name]
+    return function
+
+
+def is_folder(text: str) -> bool:
+    """A built-in's name stays that, even beside a folder of its name, unless that is a project."""
+    folder = os.path.expanduser(text)  # noqa: PTH111
+    if text.lower().rpartition(":")[0].endswith(".py") or text.lower().endswith(".py"):
+        return False
+    if os.sep in text or any(
+        is_project(Path(each)) for each in (folder, folder.rpartition(":")[0] or folder)
+    ):
+        return True
+    return os.path.isdir(folder) and all(  # noqa: PTH112
+        _plain_name(each.name) != _plain_name(text) for each in _builtins(text)
+    )
 
 
 def _named(name: str, operators: Iterable[Operator], where: str) -> Operator:

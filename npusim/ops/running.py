@@ -36,7 +36,7 @@ def run(
     unregistered: bool = False,
     format: str | None = None,
 ) -> Run:
-    """Runs an operator, given by name, by the path of its file, or as `@operator` returned it.
+    """Runs an operator, given by name, by the path of its file or folder, or as an object.
 
     `inputs` is a mapping by name or a sequence in order, and is never modified. If any input is a
     TensorSpec, the run gives timing alone. `tiling` overrides any of the default tiling's values.
@@ -44,7 +44,7 @@ def run(
 
     Raises InputError or ConfigError for bad arguments, and KernelError for a fault in the kernel.
     """
-    operator = find_operator(op)
+    operator, inputs = find_operator(op)._taking(inputs)
     job = make_job(operator, inputs, attrs, load_soc(soc), unregistered, format)
     return run_job(operator, with_cache(operator, job, cache), tiling, Checks(check, auto_sync))
 
@@ -103,8 +103,9 @@ def run_on(
     cache = simplest(job.cache, op._definition.inputs)
     found = {name: WARM for name, tensor in kept.items() if tensor._is_warm}
     job, names = replace(job, cache={**found, **job.cache}), _names(op, job)
-    chosen = choose_tiling(op, job, tiling)._chosen
+    whole = chosen = choose_tiling(op, job, tiling)._chosen
     if any(spec.size for spec in job.outputs):
+        whole = dict(op._definition._whole_tiling(job, chosen))
         plan, tensors = plan_job(op, job, chosen)
         for name, tensor in kept.items():
             tensors[names.index(name)] = tensor
@@ -113,7 +114,7 @@ def run_on(
     else:  # With nothing to compute, nothing is launched.
         execution = no_execution(job.soc)
     specs = dict(zip(names, (*job.inputs, *job.outputs), strict=True))
-    caption = Caption(op.name, specs, job.attrs, chosen)
+    caption = Caption(op.name, specs, job.attrs, whole)
     trace = card.finish(execution, caption, checks, cache, progress)
     return Run(_outputs(card, job, execution), trace)
 

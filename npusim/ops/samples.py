@@ -23,20 +23,26 @@ def complete_inputs(
     """With no inputs, the example and its attributes; otherwise what the given ones imply."""
     definition = op._definition
     check_input_names(op, given)
-    if not given:
+    if definition.inputs and not given:
         if not definition.example:
-            raise InputError(f"{op.name} has no example; give its inputs with -i NAME=SHAPE:DTYPE")
+            flags = " ".join(f"-i {name}=SHAPE:DTYPE" for name in definition.inputs)
+            raise InputError(f"{op.name} has no example; give its inputs with {flags}")
         given = {name: parse_spec(text) for name, text in definition.example.items()}
         attrs = {**definition.example_attrs, **attrs}
     implied = definition.implied_inputs({name: spec_of(each) for name, each in given.items()})
     return {**implied, **given}, dict(attrs)
 
 
-def without_values(inputs: Mapping[str, Array | TensorSpec]) -> dict[str, Array | TensorSpec]:
+def without_values(
+    op: Operator, inputs: Mapping[str, Array | TensorSpec]
+) -> dict[str, Array | TensorSpec]:
     """For timing alone. Small inputs beside the largest keep their values, as they may steer."""
-    largest = max(inputs, key=lambda name: inputs[name].size)
+    others = [name for name in inputs if name not in op._steering]
+    largest = max(others, key=lambda name: inputs[name].size, default=None)
     return {
-        name: spec_of(each) if name == largest or each.size > STEERING_ELEMENTS else each
+        name: spec_of(each)
+        if name == largest or (name in others and each.size > STEERING_ELEMENTS)
+        else each
         for name, each in inputs.items()
     }
 

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from npusim.base import limits
@@ -15,7 +15,15 @@ from npusim.program.program import Program
 from npusim.program.recorder import Recorder
 from npusim.runtime.card import Card
 from npusim.runtime.checking import UNCHECKED, Checks
-from npusim.runtime.executing import Execution, Launchable, Progress, execute, quiet, rehearse
+from npusim.runtime.executing import (
+    Compiled,
+    Execution,
+    Launchable,
+    Progress,
+    execute,
+    quiet,
+    rehearse,
+)
 from npusim.runtime.tensors import Given, content_of, place
 from npusim.soc import Soc
 from npusim.trace.trace import Trace
@@ -102,6 +110,10 @@ def execute_launch(
     progress: Progress = quiet,
 ) -> Execution:
     """Tensors are named by `names`, as far as those go, and then as the kernel names them."""
+    if isinstance(plan.kernel, Compiled):
+        with plan.kernel._called(given, card) as (kernel, pointed_at):
+            plan = replace(plan, kernel=kernel, claim_reserve=True)
+            return execute_launch(plan, pointed_at, card, checks, names, progress)
     names = [*names, *tensor_names(plan, len(given))[len(names) :]]
     known = [type(content_of(each)) is not TensorSpec for each in given]
     if all(known):

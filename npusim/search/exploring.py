@@ -96,7 +96,7 @@ def _for_timing(op: Operator, job: Job) -> Job:
     given = [
         spec if each is None else each for spec, each in zip(job.inputs, job.arrays, strict=True)
     ]
-    kept = without_values(dict(zip(op._definition.inputs, given, strict=True))).values()
+    kept = without_values(op, dict(zip(op._definition.inputs, given, strict=True))).values()
     arrays = [None if isinstance(each, TensorSpec) else each for each in kept]
     return replace(job, arrays=arrays, soc=msgspec.structs.replace(job.soc, origins={}))
 
@@ -287,7 +287,7 @@ def explore(
     plan = Plan(
         exhaustive, tiling, trials, seconds, seed, workers, scheduler, results, cache, auto_sync
     )
-    operator = find_operator(op)
+    operator, inputs = find_operator(op)._taking(inputs)
     job = make_job(operator, inputs, attrs, load_soc(soc), unregistered)
     (found,) = explore_jobs(operator, [job], plan)
     if isinstance(found, NpuSimError):

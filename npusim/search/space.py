@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +13,7 @@ from npusim.base.errors import InputError, KernelError, suggest
 from npusim.base.findings import EVENT_IDS
 from npusim.base.text import setting_text
 from npusim.ops.definition import Operator
-from npusim.ops.job import Chooser, Job, Value
+from npusim.ops.job import Chooser, Job
 from npusim.ops.problems import check_unused_tiling
 from npusim.ops.running import plan_job
 from npusim.ops.simulation import rehearse_launch
@@ -43,17 +43,16 @@ class _Branch(Chooser):
         self.widths: list[int] = []
         self.error: Exception | None = None
 
-    def __call__(self, name: str, default: Value, options: Iterable[Value] = ()) -> Value:
-        offered: tuple[Any, ...] = tuple(dict.fromkeys((default, *options)))
+    def _pick(self, name: str, options: tuple[Any, ...], convert: Callable[[Any], Any]) -> Any:
         if name not in self._values:
-            values: Sequence[object] = offered
+            values: Sequence[object] = options
             if name in self._listed:
-                usual = setting_text(default)
+                usual = setting_text(options[0])
                 values = sorted(self._listed[name], key=lambda each: str(each).lower() != usual)
             depth = len(self.widths)
             self._values[name] = values[self._picks[depth] if depth < len(self._picks) else 0]
             self.widths.append(len(values))
-        return super().__call__(name, default, offered)
+        return super()._pick(name, options, convert)
 
 
 def _branches(op: Operator, job: Job, listed: Mapping[str, Sequence[object]]) -> Iterator[_Branch]:

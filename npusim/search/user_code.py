@@ -93,7 +93,7 @@ class _Walk:
             case CodeType():
                 return value.co_code, value.co_consts, value.co_names, value.co_varnames
             case Operator():
-                return value.name, value._declaration
+                return value.name, value._declaration, value._sources
             case staticmethod() | classmethod() | _CachedFunction():
                 return [value.__wrapped__]
             case property():

@@ -50,8 +50,10 @@ def operator_table(operators: Sequence[OperatorFacts]) -> RenderableType:
 
 
 def operator_page(op: OperatorFacts) -> RenderableType:
-    outputs = (f"{name[1:]} (any number)" if name[0] == "*" else name for name in op.outputs)
-    tensors = [("inputs", _words(op.inputs)), ("outputs", ", ".join(outputs))]
+    tensors = [
+        (side, ", ".join(f"{name[1:]} (any number)" if name[0] == "*" else name for name in names))
+        for side, names in (("inputs", op.inputs), ("outputs", op.outputs))
+    ]
     attributes = [
         (name, each.type, "required" if each.required else f"default {_words(each.default)}")
         for name, each in op.attrs.items()

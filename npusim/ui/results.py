@@ -21,6 +21,8 @@ class Result(NamedTuple):
     run: Run
     compared: bool
     mismatch: str | None
+    has_values: bool = False
+    like: Run | None = None
 
     @property
     def verdict(self) -> str:
@@ -33,16 +35,44 @@ class Result(NamedTuple):
 
 def _verdict(result: Result) -> Text:
     values = "outputs match the reference" if result.compared else "timing only"
+    unjudged = "timing only: no values computed"
+    if result.has_values and not result.compared:
+        values = "outputs not compared"
+        unjudged = "not compared: give --reference, --expect or --like"
     words = {
         "wrong": f"WRONG: {result.mismatch}",
         "fault": f"FAULT: see the findings ({values})",
         "correct": f"correct: {values}",
-        "not compared": "timing only: no values computed",
+        "not compared": unjudged,
     }
     return plain(words[result.verdict], _STYLES[result.verdict])
 
 
 def results_report(results: Sequence[Result]) -> RenderableType:
+    pairs = [(result.run, result.like) for result in results if result.like]
+    return (
+        Group(_own_report(results), Text(), _side_by_side(pairs)) if pairs else _own_report(results)
+    )
+
+
+def _side_by_side(pairs: Sequence[tuple[Run, Run]]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    for name in ("chip", "kernel", "cycles", "us", "ratio", "bottleneck"):
+        table.add_column(name, justify="right" if name in ("cycles", "us", "ratio") else "left")
+    for own, other in pairs:
+        for name, run in (("the project", own), (other.trace.header.name, other)):
+            table.add_row(
+                plain(run.trace.header.chip.name),
+                plain(name),
+                f"{run.cycles:,}",
+                f"{run.time_us:,.2f}",
+                f"{run.cycles / own.cycles:.2f}" if own.cycles else "-",
+                plain(summarise(run.trace).bottleneck),
+            )
+    return table
+
+
+def _own_report(results: Sequence[Result]) -> RenderableType:
     if len(results) == 1:
         return run_report(results[0].run.trace, _verdict(results[0]))
     first = results[0].run.trace.header

@@ -8,7 +8,7 @@ from importlib import resources
 from typing import Any
 
 from npusim.base.tensors import TensorSpec, parse_spec
-from npusim.ops.attributes import parse_value
+from npusim.base.text import parse_value
 
 
 class Suite(StrEnum):

@@ -47,7 +47,7 @@ void refuse(Site site, const char* message) {
 }
 
 void receive_arguments() {
-  const int64_t words = request(ARGUMENTS, {nullptr, 0});
+  const int64_t words = request(ARGUMENTS, {nullptr, 0}, reinterpret_cast<int64_t>(gm_pointer(0)));
   arguments = static_cast<int64_t*>(memcpy(new int64_t[words], shared().words, words * 8));
   set_blocks(0, {nullptr, 0});  // The simulator knows how many.
 }

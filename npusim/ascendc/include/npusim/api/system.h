@@ -5,8 +5,18 @@
 
 namespace npusim {
 
+// The system's part of a workspace comes first, and is as long as GetLibApiWorkSpaceSize says.
+// A project's kernel is given what follows it. The library here keeps nothing in that part.
+#ifdef NPUSIM_USER_WORKSPACE
+constexpr uint32_t SYSTEM_BYTES_AHEAD = 0;
+inline uint8_t* default_workspace() { return pointer(Memory::GM, 0); }
+#else
+constexpr uint32_t SYSTEM_BYTES_AHEAD = 16U << 20U;
+inline uint8_t* default_workspace() { return nullptr; }
+#endif
+
 struct Workspace {
-  uint8_t* system;
+  uint8_t* system = default_workspace();
 };
 
 // A built-in variable, which each core reads as its own.
@@ -78,7 +88,8 @@ inline void SetSysWorkspace(uint8_t* workspace) {
   npusim::per_core<npusim::Workspace>().system = workspace;
 }
 
-// The system's part comes first, and is as long as GetLibApiWorkSpaceSize says.
-inline uint8_t* GetUserWorkspace(uint8_t* workspace) { return workspace + (16U << 20U); }
+inline uint8_t* GetUserWorkspace(uint8_t* workspace) {
+  return workspace + npusim::SYSTEM_BYTES_AHEAD;
+}
 
 }  // namespace AscendC

@@ -1,0 +1,90 @@
+"""Finds a project's files, as the vendor's build scripts would."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from npusim.base.errors import InputError
+from npusim.base.findings import short_path
+from npusim.soc import Soc
+
+HOST, KERNEL = PARTS = "op_host", "op_kernel"
+_SOURCES = (".cpp", ".cc", ".cxx", ".asc")
+_FOR_ONE_CHIP = re.compile(r"arch\d+|(ascend|kirin)x?\d\w*")
+_NOT_HOST_CODE = {"op_api", "tests"}
+_SHOWN_FOLDERS = 3
+
+
+def is_project(folder: Path) -> bool:
+    return all(os.path.isdir(folder / part) for part in PARTS)  # noqa: PTH112 - Path's can raise
+
+
+def require_project(folder: Path) -> None:
+    if is_project(folder):
+        return
+    shown = short_path(str(folder))
+    if not os.path.isdir(folder):  # noqa: PTH112
+        raise InputError(f"there is no folder {shown}")
+    missing = " and no ".join(f"{part}/" for part in PARTS if not (folder / part).is_dir())
+    message = (
+        f"{shown} is no operator project: it has no {missing}. A project has its definition and "
+        f"tiling in {HOST}/*.cpp, and its kernel in {KERNEL}/*.cpp"
+    )
+    below = (each.parent for depth in ("*", "*/*") for each in folder.glob(f"{depth}/{HOST}"))
+    if near := sorted(filter(is_project, (folder.parent, *below)))[:_SHOWN_FOLDERS]:
+        message += f"; try {' or '.join(short_path(str(each)) for each in near)}"
+    raise InputError(message)
+
+
+def include_dirs(folder: Path) -> list[Path]:
+    """The project's own, and those of a repository that shares `common/inc` among its projects."""
+    own = [folder / HOST, folder / KERNEL, folder]
+    for depth, root in enumerate(folder.parents):
+        if (common := root / "common/inc").is_dir():
+            return [*own, *folder.parents[: depth + 1], common, common / HOST]
+    return own
+
+
+def plain(name: str) -> str:
+    """`AddCustom` and `add_custom` are one name."""
+    return name.lower().replace("_", "")
+
+
+def _tags(soc: Soc | None) -> list[str]:
+    return [f"arch{soc.architecture // 100}", soc.family] if soc else []
+
+
+def _sources(folder: Path, soc: Soc | None) -> Iterator[Path]:
+    """A folder named for a chip, as `arch35` is, counts on that chip alone."""
+    for file in sorted(folder.rglob("*")):
+        steps = file.relative_to(folder).parts
+        is_foreign = any(_FOR_ONE_CHIP.fullmatch(s) and s not in _tags(soc) for s in steps[:-1])
+        is_skipped = any(step in _NOT_HOST_CODE or step.startswith(".") for step in steps)
+        if file.suffix.lower() in _SOURCES and file.is_file() and not (is_foreign or is_skipped):
+            yield file
+
+
+def host_sources(folder: Path, soc: Soc | None) -> list[Path]:
+    """With no chip, those that all chips share. The wrappers of the aclnn API are left out."""
+    found = [each for each in _sources(folder / HOST, soc) if not each.name.startswith("aclnn_")]
+    if not found:
+        raise InputError(f"{short_path(str(folder / HOST))} has no .cpp file")
+    return found
+
+
+def kernel_source(folder: Path, names: Sequence[str], soc: Soc) -> Path:
+    """The file that has one of the names, or the only one that there is."""
+    found, where = list(_sources(folder / KERNEL, soc)), short_path(str(folder / KERNEL))
+    for name in filter(None, names):
+        for ending in (*_tags(soc), "", "kernel", "apt"):
+            if named := [each for each in found if plain(each.stem) == plain(name + ending)]:
+                return max(named, key=lambda each: len(each.parts))
+    if len(found) == 1:
+        return found[0]
+    if not found:
+        raise InputError(f"{where} has no .cpp file for {soc.name}")
+    raise InputError(
+        f"none of {', '.join(each.name for each in found)} in {where} is named for the operator "
+        f"{names[-1]}, as add_custom.cpp is for AddCustom"
+    )
