@@ -35,34 +35,31 @@ def build_host(files: Sequence[Path], options: Sequence[str]) -> Path:
     options = [*toolkit, *options]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         texts = list(pool.map(lambda file: compiler.run([*options, "-E", "-xc++", file]), files))
-        stamp = [_own_digest(), compiler.stamp]
 
         def make(target: Path) -> None:
             launcher = pool.submit(building.runtime_object, compiler)
             common = [*building.CODE_FLAGS, "-include", str(_precompiled(compiler))]
             runtime = pool.submit(_runtime, compiler, [*common, *toolkit])
-
-            def object_of(file: Path, text: bytes) -> Path:
-                make = partial(_compile, compiler, [*common, *options], file, text)
-                return cached(f"builds/{digest([*stamp, text])}.o", make)
-
-            objects = [*pool.map(object_of, files, texts), runtime.result(), launcher.result()]
-            compiler.run([*objects, "-Wl,--gc-sections", "-ldl", "-o", target])
+            objects = pool.map(partial(_object, compiler, [*common, *options]), files, texts)
+            parts = [*objects, runtime.result(), launcher.result()]
+            compiler.run([*parts, "-Wl,--gc-sections", "-ldl", "-o", target])
             forget_unused("builds/*")
 
-        return cached(f"builds/{digest([*stamp, *texts])}", make)
+        return cached(f"builds/{digest([_own_digest(), compiler.stamp, *texts])}", make)
 
 
-def _compile(
-    compiler: Compiler, options: Sequence[str], file: Path, preprocessed: bytes, target: Path
-) -> None:
+def _object(compiler: Compiler, options: Sequence[str], file: Path, preprocessed: bytes) -> Path:
     words = [token.text for token in users_tokens(preprocessed.decode("latin-1"))]
-    if {"GetTilingData", "describe_struct"} & {*words}:
-        # It is all that is compiled, and the file comes before it as a header would.
-        describer = target.with_suffix(".cpp")
-        describer.write_bytes(field_describer(words).encode("latin-1"))
-        options, file = [*options, "-include", str(file)], describer
-    compiler.run([*options, "-c", "-xc++", file, "-o", target])
+    describer = field_describer(words) if {"GetTilingData", "describe_struct"} & {*words} else ""
+
+    def make(target: Path) -> None:
+        # The file comes first as a header would, and the describer of its structs follows.
+        whole = target.with_suffix(".cpp")
+        whole.write_bytes(describer.encode("latin-1"))
+        compiler.run([*options, "-include", file, "-c", whole, "-o", target])
+
+    key = digest([compiler.stamp, *building.CODE_FLAGS, _STANDARD, preprocessed, describer])
+    return cached(f"builds/{key}.o", make)
 
 
 def _precompiled(compiler: Compiler) -> Path:
