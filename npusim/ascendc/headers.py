@@ -33,7 +33,6 @@ _ALIASES = (
     *_BASIC,
     *(f"basic_api/{name}" for name in _BASIC),
     *(f"utils/debug/asc_{name}.h" for name in ("assert", "dump", "printf")),
-    "kernel_tiling/kernel_tiling.h",
 )
 
 

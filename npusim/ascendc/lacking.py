@@ -36,7 +36,7 @@ FAMILIES = (
         r"Reduce(All|Any|Mean|Prod|XorSum|Pattern) Pattern Sort TopK\w* Concat Extract "
         r"GetSort\w+ Broad[Cc]ast (Un)?Pad(Params|Tiling)? TransData(Config|Params)? "
         r"ConfusionTranspose\w* DropOut\w* SelectWithBytesMask\w* Arange ArithProgression "
-        r"PhiloxRandom Hccl\w* Conv3[Dd]\w* Get\w+TmpSize tiling/tiling_api\.h (lib|adv_api)/.*\.h",
+        r"PhiloxRandom Hccl\w* Conv3[Dd]\w* Get\w+TmpSize (lib|adv_api)/.*\.h",
     ),
     Family(
         "the 950's register functions",

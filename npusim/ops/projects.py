@@ -220,9 +220,8 @@ class _Definition(Defaults):
                 names = output_names(self.outputs, len(self.outputs))
                 raise InputError(f"there is no output {name!r}; {suggest(name, names)}")
             if isinstance(each, str) and each not in self.inputs:
-                raise InputError(
-                    f"{name} cannot have the shape of {each!r}, which is no input; {suggest(each, self.inputs)}"
-                )
+                hint = suggest(each, self.inputs)
+                raise InputError(f"there is no input {each!r} for {name} to be like; {hint}")
         expected = self._op.judge.expected.items()
         known = {name: spec_of(each) for name, each in expected if isinstance(each, np.ndarray)}
         return self._call(job).infer(self._wanted, known)

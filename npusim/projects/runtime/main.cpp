@@ -165,6 +165,7 @@ auto* element(List& list, size_t at) {
 void use_struct(Describer describer) { node.data_struct = describer; }
 
 // The separators of ASCII set it apart from what the project prints.
+// NOLINTNEXTLINE(modernize-avoid-variadic-functions): projects give it printf's formats.
 void log(char level, Site site, const char* format, ...) {
   print("\x1e%c\x1f%s\x1f%d\x1f", level, site.file, site.line);
   va_list arguments;

@@ -152,6 +152,11 @@ class OpAICoreConfig : public Tensors {
 };
 
 class OpAICoreDef {
+  struct Any {
+    template <class Function>
+    Any(Function /*function*/) {}
+  };
+
  public:
   explicit OpAICoreDef(const char* type) : type_(type) {}
 
@@ -159,12 +164,12 @@ class OpAICoreDef {
   OpAICoreDef& AddConfig(const char* chip, const OpAICoreConfig& config = OpAICoreConfig());
 
   NPUSIM_IGNORED(LaunchWithZeroEleOutputTensors, bool)
-  NPUSIM_IGNORED(SetTilingParse, ...)
-  NPUSIM_IGNORED(SetCheckSupport, ...)
-  NPUSIM_IGNORED(SetOpSelectFormat, ...)
-  NPUSIM_IGNORED(SetOpSpecInfo, ...)
-  NPUSIM_IGNORED(SetOpSupportInfo, ...)
-  NPUSIM_IGNORED(SetParamGeneralize, ...)
+  NPUSIM_IGNORED(SetTilingParse, Any)
+  NPUSIM_IGNORED(SetCheckSupport, Any)
+  NPUSIM_IGNORED(SetOpSelectFormat, Any)
+  NPUSIM_IGNORED(SetOpSpecInfo, Any)
+  NPUSIM_IGNORED(SetOpSupportInfo, Any)
+  NPUSIM_IGNORED(SetParamGeneralize, Any)
 
  private:
   const char* type_;

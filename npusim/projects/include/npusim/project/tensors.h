@@ -121,6 +121,7 @@ struct ContinuousVector {
 
 template <class T>
 struct TypedContinuousVector : ContinuousVector {
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method)
   const T* GetData() const { return static_cast<const T*>(elements); }
 };
 
