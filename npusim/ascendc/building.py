@@ -1,6 +1,5 @@
 """Builds Ascend C sources into a program for this machine: preprocess, rewrite, compile, link."""
 
-import linecache
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -111,7 +110,6 @@ def build_runtime_library(target: Path) -> None:
 
 def _build(sources: Sources, architecture: int, kernel: Wanted | None) -> Path:
     compiler = find_compiler()
-    linecache.checkcache()  # Findings quote the files as they are now.
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         texts = list(
             pool.map(

@@ -9,9 +9,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from npusim.ascendc.diagnostics import is_users
+from npusim.ascendc.quoting import quote
 from npusim.base import limits
 from npusim.base.errors import KernelError
-from npusim.base.findings import Finding, Kind, Location, locate
+from npusim.base.findings import Finding, Kind, Location
 
 _CAUSES = {
     "SIGSEGV": "an access through a bad pointer, or a stack overflow",
@@ -50,5 +51,5 @@ def users_line(executable: Path, addresses: Sequence[int]) -> Location | None:
     )
     for file, line in re.findall(r"^(.+):([1-9]\d*)", os.fsdecode(done.stdout), re.MULTILINE):
         if is_users(file):
-            return locate(os.path.normpath(file), int(line), "it was here")
+            return quote(file, int(line), "it was here")
     return None

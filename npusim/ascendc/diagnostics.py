@@ -7,8 +7,8 @@ from typing import Self
 
 from npusim.ascendc import lacking
 from npusim.ascendc.cache import cache_folder
+from npusim.ascendc.quoting import quote
 from npusim.base.errors import InputError
-from npusim.base.findings import locate
 
 PACKAGE = Path(__file__).parent
 _PLACE = re.compile(r"(?:In file included from | +from )?(.+?):(\d+)[:,](?:\d+:)? *(.*)")
@@ -47,7 +47,7 @@ class CompileError(InputError):
                 route = [each for each in places[:at] if each[2].startswith(("required", "in "))]
                 route = [(file, line, text), *route, *places[at + 1 :], *reversed(places[:at])]
                 file, line, _ = next((each for each in route if is_users(each[0])), route[0])
-                place = locate(os.path.normpath(file), int(line))
+                place = quote(file, int(line))
                 reason = lacking.explain(output) or _reworded(error[1])
                 made = cls(f"{place}: {reason}\n{place.excerpt()}")
                 if header := _NO_HEADER.fullmatch(error[1]):

@@ -4,13 +4,14 @@ import os
 import struct
 import sys
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 from npusim.ascendc import crashes
 from npusim.ascendc.child import NO_SEAT, Child, Request
 from npusim.ascendc.context import MEMORIES, Context
 from npusim.ascendc.decoding import Decoder
+from npusim.ascendc.quoting import quotable
 from npusim.ascendc.regions import Reach, Region, Space
 from npusim.base.errors import CURRENT_LINE, InputError, KernelError
 from npusim.base.findings import Finding, Kind, Location
@@ -52,11 +53,11 @@ class Driver:
         self._host = host or f"the host code of {title}"
         self.child, self.soc, self.space = child, soc, Space(child)
         self.texts: list[str] = []
-        self._title = title
+        self._title, self._quotable = title, cache(quotable)
 
     def site(self, word: int) -> Site | None:
         file, line = divmod(word, 1 << 32)
-        return Site(os.path.normpath(self.texts[file - 1]), line) if word else None
+        return Site(self._quotable(self.texts[file - 1]), line) if word else None
 
     def next_request(self) -> Record | None:
         """What the host's code asks for next, or None if it has ended."""
