@@ -14,6 +14,7 @@ import pytest
 from support import cli
 
 import npusim
+from npusim.ascendc import supported
 from npusim.base import limits
 from npusim.base.findings import Kind
 from npusim.ops.describing import families
@@ -52,7 +53,8 @@ def run_commands(capsys, text):
 def test_code_and_commands_run_as_written(page, tmp_path, monkeypatch, capsys):
     text = (DOCS / page).read_text()
     monkeypatch.chdir(tmp_path)
-    shutil.copytree(ROOT / "traces", "traces")
+    for folder in ("traces", "docs/examples"):
+        shutil.copytree(ROOT / folder, folder)
     for block in blocks(text, "python"):
         if name := re.match(r"# (\w+\.py)\n", block):
             Path(name[1]).write_text(block)
@@ -122,6 +124,15 @@ def test_all_that_is_registered_runs(op):
             inputs = [npusim.TensorSpec(example[name].shape, dtype) for name, dtype in pairs]
             to = {"to": signature.outputs[0]} if op.name == "Cast" and signature.outputs else {}
             assert npusim.run(op, inputs, attrs | to, soc=family, check="off").cycles > 0
+
+
+def test_the_list_of_what_ascend_c_has_is_current(request):
+    page = DOCS / "ascend-c.md"
+    before, listed, after = re.split(r"<!-- /?supported -->\n", page.read_text())
+    if request.config.getoption("--update-golden"):
+        listed = supported.listing()
+        page.write_text(f"{before}<!-- supported -->\n{listed}<!-- /supported -->\n{after}")
+    assert listed == supported.listing(), "run this test with --update-golden"
 
 
 def test_the_limits_are_listed():
