@@ -67,6 +67,7 @@ load(
     lambda x, y: [*rows(x, 3, 5, 6).flat, 0.5],
     "950",
 )
+load("DataCopyPad(z, xg, {1, 20, 0, 0, 0}, {true, 0, 0, 0.5f});", lambda x, y: [*x[:5], *[0.5] * 3], "950")
 load("DataCopyPad(z, xg, {3, 32, -32, 0, 0}, {});", lambda x, y: [x[:8]] * 3, "950")
 load(
     "SliceInfo from[] = {{8, 31, 8, 1, 40}, {1, 3, 1, 1, 4}},"

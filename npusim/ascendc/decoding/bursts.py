@@ -61,7 +61,8 @@ def _by_bursts(call: Ends, count: int, *in_blocks: int) -> list[Copy | NdCopy]:
 def _padded(
     call: Ends, count: int, nbytes: int, src_gap: int, dst_gap: int, *rest: int
 ) -> list[Copy | NdCopy]:
-    is_wide, compact, pads, left, right, may_step_back = rest
+    """The 950 also fills a tail that is not asked for with the value, and lets bursts overlap."""
+    is_wide, compact, pads, left, right, is_3510 = rest
     if not is_wide:
         _require_uint16("DataCopyParams", count, nbytes, src_gap, dst_gap)
     loads, size = call.src.memory is Memory.GM, call.dst.dtype.itemsize
@@ -75,9 +76,9 @@ def _padded(
     copy = _bursts(call, count, nbytes, src_gap, dst_gap * BLOCK_BYTES)._replace(
         left_pad_bytes=left * size,
         right_pad_bytes=right * size,
-        filler=filler if left or right else Filler.FIRST,
+        filler=filler if left or right or (is_3510 and has_value) else Filler.FIRST,
     )
-    if may_step_back and -nbytes <= copy.src_gap_bytes < 0:
+    if is_3510 and -nbytes <= copy.src_gap_bytes < 0:
         require_range("copy", "burst count", count, MAX_BURSTS)
         pitch = round_up((left + right) * size + nbytes, BLOCK_BYTES) + copy.dst_gap_bytes
         rows = Axis(count, (pitch, nbytes + src_gap))
