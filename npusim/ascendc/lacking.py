@@ -24,7 +24,7 @@ FAMILIES = (
         "the cube's basic calls",
         r"LoadData\w* Mmad\w* Fixpipe\w* SetFix[Pp]ipe\w* SetFmatrix SetLoadData\w+ SetHF32\w+ "
         r"QuantMode_t CO2Layout CFG_(ROW_MAJOR|COLUMN_MAJOR|NZ) InitConstValue\w* Dn2NzParams TSCM "
-        r"DataCopy(CO12Dst|Enhanced)Params CubeResGroupHandle KfcWorkspace",
+        r"DataCopy(CO12Dst|Enhanced)Params BlockMode CubeResGroupHandle KfcWorkspace",
     ),
     Family(
         "the high-level library",
@@ -42,20 +42,21 @@ FAMILIES = (
         "the 950's register functions",
         r"__simd_(vf|callee)__ __VEC_SCOPE__ asc_vf_call VF_CALL Reg MicroAPI RegTensor MaskReg",
     ),
-    Family("complex numbers", r"complex(32|64)"),
+    Family("complex numbers", r"complex(32|64) Complex"),
     Family(
         "the special registers, other than the switches for saturation",
         r"(Get|Clear)Spr SpecialPurposeReg (Set|Get)StoreAtomicConfig Atomic(Dtype|Op) "
         r"GetProgramCounter GetArchVersion GetSsbufBaseAddr CheckLocalMemoryIA\w*",
     ),
     Family("the spilling of buffers to GM", r"(Init|Read|Write)SpmBuffer"),
-    Family("the vendor's CPU debugger", r"ToFile GetBaseAddr"),
+    Family("the vendor's CPU debugger", r"ToFile Print GetBaseAddr TBuffAddr"),
     Family("calls of older chips", r"Proposal(Concat|Extract) RpSort16 MrgSort4 VectorPadding"),
     Family("SIMT", r"__simt_\w+ __launch_bounds__ Simt (thread|block)Idx dim3 simt_api/.*\.h"),
     Family("the C API", r"asc_\w+ c_api/.*\.h"),
     Family(
         "the tensor API and layouts",
-        r"Te Make(Shape|Stride|Layout|Coord|Tensor\w*) TensorTrait Layout tensor_api/.*\.h",
+        r"Te Make(Shape|Stride|Layout|Coord|Tensor\w*) TensorTrait Layout Shape Stride Crd2Idx "
+        r"is_(layout|tensorTrait) tensor_api/.*\.h",
     ),
 )
 

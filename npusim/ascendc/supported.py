@@ -6,31 +6,37 @@ from npusim.ascendc.headers import LANEWISE
 from npusim.ascendc.lacking import FAMILIES
 from npusim.soc import Soc, load_soc, part_names
 
-# `Name:row` is for a call that a chip has if its file has that row under `vector.ops`.
+# `Name:row` is for a call that a chip has if its file has that row under `vector.ops`, and
+# `Name:3510` for one that the manual gives to that architecture.
 GROUPS = {
     "Tensors": "LocalTensor GlobalTensor ShapeInfo ListTensorDesc TensorDesc",
     "Memory": "TPipe TQue TQueBind TBuf TBufPool LocalMemAllocator GetTPipePtr PopStackBuffer",
     "Copies": "DataCopy DataCopyPad SetPadValue Fill SetAtomicAdd SetAtomicMax SetAtomicMin "
-    "SetAtomicType DisableDmaAtomic",
+    "SetAtomicType DisableDmaAtomic NdDmaParams:3510 NdDmaDci:3510 SetLoopModePara:3510 "
+    "ResetLoopModePara:3510",
     "Lane by lane": " ".join(
         sorted(f"{name}:{opcode.row(())}" for name, opcode in LANEWISE.items())
     )
-    + " Mull:mull",
+    + " Mull:mull BilinearInterpolation:gather_blocks",
     "Masks": "SetMaskCount SetMaskNorm SetVectorMask ResetMask Compare Compares Select GetCmpMask "
     "SetCmpMask",
-    "Casts": "Cast Truncate CastDequant SetDeqScale",
+    "Casts": "Cast Truncate:3510 CastDequant:requantize SetDeqScale",
+    "Saturation": "SetCtrlSpr GetCtrlSpr ResetCtrlSpr:3510 SetSaturationFlag:2201 "
+    "GetSaturationFlag:2201",
     "Reductions": "ReduceSum ReduceMax ReduceMin ReduceRepeat ReduceDataBlock ReducePairElem "
-    "GetReduceRepeatSumSpr GetReduceRepeatMaxMinSpr",
+    "GetReduceRepeatSumSpr GetReduceRepeatMaxMinSpr:2201",
     "Rearranging": "Brcb:brcb Gather:gather Gatherb:gather_blocks GatherMask Scatter:scatter "
     "Transpose TransDataTo5HD Interleave:interleave DeInterleave:deinterleave Sort32:sort32 "
     "MrgSort:merge_sort GetMrgSortResult:merge_sort",
-    "Within a core": "SetFlag WaitFlag PipeBarrier TQueSync DataSyncBarrier",
+    "Within a core": "SetFlag WaitFlag PipeBarrier TQueSync DataSyncBarrier Mutex:3510 "
+    "AllocMutexID:3510 ReleaseMutexID:3510",
     "Between cores": "SyncAll CrossCoreSetFlag CrossCoreWaitFlag IBSet IBWait GroupBarrier "
-    "InitDetermineComputeWorkspace WaitPreBlock NotifyNextBlock",
+    "InitDetermineComputeWorkspace WaitPreBlock NotifyNextBlock AtomicAdd:3510 AtomicMax:3510 "
+    "AtomicMin:3510 AtomicExch:3510 AtomicCas:3510",
     "The scalar cache": "DataCacheCleanAndInvalid ReadGmByPassDCache WriteGmByPassDCache",
     "The system": "GetBlockIdx GetBlockNum GetSubBlockIdx GetSubBlockNum GetTaskRatio InitSocState "
     "GetRuntimeUBSize GetVecLen GetDataBlockSizeInBytes GetSysWorkSpacePtr SetSysWorkspace "
-    "GetUserWorkspace",
+    "GetUserWorkspace GetUBSizeInBytes:3510 Async",
     "Scalars": "CeilDivision GetBitCount GetSFFValue CountLeadingZero CountBitsCntSameAsSignBit "
     "NumericLimits Nop",
     "Debugging": "printf PRINTF DumpTensor DumpAccChkPoint Trap",
@@ -55,7 +61,11 @@ def listing() -> str:
 
 def _entry(call: str, chips: dict[str, Soc]) -> str:
     name, _, row = call.partition(":")
-    having = [family for family, soc in chips.items() if not row or row in soc.vector.ops]
+    having = [
+        family
+        for family, soc in chips.items()
+        if row in ("", str(soc.architecture), *soc.vector.ops)
+    ]
     return f"`{name}`" + f" ({', '.join(having) or 'none'})" * (len(having) < len(chips))
 
 

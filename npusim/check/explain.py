@@ -14,6 +14,18 @@ from npusim.soc import CoreKind, Memory
 _VERBS = {Mode.READ: "reads", Mode.WRITE: "writes", Mode.ATOMIC: "updates"}
 
 
+class _Words(NamedTuple):
+    """How a kernel's language spells the remedies."""
+
+    sync_all: str
+    barrier: str
+    flags: str
+
+
+_IN_PYTHON = _Words("sync_all", 'core.barrier("%s")', 'set_flag and wait_flag with "%s"')
+_IN_CPP = _Words("SyncAll", "PipeBarrier<PIPE_%s>()", "SetFlag and WaitFlag with HardEvent::%s")
+
+
 class Party(NamedTuple):
     """One side of a race."""
 
@@ -71,9 +83,9 @@ def describe(program: Program, earlier: Party, later: Party) -> Finding:
     where = f"{buffer.name!r} in {buffer.memory}, {element_range(first, last)}"
     if earlier.is_flush or later.is_flush:
         line_bytes = program.soc.scalar.cache_line_bytes
-        kind = Kind.CACHE_LINE
+        kind, copy = Kind.CACHE_LINE, "DataCopyPad" if later.site.is_cpp else "core.copy"
         message = f"a scalar store writes back its whole {line_bytes} B line, over {where}"
-        fix = f"keep each core's values {line_bytes} B apart, or store them with core.copy"
+        fix = f"keep each core's values {line_bytes} B apart, or store them with {copy}"
     else:
         kind, message = Kind.RACE, f"{_actions(earlier.access, later.access)} on {where}"
         fix = _fix(program, earlier, later)
@@ -99,17 +111,18 @@ def _actions(earlier: Access, later: Access) -> str:
 
 def _fix(program: Program, earlier: Party, later: Party) -> str:
     src, dst = earlier.instruction.pipe, later.instruction.pipe
+    words = _IN_CPP if later.site.is_cpp else _IN_PYTHON
     if earlier.block != later.block:
         return (
             "nothing orders these two cores; give them separate ranges, or put between them "
-            f"sync_all, or a cross-core flag that the first one sets on {src}"
+            f"{words.sync_all}, or a cross-core flag that the first one sets on {src}"
         )
     if src is dst:
-        return f'{src} may overlap its own instructions; put core.barrier("{src}") between these'
+        return f"{src} may overlap its own instructions; put {words.barrier % src} between these"
     sync = program.soc.sync
     pairs = sync.vector_pairs if later.block.kind is CoreKind.VECTOR else sync.cube_pairs
     if program.soc.cores.coupled:
         pairs = sync.vector_pairs + sync.cube_pairs
     if not any({src, dst} == set(pair) for pair in pairs):
-        return f'there are no {src}_{dst} flags here; put core.barrier("ALL") between these'
-    return f'no {src}_{dst} flag between these; add set_flag and wait_flag with "{src}_{dst}"'
+        return f"there are no {src}_{dst} flags here; put {words.barrier % 'ALL'} between these"
+    return f"no {src}_{dst} flag between these; add {words.flags % f'{src}_{dst}'}"

@@ -1,6 +1,7 @@
 """What a launch executed: every core's stream, end to end, as columns of numbers."""
 
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import NamedTuple
 
 from npusim.base.dtypes import Array
@@ -15,6 +16,10 @@ class Site(NamedTuple):
 
     file: str
     line: int
+
+    @property
+    def is_cpp(self) -> bool:
+        return PurePath(self.file).suffix not in ("", ".py")
 
     def located(self, label: str = "") -> Location:
         return locate(self.file, self.line, label)

@@ -5,7 +5,14 @@ import re
 import pytest
 from snippets import Snippets, marks_of
 
-SOURCE = Snippets("constexpr ExpConfig KEEPS{ExpAlgo::PRECISION_1ULP_FTZ_FALSE};")
+from npusim.ascendc.supported import GROUPS
+
+# The source compiles only if the headers declare every name that the docs list.
+LISTED = [call.partition(":")[0] for calls in GROUPS.values() for call in calls.split()]
+SOURCE = Snippets(
+    "constexpr ExpConfig KEEPS{ExpAlgo::PRECISION_1ULP_FTZ_FALSE};\n"
+    f"namespace listed {{ using {', '.join(f'AscendC::{name}' for name in LISTED)}; }}"
+)
 FAULTS, WARNINGS = [], []
 QUEUE = "TPipe pipe; TQue<TPosition::VECIN, 1> in; pipe.InitBuffer(in, 2, 256);\n"
 PLAIN = "LocalTensor<float> a(TPosition::VECCALC, 0, 64);\n"
@@ -111,6 +118,8 @@ fault(
 )
 fault("range", "gap in bytes of copy is -32", "DataCopyPad(z, xg, {2, 32, -32, 0, 0}, {});")
 
+fault("range", "mode of Compare is 9", "Compare(z, x, y, CMPMODE(9), 64);")
+
 # What npusim lacks.
 fault("unsupported", "lacks CAST_HYBRID", "Cast(z, x, RoundMode::CAST_HYBRID, 8);")
 fault(
@@ -150,6 +159,13 @@ warning(
     "end of its buffer pool",
     "TPipe pipe; TBufPool<TPosition::VECCALC> pool; TBuf<> b;"
     "pipe.InitBufPool(pool, 32);\npool.InitBuffer(b, 64); // 1",
+)
+
+warning(
+    "overflow",
+    "where 'rest' lies",
+    "auto rest = ub.Alloc<uint8_t>(180 * 1024);\n"
+    "Select(z, y, x, 0.0f, SELMODE::VSEL_TENSOR_SCALAR_MODE, 64); // 1",
 )
 
 ONLY_ON_950 = {
@@ -192,6 +208,10 @@ def test_what_a_chip_lacks_is_refused_with_the_chips_that_have_it(code):
     finding = ONLY_ON_950[code].fault()
     assert (finding.kind, finding.notes[-1]) == ("unsupported", "chips that have it: ascend950")
     assert code in finding.locations[0].source
+
+
+def test_the_remedy_for_a_race_is_in_the_kernels_language():
+    assert FAULTS[0].values[0].fault().fix.endswith("SetFlag and WaitFlag with HardEvent::MTE2_V")
 
 
 def test_assert_in_capitals_is_dropped_unread():

@@ -8,6 +8,7 @@ import npusim
 
 SOURCE = Snippets(
     """
+struct Pair { int32_t a, b; };
 constexpr NdDmaConfig EDGES{true};
 template <class T> __aicore__ void bump(const GlobalTensor<T>& tensor, int by) {
   tensor(0) += by;
@@ -67,7 +68,11 @@ load(
     lambda x, y: [*rows(x, 3, 5, 6).flat, 0.5],
     "950",
 )
-load("DataCopyPad(z, xg, {1, 20, 0, 0, 0}, {true, 0, 0, 0.5f});", lambda x, y: [*x[:5], *[0.5] * 3], "950")
+load(
+    "DataCopyPad(z, xg, {1, 20, 0, 0, 0}, {true, 0, 0, 0.5f});",
+    lambda x, y: [*x[:5], *[0.5] * 3],
+    "950",
+)
 load("DataCopyPad(z, xg, {3, 32, -32, 0, 0}, {});", lambda x, y: [x[:8]] * 3, "950")
 load(
     "SliceInfo from[] = {{8, 31, 8, 1, 40}, {1, 3, 1, 1, 4}},"
@@ -190,6 +195,20 @@ case(
     "950",
 )
 
+case(
+    SOURCE.in_gm(
+        """struct Tiling { Pair pair; int32_t more[2]; }; TPipe pipe; TBuf<> plain;
+        GET_TILING_DATA_PTR_WITH_STRUCT(Tiling, tiling, xp);
+        COPY_TILING_WITH_STRUCT(Pair, tiling->pair, pair);
+        COPY_TILING_WITH_ARRAY(int32_t, 2, tiling->more, more);
+        pipe.InitBuffer(plain, 1, 32); auto a = plain.AllocTensor<int32_t>();
+        a(0) = pair->b, a(1) = (*more)[1]; plain.EnQue(a);
+        DataCopyPad(zg, plain.DeQue<int32_t>(), {1, 8, 0, 0, 0});""",
+        "int32",
+    ),
+    lambda x, y: x[1:4:2],
+)
+
 # Each core passes a block to the one before it, through y.
 WORDS = "auto words = xg.ReinterpretCast<int32_t>(); auto local = y.ReinterpretCast<int32_t>();"
 for meeting in (
@@ -258,6 +277,15 @@ def test_timing_alone_takes_the_same_cycles():
     arrays = PIPELINES[1].arrays()
     specs = [npusim.TensorSpec(each.shape, each.dtype) for each in arrays]
     assert PIPELINES[1].launch(specs).cycles == PIPELINES[1].launch(arrays).cycles
+
+
+EVENS = SOURCE.in_ub("uint64_t n; GatherMask(y, x, 1, false, 0, {1, 16, 8, 0}, n); Exp(z, y, n);")
+
+
+def test_timing_alone_knows_what_a_fixed_pattern_keeps():
+    arrays = EVENS.arrays()
+    alone = EVENS.launch([npusim.TensorSpec(each.shape, each.dtype) for each in arrays])
+    assert (alone.cycles, alone.warnings) == (EVENS.launch(arrays).cycles, [])
 
 
 PAST_L2 = SOURCE.in_ub(

@@ -98,6 +98,11 @@ case("Truncate<float, RoundMode::CAST_CEIL>(z, x, 1);", lambda x, y: [2], socs="
 
 # Masks, repeats and strides.
 case(
+    "AscendCUtils::SetMask<float>(3); Adds<float, float, false>(z, x, 1, MASK_PLACEHOLDER, 1, {});",
+    lambda x, y: x[:3] + 1,
+)
+case("Muls<float, float>(z, x, 2, 9);", lambda x, y: x[:9] * 2)
+case(
     "Add(z, x, y, 5, 3, {});", lambda x, y: np.where(LANE[:1024] % 64 < 5, x + y, 7)[:192], socs=ALL
 )
 case(
@@ -241,6 +246,7 @@ case(
 )
 
 # Reductions.
+case("ReduceMax(z, x, y, 9, 1, 0);", lambda x, y: [x[:9].max()])
 case("ReduceSum(z, x, y, 300);", lambda x, y: [x[:300].sum()], socs=ALL)
 case("ReduceSum(z, x, y, 9, 3, 16);", lambda x, y: [x.reshape(-1, 128)[:3, :9].sum()], socs=ALL)
 case("ReduceSum(y, x, y, 300); z(0) = GetAccVal<float>();", lambda x, y: [x[:300].sum()])

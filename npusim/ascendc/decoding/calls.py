@@ -106,7 +106,7 @@ class Lowered(NamedTuple):
     """`result` names the call that reads what it leaves in a register.
 
     With `stalls`, the scalar unit has a part in it, and so waits for it. With `rests_on_data`,
-    the form holds for this use alone.
+    the form holds for this use alone. `foreseen` is a result that no values decide.
     """
 
     form: Vector
@@ -115,6 +115,7 @@ class Lowered(NamedTuple):
     stalls: bool = False
     scratch: Scratch | None = None
     rests_on_data: bool = False
+    foreseen: int | None = None
 
 
 class Lowerings(Table[Callable[[Call], Lowered]]):

@@ -1,6 +1,6 @@
 """The instructions that arithmetic, casts, comparisons and Select stand for."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from npusim.isa.machine import (
 )
 from npusim.isa.rules import require_range
 from npusim.isa.views import Axis
-from npusim.soc import BLOCK_BYTES, REPEAT_BYTES, RoundMode
+from npusim.soc import BLOCK_BYTES, REPEAT_BYTES, Memory, RoundMode
 
 LOWER = Lowerings()
 _BYTE, _WORD = np.dtype("uint8"), np.dtype("uint16")
@@ -122,6 +122,7 @@ def _dequantize(call: Call) -> Lowered:
 
 @LOWER.named("Compare", "Compares")
 def _compare(call: Call) -> Lowered:
+    require_range(call.name, "mode", call.first, len(_COMPARISONS) - 1)
     call.retype(0, _BYTE)
     mode, has_scalar = _COMPARISONS[call.first], call.name == "Compares"
     if call.second:
@@ -160,4 +161,14 @@ def _select(call: Call) -> Lowered:
     if not call.first and repeats and bits.address in call.core.long_comparisons:
         message = f"VSEL_CMPMASK_SPR uses the first {call.lanes} bits again for every repeat"
         call.doubts.append(Doubt(Kind.OPERAND, message, "use VSEL_TENSOR_TENSOR_MODE"))
+    if call.first and not call.core.soc.vector.registers:
+        call.doubts += _in_reserve(call)
     return Lowered(form, dst.dtype if has_scalar else None)
+
+
+def _in_reserve(call: Call) -> Iterator[Doubt]:
+    usable_bytes = call.core.soc.capacity_bytes(Memory.UB)
+    for buffer in call.core.places.declared.values():
+        if buffer.memory is Memory.UB and buffer.address + buffer.nbytes > usable_bytes:
+            message = f"Select uses UB from byte {usable_bytes:,} on, where {buffer.name!r} lies"
+            yield Doubt(Kind.OVERFLOW, message, "keep the buffers below that", buffer.name)

@@ -12,6 +12,7 @@ from npusim.base.errors import fault
 from npusim.base.findings import Kind
 from npusim.isa.machine import BLOCKS_PER_REPEAT, MAX_WIDE_FIELD, Operand, Vector
 from npusim.isa.rules import require_aligned
+from npusim.isa.shuffles import pattern_of
 from npusim.isa.views import round_up
 from npusim.soc import BLOCK_BYTES, REPEAT_BYTES, Memory
 
@@ -66,7 +67,9 @@ def _compress(call: Call) -> Lowered:
     dst, _, *bits = call.operands
     lanes = REPEAT_BYTES // dst.dtype.itemsize if call.first < 0 else call.first
     if not bits:
-        return Lowered(call.form("compress", lanes, call.second), result="kept")
+        first, period = pattern_of(call.second)
+        kept = call.repeats * len(range(first, lanes, period))
+        return Lowered(call.form("compress", lanes, call.second), result="kept", foreseen=kept)
     pitch = bits[0].repeat_stride * BLOCK_BYTES * 8
     packed = call.core.in_ub(
         bits[0]._replace(dtype=np.dtype("uint8")), (call.repeats * pitch + lanes + 7) // 8

@@ -1,6 +1,6 @@
 """The vector unit's calls, with the mask register that steers them and the results they leave."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from npusim.ascendc.decoding import lanewise, reductions, shuffles
 from npusim.ascendc.decoding.calls import Call, Lowered, Span
@@ -47,22 +47,27 @@ def _vector(core: Core, name: str, site: int, fields: Fields) -> None:
         plan = _plan(Call.of(core, name, fields))
         if not plan.lowered.rests_on_data:
             core.plans[key] = plan
-    (form, scalar_dtype, result, stalls, _, _), number, doubts, mask, ends_counting = plan
+    lowered, number, doubts, mask, ends_counting = plan
     for doubt in doubts:
         core.warn(doubt)
-    scalars = () if scalar_dtype is None else (from_bits(fields[0], scalar_dtype),)
+    scalars = () if lowered.scalar_dtype is None else (from_bits(fields[0], lowered.scalar_dtype),)
     left = core.run(number, site, 0, scalars)
-    if stalls:
+    if lowered.stalls:
         core.flags.stall_for(Pipe.V, site)
     if mask is not None:
         core.mask = mask
     if ends_counting:
         core.counting = None
-    if left is None and form.opcode.startswith("reduce_") and number != NOTHING:
-        left = core.in_ub(form.operands[0], 1)[0], 0
-    if result:
-        core.results[result] = 0 if number == NOTHING else left
+    if lowered.result:
+        core.results[lowered.result] = 0 if number == NOTHING else _result(core, lowered, left)
     return None
+
+
+def _result(core: Core, lowered: Lowered, left: Any) -> Any:
+    """A reduction of a whole tensor leaves in its register what it stores."""
+    if left is None and lowered.form.opcode.startswith("reduce_"):
+        return core.in_ub(lowered.form.operands[0], 1)[0], 0
+    return left if lowered.foreseen is None else lowered.foreseen
 
 
 def _plan(call: Call) -> _Plan:

@@ -12,8 +12,12 @@ namespace npusim {
 struct Site {
   const char* file;
   int line;
-  constexpr Site(const char* file = __builtin_FILE(), int line = __builtin_LINE())
+  // The tag keeps a literal 0 among a call's arguments from being taken for a file.
+  struct Here {};
+  constexpr Site(Here /*tag*/ = {}, const char* file = __builtin_FILE(),
+                 int line = __builtin_LINE())
       : file(file), line(line) {}
+  constexpr Site(const char* file, int line) : file(file), line(line) {}
 };
 
 enum class Kind : uint8_t { VECTOR, CUBE, MIX };

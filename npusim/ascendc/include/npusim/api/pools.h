@@ -75,7 +75,7 @@ template <TPosition position, uint32_t ids = 4>
 class TBufPool {
   EXTERN_IMPL_BUFPOOL(TBufPool, position, ids)
 
-  bool InitBuffer(npusim::Queue& queue, int64_t count, uint32_t bytes, npusim::Site site = {}) {
+  bool InitBuffer(npusim::Storage& queue, int64_t count, uint32_t bytes, npusim::Site site = {}) {
     return npusim::give_slots(this, npusim_region, queue, count, bytes, site);
   }
   template <TPosition other>
@@ -119,7 +119,7 @@ class TPipe {
     core.pipe = nullptr;
   }
 
-  bool InitBuffer(npusim::Queue& queue, int64_t count, uint32_t bytes, npusim::Site site = {}) {
+  bool InitBuffer(npusim::Storage& queue, int64_t count, uint32_t bytes, npusim::Site site = {}) {
     return npusim::give_slots(this, region(queue.memory()), queue, count, bytes, site);
   }
   template <TPosition position>

@@ -316,11 +316,17 @@ struct TBuf : npusim::Storage {
     return LocalTensor<T>(part);
   }
 
-  // A TBuf is a queue underneath, and sources take its memory this way too.
+  // A TBuf is a queue underneath, and sources use it as one too. That sets no flags.
   template <class T>
   LocalTensor<T> AllocTensor(npusim::Site site = {}) const {
     return Get<T>(site);
   }
+  template <class T>
+  LocalTensor<T> DeQue(npusim::Site site = {}) const {
+    return Get<T>(site);
+  }
+  template <class T>
+  void EnQue(const LocalTensor<T>& /*tensor*/) const {}
   template <class T>
   void FreeTensor(const LocalTensor<T>& /*tensor*/) const {}
 };

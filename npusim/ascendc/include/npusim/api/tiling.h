@@ -13,6 +13,10 @@
   Struct name = *reinterpret_cast<const Struct*>(tiling)
 #define GET_TILING_DATA_MEMBER(Struct, member, name, tiling) \
   auto name = reinterpret_cast<const Struct*>(tiling)->member
+#define COPY_TILING_WITH_STRUCT(Struct, member, name) \
+  const Struct name##_copy = (member), *name = &name##_copy
+#define COPY_TILING_WITH_ARRAY(Element, count, member, name) \
+  const Element(*name)[count] = reinterpret_cast<const Element(*)[count]>(&(member))
 #ifndef GET_TILING_DATA
 #define GET_TILING_DATA(name, tiling) GET_TILING_DATA_WITH_STRUCT(NpusimTilingData, name, tiling)
 #endif

@@ -285,6 +285,17 @@ Extras by_algorithm(const Config& config, Site site) {
     const auto given = npusim::with_scalar(a, b, config.scalarTensorIndex, site);                  \
     npusim::unary(#Name, site, npusim::masked<T>(mask, repeats, isSetMask), dst, given.tensor,     \
                   steps, {given.scalar, 0, given.scalar_first});                                   \
+  }                                                                                                \
+  template <class T, class U, bool isSetMask = true>                                               \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, npusim::Given<U> scalar,         \
+            int64_t count, npusim::Site site = {}) {                                               \
+    Name<T, isSetMask>(dst, src, scalar, count, site);                                             \
+  }                                                                                                \
+  template <class T, class U, bool isSetMask = true>                                               \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, npusim::Given<U> scalar,         \
+            npusim::Mask mask, int64_t repeats, const UnaryRepeatParams& steps,                    \
+            npusim::Site site = {}) {                                                              \
+    Name<T, isSetMask>(dst, src, scalar, mask, repeats, steps, site);                              \
   }
 
 namespace AscendC {
@@ -321,6 +332,19 @@ void SetVectorMask(int64_t length, npusim::Site site = {}) {
   if (mode == MaskMode::COUNTER) return SetVectorMask<T>(0, length, site);
   SetVectorMask<T>(length > 64 ? ones(length - 64) : 0, length > 0 ? ones(length) : 0, site);
 }
+
+// The manual leaves these out, but shipped kernels use them.
+struct AscendCUtils {
+  template <class T, bool isSetMask = true>
+  static void SetMask(uint64_t high, uint64_t low, npusim::Site site = {}) {
+    if (isSetMask) SetVectorMask<T>(high, low, site);
+  }
+  template <class T, bool isSetMask = true>
+  static void SetMask(int64_t length, npusim::Site site = {}) {
+    if (isSetMask) SetVectorMask<T>(length, site);
+  }
+  static void ResetMask(npusim::Site site = {}) { AscendC::ResetMask(site); }
+};
 
 template <class T>
 void Duplicate(const LocalTensor<T>& dst, npusim::Given<T> value, int64_t count,
