@@ -176,7 +176,7 @@ class TPipe {
 
 template <Hardware hardware = Hardware::UB>
 class LocalMemAllocator {
-  static constexpr TPosition HOMES[] = {
+  static constexpr TPosition HOMES[static_cast<int>(Hardware::MAX)] = {
       TPosition::GM, TPosition::VECCALC, TPosition::A1, TPosition::A2,
       TPosition::B2, TPosition::CO1,     TPosition::C2, TPosition::C2PIPE2GM,
   };
