@@ -186,7 +186,7 @@ def _compile(compiler: Compiler, unit: Unit, target: Path) -> None:
     try:
         compiler.run(command)
     except CompileError as error:
-        if (error.undeclared, "<") not in pairwise(unit.words):
+        if (error.undeclared or "", "<") not in pairwise(unit.words):
             raise
         # Clang finds `ReduceSum<T>(x)` in the namespace of x. g++ does so only from C++20 on.
         compiler.run([*command, "-std=gnu++20", "-fno-char8_t"])

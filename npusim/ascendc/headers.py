@@ -1,6 +1,6 @@
 """The headers that are written from tables, and not by hand."""
 
-from npusim.ascendc import graph_types
+from npusim.ascendc import graph_types, library_headers
 from npusim.isa.elementwise import Lanewise
 from npusim.isa.opcodes import VECTOR_OPCODES
 
@@ -46,6 +46,7 @@ def generated() -> dict[str, str]:
         "npusim/api/generated.h": "\n".join(lines),
         "npusim/graph_tables.h": graph_types.tables(),
         **aliases,
+        **library_headers.generated(),
     }
 
 

@@ -27,16 +27,11 @@ FAMILIES = (
         r"DataCopy(CO12Dst|Enhanced)Params BlockMode CubeResGroupHandle KfcWorkspace",
     ),
     Family(
-        "the high-level library",
-        r"A?(Sin|Cos|Tan|sin|cos|tan)h? SinCos Erfc? Log(2|10)? Power Floor Round Rint Trunc Frac "
-        r"Fmod\w* Fma Hypot Sign Digamma Lgamma Clamp\w* CumSum\w* Is(Finite|Inf|Nan) Where "
-        r"Logical\w+ Bitwise\w+ (Faster)?Gelu\w* GeGLU ReGlu SwiGLU Sigmoid Silu Swish "
+        "the rest of the high-level library",
         r"\w*Soft[Mm]ax\w* (Layer|Rms|Deep|Batch|Group)Norm\w* Normalize\w* Welford\w+ "
-        r"Ascend(Anti|De)?[Qq]uant\w* (Anti|De)?[Qq]uantize\w* Sum(Params)? Mean(Params)? "
-        r"Reduce(All|Any|Mean|Prod|XorSum|Pattern) Pattern Sort TopK\w* Concat Extract "
-        r"GetSort\w+ Broad[Cc]ast (Un)?Pad(Params|Tiling)? TransData(Config|Params)? "
-        r"ConfusionTranspose\w* DropOut\w* SelectWithBytesMask\w* Arange ArithProgression "
-        r"PhiloxRandom Hccl\w* Conv3[Dd]\w* Get\w+TmpSize (lib|adv_api)/.*\.h",
+        r"Ascend(Anti|De)?[Qq]uant\w* (Anti|De)?[Qq]uantize\w* TransData(Config|Params)? "
+        r"DropOut\w* SelectWithBytesMask\w* PhiloxRandom Hccl\w* Conv3[Dd]\w* Get\w+TmpSize "
+        r"(lib|adv_api)/.*\.h",
     ),
     Family(
         "the 950's register functions",

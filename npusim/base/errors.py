@@ -12,6 +12,7 @@ from npusim.base.findings import Finding, Kind, Location, locate
 
 _BELOW_KERNELS = (
     *(f"npusim.{layer}." for layer in ("base", "soc", "isa", "program", "check", "lang")),
+    "npusim.library.",
     "numpy",
     "contextlib",
 )

@@ -222,6 +222,7 @@ class Instruction:
     flops: int = 0
     in_order: bool = True
     caching: Caching = Caching.NONE
+    stand_in: str = ""  # The library function that it is a step of.
     transfer: Transfer | None = None
     sweep: Sweep | None = None
     accesses: tuple[Access, ...] = ()

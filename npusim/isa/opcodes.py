@@ -47,7 +47,7 @@ _VECTOR = (
     Lanewise("min", "Min", arithmetic.minimum, 2, accumulates=True),
     Lanewise("and", "And", np.bitwise_and, 2, spread=spread_unless(0)),
     Lanewise("or", "Or", np.bitwise_or, 2, spread=spread_unless(1)),
-    Lanewise("xor", "Xor", np.bitwise_xor, 2, spread=spread_by_bit),
+    Lanewise("xor", "", np.bitwise_xor, 2, spread=spread_by_bit),
     MultiplyAdd("fused_mul_add", "FusedMulAdd", lambda dst, a, b: (dst, a, b), 2),
     MultiplyAdd("mul_add_dst", "MulAddDst", lambda dst, a, b: (a, b, dst), 2),
     MultiplyAdd("axpy", "Axpy", lambda dst, x, scalar: (x, scalar, dst), 1, takes_scalar=True),

@@ -84,6 +84,9 @@ class Allocator:
             for slot in range(request.slots)
         ]
 
+    def top(self, memory: Memory) -> int:
+        return self._tops[memory]
+
     def admit(self, first: Buffer, slots: int, dtype: DType) -> None:
         """For buffers that the kernel's own code has laid out."""
         request = _Request(first.name, first.memory, first.address, slots, first.nbytes)

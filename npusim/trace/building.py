@@ -137,4 +137,5 @@ def _operation(
             header.Access(use.mode, buffers[use.buffer], use.address, *use.footprint)
             for use in each.accesses
         ),
+        each.stand_in,
     )

@@ -82,11 +82,12 @@ class Transfer(Struct, frozen=True, array_like=True):
     uses_l2: bool
 
 
-class Operation(Struct, frozen=True):
+class Operation(Struct, frozen=True, omit_defaults=True):
     """A distinct instruction, which stands for `count` of the machine's.
 
     Alone on the chip it holds its pipe for `cycles`, of which `startup_cycles` and
-    `conflict_cycles` (bank conflicts) do no work. `flops` counts the cube's.
+    `conflict_cycles` (bank conflicts) do no work. `flops` counts the cube's. `stand_in` names
+    the library function that it is a step of.
     """
 
     name: str
@@ -101,6 +102,7 @@ class Operation(Struct, frozen=True):
     flops: Whole
     transfer: Transfer | None
     accesses: tuple[Access, ...]
+    stand_in: str = ""
 
 
 class Site(Struct, frozen=True, array_like=True):

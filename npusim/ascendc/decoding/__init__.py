@@ -1,12 +1,12 @@
 """Turns the records of include/npusim/api into instructions. Each module decodes some calls."""
 
 from npusim.ascendc.context import Context
-from npusim.ascendc.decoding import copies, elements, queues, reports, sync, vector
+from npusim.ascendc.decoding import copies, elements, library, queues, reports, sync, vector
 from npusim.ascendc.decoding.core import Core, Decode, Fields
 
 CALLS: dict[str, Decode] = {
     name: decode
-    for module in (copies, elements, queues, reports, sync, vector)
+    for module in (copies, elements, library, queues, reports, sync, vector)
     for name, decode in module.CALLS.items()
 }
 

@@ -12,9 +12,9 @@ from npusim.isa.machine import Form
 from npusim.soc import Soc, load_soc, part_names
 
 
-def require_architecture(soc: Soc, what: str, architecture: int) -> None:
-    if soc.architecture != architecture:
-        note = _who_has(lambda other: other.architecture == architecture)
+def require_architecture(soc: Soc, what: str, *architectures: int) -> None:
+    if soc.architecture not in architectures:
+        note = _who_has(lambda other: other.architecture in architectures)
         raise fault(Kind.UNSUPPORTED, f"{soc.name} has no {what}", notes=(note,))
 
 

@@ -54,6 +54,11 @@ class Places:
         )
         return buffer
 
+    def top(self) -> int:
+        """Where the last of the buffers ends that records have named in UB."""
+        in_ub = (each for each in self._buffers.values() if each.memory is Memory.UB)
+        return max((each.address + each.nbytes for each in in_ub), default=0)
+
     def operand(self, place: int, address: int, dtype: DType, *strides: int) -> Operand:
         buffer = self.buffer(place, address)
         return Operand(buffer, buffer.address if place == COMPARISON else address, dtype, *strides)

@@ -23,3 +23,4 @@
 #include "npusim/api/system.h"
 #include "npusim/api/tiling.h"
 #include "npusim/api/vector.h"
+#include "npusim/library/library.h"

@@ -3,3 +3,5 @@
 
 #include <stdint.h>
 #include <string.h>
+
+#include "npusim/library/generated_types.h"

@@ -1,6 +1,7 @@
-// The library's host side.
+// What host code needs to plan calls of the high-level library.
 #pragma once
 
 #include "graph/tensor.h"
 #include "kernel_tiling/kernel_tiling.h"
+#include "npusim/library/queries.h"
 #include "tiling/platform/platform_ascendc.h"

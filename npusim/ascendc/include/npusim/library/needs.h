@@ -1,0 +1,98 @@
+// How much scratch npusim's library functions need. The figures come from their table.
+#pragma once
+
+#include <algorithm>
+
+#include "graph/tensor.h"
+#include "npusim/library/choices.h"
+#include "tiling/platform/platform_ascendc.h"
+
+namespace AscendC {
+
+using TensorShape = ge::Shape;
+using TensorDataType = ge::DataType;
+
+}  // namespace AscendC
+
+namespace npusim {
+
+// Bits for each element and for each column, and bytes for each row.
+struct Need {
+  int64_t element_bits, column_bits, row_bytes;
+
+  uint32_t bytes(int64_t rows, int64_t columns) const {
+    const int64_t lanes = (columns + 15) / 16 * 16;
+    const int64_t total = lanes * (rows * element_bits + column_bits) / 8 + rows * row_bytes;
+    return static_cast<uint32_t>(std::min<int64_t>((total + 31) / 32 * 32, UINT32_MAX - 31));
+  }
+};
+
+struct Sizes {
+  uint32_t most, least;
+
+  bool into(uint32_t& maxValue, uint32_t& minValue) const {
+    maxValue = most, minValue = least;
+    return true;
+  }
+};
+
+inline int64_t columns_of(const ge::Shape& shape) {
+  return shape.GetDimNum() == 0 ? 0 : shape.GetDim(shape.GetDimNum() - 1);
+}
+
+inline int64_t rows_of(const ge::Shape& shape) {
+  return columns_of(shape) == 0 ? 0 : shape.GetShapeSize() / columns_of(shape);
+}
+
+// For elements of 2 and of 4 bytes.
+struct Needs {
+  Need narrow, wide;
+
+  Need of(uint32_t itemsize) const {
+    if (itemsize == 8) return {2 * wide.element_bits, 2 * wide.column_bits, wide.row_bytes};
+    return itemsize == 4 ? wide : narrow;
+  }
+
+  // The least is for one repeat at a time.
+  Sizes by_lanes(const ge::Shape& shape, uint32_t itemsize) const {
+    return {of(itemsize).bytes(1, std::max<int64_t>(shape.GetShapeSize(), 64)),
+            of(itemsize).bytes(1, 64)};
+  }
+
+  // The least is for one row at a time.
+  Sizes by_rows(const ge::Shape& shape, uint32_t itemsize) const {
+    const int64_t rows = std::max<int64_t>(rows_of(shape), 1), columns = columns_of(shape);
+    return {of(itemsize).bytes(rows, columns), of(itemsize).bytes(1, columns)};
+  }
+
+  void factors(uint32_t itemsize, uint32_t& times, uint32_t& extra_bytes) const {
+    const Need need = of(itemsize);
+    const int64_t bits = 8 * std::max<int64_t>(itemsize, 1);
+    times = (need.element_bits + need.column_bits + bits - 1) / bits;
+    extra_bytes = need.row_bytes;
+  }
+};
+
+}  // namespace npusim
+
+// The usual queries of a function that works lane by lane. Some take the platform or a config
+// first.
+#define NPUSIM_QUERIES(Name, NEEDS)                                                              \
+  inline bool Get##Name##MaxMinTmpSize(const TensorShape& shape, uint32_t itemsize, bool,        \
+                                       uint32_t& maxValue, uint32_t& minValue) {                 \
+    return npusim::needs::NEEDS.by_lanes(shape, itemsize).into(maxValue, minValue);              \
+  }                                                                                              \
+  template <class First>                                                                         \
+  bool Get##Name##MaxMinTmpSize(const First&, const TensorShape& shape, uint32_t itemsize, bool, \
+                                uint32_t& maxValue, uint32_t& minValue) {                        \
+    return npusim::needs::NEEDS.by_lanes(shape, itemsize).into(maxValue, minValue);              \
+  }                                                                                              \
+  inline void Get##Name##TmpBufferFactorSize(uint32_t itemsize, uint32_t& times,                 \
+                                             uint32_t& extraBytes) {                             \
+    npusim::needs::NEEDS.factors(itemsize, times, extraBytes);                                   \
+  }                                                                                              \
+  template <class First>                                                                         \
+  void Get##Name##TmpBufferFactorSize(const First&, uint32_t itemsize, uint32_t& times,          \
+                                      uint32_t& extraBytes) {                                    \
+    npusim::needs::NEEDS.factors(itemsize, times, extraBytes);                                   \
+  }

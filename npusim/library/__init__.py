@@ -1,0 +1,67 @@
+"""The vendor's high-level functions, made of simulated instructions. See docs/library.md.
+
+Each is an entry of `FUNCTIONS`, which Ascend C reaches too. Python kernels have those in `__all__`.
+"""
+
+from npusim.library import (  # noqa: F401 - each adds to the table
+    activations,
+    logic,
+    powers,
+    rearranging,
+    reductions,
+    rounding,
+    sorting,
+    special,
+    trigonometry,
+)
+from npusim.library.functions import FUNCTIONS, Function
+
+__all__ = [
+    "acos",
+    "acosh",
+    "arange",
+    "asin",
+    "asinh",
+    "atan",
+    "atanh",
+    "broadcast",
+    "ceil",
+    "cos",
+    "cosh",
+    "digamma",
+    "erf",
+    "erfc",
+    "floor",
+    "fmod",
+    "frac",
+    "geglu",
+    "gelu",
+    "hypot",
+    "lgamma",
+    "log",
+    "log2",
+    "log10",
+    "power",
+    "reglu",
+    "round",
+    "sigmoid",
+    "sign",
+    "silu",
+    "sin",
+    "sinh",
+    "swiglu",
+    "swish",
+    "tan",
+    "tanh",
+    "trunc",
+]
+
+
+def __getattr__(name: str) -> Function:
+    if name not in __all__:
+        raise AttributeError(f"npusim.library has no {name!r}; it has {', '.join(__all__)}")
+    return FUNCTIONS[name]
+
+
+def __dir__() -> list[str]:
+    return __all__
