@@ -9,7 +9,7 @@ from npusim.program.meetings import Meetings
 from npusim.program.stream import Stream
 from npusim.soc import Memory
 
-MEMORIES = (Memory.GM, Memory.UB, Memory.L1, Memory.L0A, Memory.L0B, Memory.L0C)
+MEMORIES = tuple(map(Memory, ("GM", "UB", "L1", "L0A", "L0B", "L0C", "BT", "FB")))
 """In the order of `npusim::Memory` in channel.h."""
 NO_ADDRESS = -1
 

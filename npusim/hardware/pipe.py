@@ -63,7 +63,7 @@ class Pipe:
                 if end[other] == UNTIMED:
                     yield timetable.timed(other)
                 if end[other] > clock:
-                    clock = end[other]
+                    clock = max(clock, end[other] - instruction.overlap_cycles)
                 end[row] = clock
             else:
                 waited_for[row] = last_work

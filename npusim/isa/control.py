@@ -6,7 +6,9 @@ from npusim.base.findings import Kind
 from npusim.isa.instruction import Caching, Effect, Instruction, Role
 from npusim.isa.machine import Scalar
 from npusim.isa.rules import along
+from npusim.isa.views import ceil_div
 from npusim.soc import Memory, Pipe, Soc
+from npusim.soc.terms import FRACTAL_ROWS
 
 
 def scalar_access(soc: Soc, op: Scalar, label: str = "") -> Instruction:
@@ -59,3 +61,21 @@ def synchronise(soc: Soc, name: str, role: Role, pipe: Pipe, detail: str) -> Ins
         issue_cycles=soc.scalar.flag_issue_cycles,
         latency_cycles=delays.get(role, 0),
     )
+
+
+def unit_flag(
+    _: Soc, role: Role, work: Instruction, before: Instruction | None = None
+) -> Instruction:
+    """The set after work on a tile of L0C, or the wait for the other pipe's work `before` it.
+
+    The two go through the tile one fractal apart, so the shorter hides behind the longer.
+    """
+    overlap_cycles = 0
+    if before:
+        tile = next(view for view in work.operands if view.memory is Memory.L0C)
+        fractals = ceil_div(tile.size, FRACTAL_ROWS**2)
+        overlap_cycles = min(work.cycles, before.cycles) * (fractals - 1) // fractals
+        # A store has read its tile long before the data arrives.
+        overlap_cycles += before.latency_cycles * (before.pipe is Pipe.FIX)
+    name = "wait_flag" if before else "set_flag"
+    return Instruction(name, work.pipe, role, "unit flag", overlap_cycles=overlap_cycles)

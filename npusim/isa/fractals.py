@@ -26,6 +26,11 @@ def fractal_shape(memory: Memory, itemsize: int) -> tuple[int, int]:
     return (short, FRACTAL_ROWS) if memory is Memory.L0B else (FRACTAL_ROWS, short)
 
 
+def _fractal_of(matrix: Matrix) -> tuple[int, int]:
+    height, width = fractal_shape(matrix.start.memory, matrix.start.dtype.itemsize)
+    return height, matrix.line or width
+
+
 def packed(soc: Soc, start: Operand, rows: int, columns: int) -> Matrix:
     """A matrix with no gaps between its fractals."""
     order = order_in(soc, start.memory)
@@ -38,7 +43,7 @@ def packed(soc: Soc, start: Operand, rows: int, columns: int) -> Matrix:
 def steps(matrix: Matrix) -> tuple[int, int, int, int]:
     """Bytes to the fractal below, the next row, the fractal beside, and the next column."""
     size = matrix.start.dtype.itemsize
-    height, width = fractal_shape(matrix.start.memory, size)
+    height, width = _fractal_of(matrix)
     fractal, stride = height * width * size, matrix.stride * size
     return {
         Order.ND: (height * stride, stride, width * size, size),
@@ -49,7 +54,7 @@ def steps(matrix: Matrix) -> tuple[int, int, int, int]:
 
 
 def offset_bytes(matrix: Matrix, row: int, column: int) -> int:
-    height, width = fractal_shape(matrix.start.memory, matrix.start.dtype.itemsize)
+    height, width = _fractal_of(matrix)
     index = *divmod(row, height), *divmod(column, width)
     return sum(at * step for at, step in zip(index, steps(matrix), strict=True))
 
@@ -66,8 +71,7 @@ def matrix_view(
 
     A plain matrix holds its columns alone, or with `whole` the rest of their last block too.
     """
-    start = matrix.start
-    height, width = fractal_shape(start.memory, start.dtype.itemsize)
+    start, (height, width) = matrix.start, _fractal_of(matrix)
     if matrix.order is Order.ND:
         shape = 1, rows, 1, round_up(columns, width) if whole else columns
     elif matrix.order is Order.NZ and not whole:

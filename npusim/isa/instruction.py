@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from enum import StrEnum
+from enum import IntEnum, StrEnum
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -46,6 +46,14 @@ class Caching(StrEnum):
     KEEPS = "keeps"
     FLUSHES = "flushes"  # It ends by writing its line back and dropping it.
     FLUSHES_ALL = "flushes all"
+
+
+class UnitFlag(IntEnum):
+    """How `mmad` and `fixpipe` use the flags in L0C. With either, each waits for its turn."""
+
+    OFF = 0
+    KEEPS = 2
+    HANDS_OVER = 3
 
 
 class Access(NamedTuple):
@@ -205,7 +213,8 @@ class Instruction:
 
     The results are complete `latency_cycles` later. `startup_cycles` are part of `cycles`; waiting
     for banks or for shared memory is not. `in_order` says that it sees the results of all earlier
-    work on its pipe. `accesses` follow from the effect, unless they are given.
+    work on its pipe. `accesses` follow from the effect, unless they are given. A wait ends
+    `overlap_cycles` before its set does.
     """
 
     name: str
@@ -222,6 +231,8 @@ class Instruction:
     flops: int = 0
     in_order: bool = True
     caching: Caching = Caching.NONE
+    unit_flag: UnitFlag = UnitFlag.OFF
+    overlap_cycles: int = 0
     stand_in: str = ""  # The library function that it is a step of.
     transfer: Transfer | None = None
     sweep: Sweep | None = None

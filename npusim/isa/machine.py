@@ -148,12 +148,14 @@ class NdCopy(NamedTuple):
 class Matrix(NamedTuple):
     """`stride` is a length of the whole matrix of which this may be a part, in elements.
 
-    That is its padded height in Nz, and its padded width in the other orders.
+    That is its padded height in Nz, and its padded width in the other orders. `line` is
+    the width of a fractal where that is not its memory's: `fixpipe` stores float32 16 to a line.
     """
 
     start: Operand
     order: Order
     stride: int
+    line: int = 0
 
 
 class MatrixCopy(NamedTuple):
@@ -161,6 +163,9 @@ class MatrixCopy(NamedTuple):
 
     It stands for ND to NZ and back, for the `LoadData` that takes a whole tile, and, with the
     opcode `fixpipe`, for the cube's store. One instruction can load several `matrices` from GM.
+
+    A store that `quantises` takes a uint64 as its scalar, and one with `scales` takes a uint64 for
+    each column from there. `fixpipe.quantisation_word` makes them.
     """
 
     dst: Matrix
@@ -175,6 +180,22 @@ class MatrixCopy(NamedTuple):
     loops: tuple[Axis, ...] = ()
     pieces: int = 1
     opcode: str = "copy_matrix"
+    quantises: bool = False
+    scales: Operand | None = None
+    unit_flag: int = 0
+
+
+class TableLoad(NamedTuple):
+    """Copies a bias into BT, which may widen it, or scales into FB.
+
+    Each burst has `elements`. The strides of `bursts` are in bytes, from start to start.
+    """
+
+    dst: Operand
+    src: Operand
+    elements: int
+    bursts: Axis = Axis(1, (0, 0))
+    opcode: str = "load_table"
 
 
 class FractalLoad(NamedTuple):
@@ -193,6 +214,8 @@ class Mmad(NamedTuple):
     """The instruction has no strides: each matrix lies packed, in the order of its memory.
 
     Parts of larger matrices, with the `strides` of c, a and b, take a loop over packed strips.
+    A `bias` in BT takes the place of what c held. With `gemv`, a is one plain row. `formats` name
+    those of a and b in `formats.FORMATS`, if their dtypes only store them.
     """
 
     c: Operand
@@ -205,6 +228,10 @@ class Mmad(NamedTuple):
     strides: tuple[int, int, int] | None = None
     pieces: int = 1
     opcode: str = "mmad"
+    bias: Operand | None = None
+    unit_flag: int = 0
+    gemv: bool = False
+    formats: tuple[str, str] = ("", "")
 
 
 class Scalar(NamedTuple):
@@ -216,4 +243,4 @@ class Scalar(NamedTuple):
     loops: tuple[Axis, ...] = ()
 
 
-Form: TypeAlias = Vector | Copy | NdCopy | MatrixCopy | FractalLoad | Mmad | Scalar
+Form: TypeAlias = Vector | Copy | NdCopy | MatrixCopy | TableLoad | FractalLoad | Mmad | Scalar

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import reduce
 
 import numpy as np
 
@@ -9,20 +10,20 @@ from npusim.base.dtypes import Array, name_of
 from npusim.base.errors import fault
 from npusim.base.findings import Kind
 from npusim.isa.fractals import FRACTAL_BYTES, L0_MEMORIES, as_plain, fill_tiles, matrix_view
-from npusim.isa.instruction import Effect, Instruction, garbage, mark
+from npusim.isa.instruction import Effect, Instruction, assign, garbage, mark
 from npusim.isa.machine import (
+    MAX_BURSTS,
     MAX_MATRICES,
     MAX_MATRIX_ROWS,
     MAX_REPEATS,
     MAX_WIDE_FIELD,
     FractalLoad,
     MatrixCopy,
+    TableLoad,
 )
 from npusim.isa.rules import (
-    Placed,
     along,
     require_aligned,
-    require_memory,
     require_range,
     require_same_dtype,
 )
@@ -35,29 +36,18 @@ from npusim.soc.terms import FRACTAL_ROWS, Order
 
 def copy_matrix(soc: Soc, op: MatrixCopy, label: str = "") -> Instruction | None:
     require_same_dtype("copy", op.dst.start, op.src.start)
-    return _matrix_transfer(soc, "copy", op, label, None)
+    return matrix_transfer(soc, "copy", op, label)
 
 
-def fixpipe(soc: Soc, op: MatrixCopy, label: str = "") -> Instruction | None:
-    require_store(soc, op.dst.start, op.src.start)
-
-    def convert(values: Array) -> Array:
-        return (np.abs(np.maximum(values, 0)) if op.relu else values).astype(op.dst.start.dtype)
-
-    return _matrix_transfer(soc, "fixpipe", op, label, convert)
-
-
-def require_store(soc: Soc, dst: Placed, src: Placed) -> None:
-    require_memory("fixpipe", src, Memory.L0C)
-    targets = (name_of(src.dtype), *soc.cube.store_casts.get(name_of(src.dtype), ()))
-    if name_of(dst.dtype) not in targets:
-        message = f"fixpipe on {soc.name} stores {src.dtype} as {', '.join(targets)}"
-        raise fault(Kind.UNSUPPORTED, f"{message}, but not as {dst.dtype}")
-
-
-def _matrix_transfer(
-    soc: Soc, name: str, op: MatrixCopy, label: str, convert: Callable[[Array], Array] | None
+def matrix_transfer(
+    soc: Soc,
+    name: str,
+    op: MatrixCopy,
+    label: str,
+    convert: Callable[..., Array] | None = None,
+    tables: tuple[View, ...] = (),
 ) -> Instruction | None:
+    """`convert` takes the plain matrix, and then the `tables` or the use's scalar."""
     _require_fields(soc, name, op)
     axes = [axis for axis in (*op.loops, op.matrices) if axis.length != 1]
     matrices, rows, columns = math.prod(axis.length for axis in axes), op.rows, op.columns
@@ -74,11 +64,16 @@ def _matrix_transfer(
         rows, columns = math.prod(dst.shape[-4:-2]), math.prod(dst.shape[-2:])
     count = math.prod(loop.length for loop in op.loops) * op.pieces
     work = Work(count, matrices * rows, columns * dst.dtype.itemsize)
-    return transfer(soc, name, _relaid(op, dst, src, convert), work, label, op.l2, op.atomic)
+    effect = _relaid(op, dst, src, convert, tables)
+    return transfer(soc, name, effect, work, label, op.l2, op.atomic)
 
 
 def _relaid(
-    op: MatrixCopy, dst: View, src: View, convert: Callable[[Array], Array] | None
+    op: MatrixCopy,
+    dst: View,
+    src: View,
+    convert: Callable[..., Array] | None,
+    tables: tuple[View, ...],
 ) -> Effect:
     """Lines pass into L0 whole. The rest of a line is zero in L1; other padding is undefined."""
     is_zeroed = dst.memory is Memory.L1
@@ -91,21 +86,21 @@ def _relaid(
         plain = as_plain(tiles).swapaxes(-1, -2) if op.transposes else as_plain(tiles)
         return plain if passes_lines else plain[..., : op.rows, : op.columns]
 
-    def compute(out: Array, tiles: Array) -> None:
+    def compute(out: Array, tiles: Array, *rest: Array) -> None:
         if is_direct:
             out[...] = tiles.reshape(out.shape)
         else:
-            fill_tiles(out, convert(taken(tiles)) if convert else taken(tiles), padding)
+            fill_tiles(out, convert(taken(tiles), *rest) if convert else taken(tiles), padding)
 
     def spread(shadows: Sequence[Array], _: Sequence[Array]) -> None:
         out, undefined = shadows[0], taken(shadows[1])
         if convert:
             converted = np.empty(undefined.shape, out.dtype)
-            mark(converted, undefined != 0)
+            mark(converted, reduce(np.logical_or, shadows[2:], undefined != 0))
             undefined = converted
         fill_tiles(out, undefined, 0 if is_zeroed else ~out.dtype.type(0))
 
-    return Effect((dst,), (src,), compute, spread, has_padding and not is_zeroed)
+    return Effect((dst,), (src, *tables), compute, spread, has_padding and not is_zeroed)
 
 
 def _require_fields(soc: Soc, name: str, op: MatrixCopy) -> None:
@@ -126,6 +121,22 @@ def _require_fields(soc: Soc, name: str, op: MatrixCopy) -> None:
         require_range(name, "number of columns", op.columns, op.pieces * MAX_WIDE_FIELD)
         if op.rows > op.pieces:
             require_range(name, "row stride", op.src.stride, MAX_WIDE_FIELD)
+
+
+def load_table(soc: Soc, op: TableLoad, label: str = "") -> Instruction | None:
+    path_between(soc, op.dst, op.src)
+    widened = soc.cube.bias_casts.get(name_of(op.src.dtype)) if op.dst.memory is Memory.BT else None
+    if name_of(op.dst.dtype) != widened:
+        require_same_dtype("copy", op.dst, op.src)
+    require_aligned(op.dst, soc.memories[op.dst.memory].align_bytes)
+    require_aligned(op.src)
+    require_range("copy", "burst count", op.bursts.length, MAX_BURSTS)
+    if not op.bursts.length * op.elements:
+        return None
+    axes = op.bursts, Axis(op.elements, (op.dst.dtype.itemsize, op.src.dtype.itemsize))
+    effect = Effect((along(soc, op.dst, axes, 0),), (along(soc, op.src, axes, 1),), assign)
+    work = Work(1, op.bursts.length, op.elements * op.src.dtype.itemsize)
+    return transfer(soc, "copy", effect, work, label)
 
 
 def load_fractals(soc: Soc, op: FractalLoad, label: str = "") -> Instruction | None:

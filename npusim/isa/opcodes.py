@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from npusim.isa import arithmetic, control, conversions, copies, cube, matrix_copies
+from npusim.isa import arithmetic, control, conversions, copies, cube, fixpipe, matrix_copies
 from npusim.isa.addressed import Gather, GatherBlocks, Scatter
 from npusim.isa.arithmetic import rounded_once, then
 from npusim.isa.casts import Cast
@@ -132,7 +132,8 @@ OPCODES: dict[str, Callable[..., Instruction | None]] = {
     "copy_elements": copies.copy_elements,
     "copy_matrix": matrix_copies.copy_matrix,
     "load_fractals": matrix_copies.load_fractals,
-    "fixpipe": matrix_copies.fixpipe,
+    "fixpipe": fixpipe.fixpipe,
+    "load_table": matrix_copies.load_table,
     "mmad": cube.mmad,
     "get": control.scalar_access,
     "set": control.scalar_access,

@@ -14,7 +14,7 @@ from npusim.lang.indexing import Reads
 from npusim.lang.lowering import copies, matrices
 from npusim.lang.queues import Queue
 from npusim.lang.runaway import Lookout
-from npusim.lang.scalars import as_scalar
+from npusim.lang.scalars import as_quantisation, as_scalar
 from npusim.lang.tensor import Index, Lease, Shape, Tensor, kernel_dtype, kernel_shape
 from npusim.lang.vector_calls import VectorCalls, scalar_for
 from npusim.program.flags import Flags, HardEvent
@@ -30,6 +30,7 @@ _QUEUE_PIPES = {
     Memory.L0A: (Pipe.MTE1, Pipe.M),
     Memory.L0B: (Pipe.MTE1, Pipe.M),
     Memory.L0C: (Pipe.M, Pipe.FIX),
+    Memory.BT: (Pipe.MTE1, Pipe.M),
 }
 
 
@@ -97,7 +98,7 @@ class Core(VectorCalls):
             src, dst = _QUEUE_PIPES[place]
         else:
             fix = 'use in_queue or out_queue, or pass pipes="MTE2_MTE3"'
-            raise fault(Kind.QUEUE, "a queue in UB needs its two pipes", fix, buffer=name)
+            raise fault(Kind.QUEUE, f"a queue in {place} needs its two pipes", fix, buffer=name)
         nbytes, slots = padded(dims, element, place).nbytes, _count("buffers", buffers, 1)
         at = None if at is None else _count("at", at, 0)
         storage = self._allocator.allocate(str(name), place, nbytes, element, slots, at)
@@ -151,9 +152,25 @@ class Core(VectorCalls):
         options = pad is not None, atomic, l2
         self._issuer.issue(copies.copy, self._caller(), (dst, src), options, scalars)
 
-    def mmad(self, c: Tensor, a: Tensor, b: Tensor, *, accumulate: bool = False) -> None:
-        """`c = a @ b`, or `c += a @ b`, from L0A and L0B into L0C."""
-        self._issuer.issue(matrices.mmad, self._caller(), (c, a, b), (bool(accumulate),))
+    def mmad(
+        self,
+        c: Tensor,
+        a: Tensor,
+        b: Tensor,
+        *,
+        accumulate: bool = False,
+        bias: Tensor | None = None,
+        unit_flag: int = 0,
+    ) -> None:
+        """`c = a @ b`, or `c += a @ b`, from L0A and L0B into L0C. `bias` is a row in BT.
+
+        A `unit_flag` of 3 hands the tile to `fixpipe` as it is made; 2 is for the calls before.
+        """
+        site, options = self._caller(), (bool(accumulate), _count("unit_flag", unit_flag, 0))
+        if bias is None:
+            self._issuer.issue(matrices.mmad, site, (c, a, b), options)
+        else:
+            self._issuer.issue(matrices.mmad_with_bias, site, (c, a, b, bias), options)
 
     def fixpipe(
         self,
@@ -163,9 +180,21 @@ class Core(VectorCalls):
         relu: bool = False,
         atomic: str | None = None,
         l2: bool = True,
+        scale: Any = None,
+        offset: int = 0,
+        unit_flag: int = 0,
     ) -> None:
-        """Stores from L0C, rounding to the dtype of `dst`."""
-        self._issuer.issue(copies.fixpipe, self._caller(), (dst, src), (relu, atomic, l2))
+        """Stores from L0C, rounding to the dtype of `dst`.
+
+        `scale` is a number, to which an 8-bit result may add an `offset`; or a row of quantisation
+        words in FB, one for each column. A `unit_flag` of 3 hands the tile back to `mmad`.
+        """
+        site, options = self._caller(), (relu, atomic, l2, _count("unit_flag", unit_flag, 0))
+        word = as_quantisation(dst, scale, offset)
+        if isinstance(scale, Tensor):
+            self._issuer.issue(copies.fixpipe_by_column, site, (dst, src, scale), options)
+        else:
+            self._issuer.issue(copies.fixpipe, site, (dst, src), (*options, bool(word)), word)
 
     def get(self, tensor: Tensor, index: Index | tuple[Index, ...] = 0) -> Any:
         """One element of UB or GM, in the tensor's dtype; a placeholder in a timing-only run."""

@@ -16,6 +16,8 @@ from npusim.soc import BLOCK_BYTES, Memory, Soc
 NOTHING = -1  # The number of an instruction on no elements.
 LOOKS_PER_LIMIT = 307
 LEAST_ROWS_BETWEEN_LOOKS = 1009
+# Small memories come first, which keeps their sets of blocks small.
+_MEMORIES = Memory.UB, Memory.L0A, Memory.L0B, Memory.L0C, Memory.BT, Memory.FB, Memory.L1
 
 
 class Recorder:
@@ -36,8 +38,7 @@ class Recorder:
         self.next_look = max(0, self.rows_left - self._rows_between_looks)
         self.memory_offsets: dict[Memory, int] = {}
         self.local_bytes = 0
-        # Small memories first, which keeps their sets of blocks small.
-        for memory in (Memory.UB, Memory.L0A, Memory.L0B, Memory.L0C, Memory.L1):
+        for memory in _MEMORIES:
             self.memory_offsets[memory] = self.local_bytes
             self.local_bytes += round_up(soc.memories[memory].bytes, BLOCK_BYTES)
         self._claim_reserve = claim_reserve

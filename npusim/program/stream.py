@@ -16,6 +16,7 @@ from npusim.isa.views import Buffer
 from npusim.program.global_memory import GlobalTensor, Origin
 from npusim.program.program import Block
 from npusim.program.recorder import Recorder
+from npusim.program.unit_flags import UnitFlags
 from npusim.program.unknown import UNKNOWN
 from npusim.soc import CoreKind, Memory
 
@@ -61,6 +62,7 @@ class Stream:
         self.look_for_runaway: Callable[[], None] = lambda: None
         self._tensors = tensors
         self._unknown_blocks = 0
+        self._unit_flags = UnitFlags(recorder)
         only_ub = block.kind is CoreKind.VECTOR and not recorder.soc.cores.coupled
         self.nbytes = recorder.memory_offsets[Memory.L0A] if only_ub else recorder.local_bytes
         self.shadow = shadow(self.nbytes, str(block)) if shadow else None
@@ -99,8 +101,11 @@ class Stream:
 
     def execute(self, number: int, site: int, address: int, scalars: tuple[Any, ...]) -> Any:
         """Returns what the instruction leaves in a register."""
-        self.append(number, site, address)
         instruction = self.recorder.instructions[number]
+        if instruction.unit_flag:
+            self._append_with_unit_flag(number, site, address)
+        else:
+            self.append(number, site, address)
         if instruction.check_scalar and scalars[0] is not UNKNOWN:
             instruction.check_scalar(scalars[0])
         unknown = self._unknown_blocks & instruction.read_blocks or (
@@ -121,6 +126,14 @@ class Stream:
         if self.shadow:
             self.shadow.follow(instruction, site, tensor, offset, arrays)
         return instruction.effect.compute(*arrays, *scalars)
+
+    def _append_with_unit_flag(self, number: int, site: int, address: int) -> None:
+        work = self.recorder.instructions[number]
+        if wait := self._unit_flags.wait_before(work):
+            self.append(wait[0], site, wait[1])
+        row = self.append(number, site, address)
+        if (handing := self._unit_flags.set_after(work, row + 1)) is not None:
+            self.append(handing, site)
 
     def read(self, number: int, site: int, address: int) -> Any:
         """Appends a scalar read, and returns its value."""

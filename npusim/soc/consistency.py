@@ -25,6 +25,11 @@ def check_consistency(soc: Soc) -> None:
         _check_dtypes(f"cube.dtypes.{name}", [name, inputs.accumulator, *inputs.mixes_with])
     for name, stored in soc.cube.store_casts.items():
         _check_dtypes(f"cube.store_casts.{name}", [name, *stored])
+    for name, stored in soc.cube.quantised_stores.items():
+        _check_dtypes(f"cube.quantised_stores.{name}", [name, *stored])
+    for name, inputs in soc.cube.formats.items():
+        _check_dtypes(f"cube.formats.{name}", [inputs.accumulator])
+    _check_dtypes("cube.bias_casts", [*soc.cube.bias_casts, *soc.cube.bias_casts.values()])
     for pair in soc.arithmetic.saturated_casts:
         _check_dtypes("arithmetic.saturated_casts", pair)
 

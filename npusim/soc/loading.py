@@ -20,6 +20,13 @@ FORMAT_VERSION = 1
 MAX_FILE_BYTES = 1 << 20
 MAX_EXTENDS = 32
 
+# What a chip has whose file does not speak of these.
+_DEFAULT_MEMORIES = {
+    "BT": {"bytes": 1024, "align_bytes": 64},
+    "FB": {"bytes": 2048, "align_bytes": 128},
+}
+_BY_DEFAULT = Origin(basis="assumed", source="the key's default")
+
 SocLike: TypeAlias = str | os.PathLike[str] | Soc
 
 
@@ -49,10 +56,9 @@ def part_names() -> list[str]:
 def figures_of(soc: Soc) -> dict[str, Figure]:
     """Every value of a chip, by dotted key."""
     tree = msgspec.to_builtins(msgspec.structs.replace(soc, origins={}))
-    default = Origin(basis="assumed", source="the key's default")
     return {
-        key: Figure(figure.value, soc.origins.get(key, default))
-        for key, figure in flatten(tree, default)
+        key: Figure(figure.value, soc.origins.get(key, _BY_DEFAULT))
+        for key, figure in flatten(tree, _BY_DEFAULT)
         if figure.value is not None
     }
 
@@ -141,6 +147,8 @@ _load_shipped = cache(_load)
 
 
 def _build(figures: Mapping[str, Figure]) -> Soc:
+    defaults = flatten(_DEFAULT_MEMORIES, _BY_DEFAULT, "memories.")
+    figures = {**figures, **{key: figure for key, figure in defaults if key not in figures}}
     check_complete(figures)
     soc = msgspec.convert(nest(figures), Soc, strict=False)
     check_consistency(soc)

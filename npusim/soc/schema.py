@@ -147,6 +147,11 @@ class Cube(Section, frozen=True):
     dtypes: dict[str, CubeType]
     store_casts: dict[str, tuple[str, ...]]
     left_order: Literal["Zz", "Nz"] = "Zz"
+    formats: dict[str, CubeType] = field(default_factory=dict)
+    hf32_mantissa_bits: Annotated[int, Meta(ge=1, le=22)] = 11
+    bias_casts: dict[str, str] = field(default_factory=dict)
+    quantised_stores: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    quantisation_shifts: bool = False
 
 
 class Arithmetic(Section, frozen=True):

@@ -25,6 +25,8 @@ class Memory(StrEnum):
     L0A = "L0A"
     L0B = "L0B"
     L0C = "L0C"
+    BT = "BT"  # The bias table.
+    FB = "FB"  # The fixpipe's buffer, for the scales of columns.
 
 
 class Order(StrEnum):

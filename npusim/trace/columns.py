@@ -17,6 +17,7 @@ class Columns(NamedTuple):
     start       max(issue, release of the previous row on the pipe)
     release     When the pipe can go on. Work: start + cycles + contention for shared memory.
                 A set: start. A wait or a barrier: max(start, end[waited_for]).
+                The wait for a unit flag ends sooner, by the time that the two pipes overlap.
     end         When the result is complete. Work: release + latency, and no sooner than the
                 pipe's earlier work. A set: max(start, end[waited_for]) + latency.
     waited_for  For a wait, its set. For a set or a barrier, the last work before it. Else NO_ROW.

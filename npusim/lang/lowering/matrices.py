@@ -140,7 +140,36 @@ def _from_gm(form: MatrixCopy) -> MatrixCopy:
     return form._replace(pieces=pieces)
 
 
-def mmad(soc: Soc, c: Tensor, a: Tensor, b: Tensor, accumulate: bool) -> Instruction | None:
+def row_of(soc: Soc, name: str, tensor: Tensor, length: int) -> Operand:
+    """A bias, or the scales of columns. In L1, only a buffer with one axis lies as a plain row."""
+    matrix = tensor[None] if tensor.ndim == 1 else None
+    if matrix is not None and tensor.size == length:
+        start, order, stride, _ = locate(soc, matrix, on_fractal=False).matrix
+        is_plain = order is Order.ND or stride == 1
+        if is_plain and (length < 2 or tensor.strides == (tensor.dtype.itemsize,)):
+            return start
+    message = f"{name} needs a contiguous row of {length} elements, not {tensor}"
+    raise fault(Kind.OPERAND, message, "allocate it with one axis", buffer=tensor.name)
+
+
+def mmad_with_bias(
+    soc: Soc, c: Tensor, a: Tensor, b: Tensor, bias: Tensor, accumulate: bool, unit_flag: int
+) -> Instruction | None:
+    if accumulate:
+        fix = "pass the bias to the first product of a sum only"
+        raise fault(Kind.OPERAND, "mmad starts from either c or a bias, not both", fix)
+    return mmad(soc, c, a, b, False, unit_flag, bias)
+
+
+def mmad(
+    soc: Soc,
+    c: Tensor,
+    a: Tensor,
+    b: Tensor,
+    accumulate: bool,
+    unit_flag: int = 0,
+    bias: Tensor | None = None,
+) -> Instruction | None:
     cube.require_operands(soc, c, a, b)
     for view in (c, a, b):
         if view.ndim != 2 or (view.shape[1] > 1 and view.strides[1] != view.dtype.itemsize):
@@ -157,11 +186,12 @@ def mmad(soc: Soc, c: Tensor, a: Tensor, b: Tensor, accumulate: bool) -> Instruc
     if (reach := min(place.reach for place in places)) < math.inf:
         if reach == 1:
             raise fault(Kind.OPERAND, f"mmad needs neighbouring rows in {c}, {a} and {b}")
-        raise InPartsError(
-            (c[cut], a[cut], b) for cut in (slice(int(reach)), slice(int(reach), None))
-        )
+        cuts, rest = (slice(int(reach)), slice(int(reach), None)), () if bias is None else (bias,)
+        raise InPartsError((c[cut], a[cut], b, *rest) for cut in cuts)
     to, left, right = (place.matrix for place in places)
-    form = Mmad(to.start, left.start, right.start, m, k, n, accumulate)
+    form = Mmad(to.start, left.start, right.start, m, k, n, accumulate, unit_flag=unit_flag)
+    if bias is not None:
+        form = form._replace(bias=row_of(soc, "mmad", bias, n))
     strips = _strips(soc, form, (to, left, right))
     pieces = math.prod(
         max(strips[side], ceil_div(getattr(form, side), MAX_CUBE_SIDE)) for side in "mkn"

@@ -37,7 +37,12 @@ class Path(NamedTuple):
         """Each step's time, by cause."""
         length, is_work = self.stop - self.start, index.is_work[self.row]
         holds, issues = is_work & (self.event == RELEASE), self.event == ISSUE
-        return {cause: part * holds for cause, part in index.held_cycles(self.row).items()} | {
+        held, left = {}, length * holds
+        for cause, part in index.held_cycles(self.row).items():
+            # Under a unit flag, the start of a step hides behind the one before it.
+            held[cause] = np.minimum(part, left)
+            left = left - held[cause]
+        return held | {
             Cause.LATENCY: length * (is_work & (self.event == END)),
             Cause.FLAG: length * (~is_work & ~issues),
             Cause.ISSUE: length * issues,

@@ -21,8 +21,8 @@ struct Site {
 };
 
 enum class Kind : uint8_t { VECTOR, CUBE, MIX };
-enum class Memory : uint8_t { GM, UB, L1, L0A, L0B, L0C };
-constexpr int MEMORIES = 6;
+enum class Memory : uint8_t { GM, UB, L1, L0A, L0B, L0C, BT, FB };
+constexpr int MEMORIES = 8;
 constexpr int64_t NO_ADDRESS = -1;
 
 // The core that is running.

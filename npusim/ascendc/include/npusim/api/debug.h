@@ -38,7 +38,7 @@ template <class T>
 void dump(Site site, Memory memory, int64_t address, uint32_t label, uint32_t count,
           const AscendC::ShapeInfo& shape = {}) {
   if (!DUMPS || count == 0) return;
-  constexpr const char* NAMES[] = {"GM", "UB", "L1", "L0A", "L0B", "L0C"};
+  constexpr const char* NAMES[] = {"GM", "UB", "L1", "L0A", "L0B", "L0C", "BT", "FB"};
   const auto index = static_cast<int>(memory);
   const int64_t bytes = count * sizeof(T);
   if (memory == Memory::GM ? !in_tensor(address, bytes)

@@ -88,14 +88,15 @@ constexpr pipe_t filler_of(AscendC::TPosition position) {
   const Memory memory = memory_at(position);
   if (position == AscendC::TPosition::VECOUT) return PIPE_V;
   if (memory == Memory::L0C) return PIPE_M;
-  return memory == Memory::L0A || memory == Memory::L0B ? PIPE_MTE1 : PIPE_MTE2;
+  if (memory == Memory::FB) return PIPE_FIX;
+  return memory == Memory::UB || memory == Memory::L1 ? PIPE_MTE2 : PIPE_MTE1;
 }
 
 constexpr pipe_t emptier_of(AscendC::TPosition position) {
   const Memory memory = memory_at(position);
   if (position == AscendC::TPosition::VECIN) return PIPE_V;
   if (memory == Memory::UB) return PIPE_MTE3;
-  if (memory == Memory::L0C) return PIPE_FIX;
+  if (memory == Memory::L0C || memory == Memory::FB) return PIPE_FIX;
   return memory == Memory::L1 ? PIPE_MTE1 : PIPE_M;
 }
 

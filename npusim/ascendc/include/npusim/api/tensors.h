@@ -83,6 +83,8 @@ constexpr Memory memory_at(AscendC::TPosition position) {
   if (position == TPosition::A2) return Memory::L0A;
   if (position == TPosition::B2) return Memory::L0B;
   if (position == TPosition::CO1) return Memory::L0C;
+  if (position == TPosition::C2) return Memory::BT;
+  if (position == TPosition::C2PIPE2GM) return Memory::FB;
   const bool vector = position >= TPosition::CO2 && position <= TPosition::VECCALC;
   return vector ? Memory::UB : Memory::L1;
 }
