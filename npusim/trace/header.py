@@ -161,3 +161,8 @@ class Header(Struct, frozen=True, omit_defaults=True):
     findings: list[Finding]
     warnings: list[Finding] = []
     launches: list[Launch] = []
+
+    @property
+    def stand_ins(self) -> list[str]:
+        """The library functions that ran. Their time is that of npusim's own versions."""
+        return sorted({each.stand_in for each in self.operations} - {""})

@@ -15,6 +15,7 @@ def trace_record(trace: Trace, **verdict: object) -> dict[str, Any]:
         "time_us": trace.time_us,
         **verdict,
         "caveat": header.chip.caveat or None,
+        "stand_ins": header.stand_ins,
         "tensors": header.tensors,
         "attrs": header.attrs,
         "tiling": header.tiling,

@@ -48,6 +48,15 @@ def caveat(study: Study) -> Iterator[Text]:
         yield prose(Text(name(study.header.chip.caveat), "yellow"))
 
 
+def stand_ins(study: Study) -> Iterator[Text]:
+    if names := study.header.stand_ins:
+        yield field("Library", Text(name(stand_ins_note(names)), "yellow"))
+
+
+def stand_ins_note(names: list[str]) -> str:
+    return f"{', '.join(names)}: timed as npusim's stand-ins, not as the vendor's code"
+
+
 def bandwidth(study: Study, bytes_per_cycle: float) -> str:
     gb_per_s = bytes_per_cycle * study.header.chip.clock_mhz / 1000
     return f"{gb_per_s:,.0f} GB/s" if gb_per_s >= 100 else f"{gb_per_s:.3g} GB/s"
@@ -134,5 +143,6 @@ def _report(trace: Trace, verdict: Text | None, width: int) -> Iterator[Text]:
         prefix = f"{kind}: " * (len(study.kinds) > 1)
         yield field("" if at else "Busy", prefix + (", ".join(shares) or "nothing"))
     yield from memory_use(study)
+    yield from stand_ins(study)
     yield from timeline.overview(study, Scope.whole(study), width)
     yield from findings(study)

@@ -4,4 +4,5 @@
 #include "graph/tensor.h"
 #include "kernel_tiling/kernel_tiling.h"
 #include "npusim/library/queries.h"
+#include "register/tilingdata_base.h"
 #include "tiling/platform/platform_ascendc.h"
