@@ -16,7 +16,7 @@ from npusim.ops.registry import find_operator
 from npusim.ops.samples import complete_inputs
 
 SEEDS = range(5)
-SEARCH_GAP, DEFAULT_GAP, LEAST_TILINGS = 0.02, 0.15, 40
+SEARCH_GAP, DEFAULT_GAP, LEAST_TILINGS = 0.02, 0.10, 40
 RESIZE = "UpsampleBicubic2dAA"
 FLOAT8 = {"to": "FLOAT8_143"}
 

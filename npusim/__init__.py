@@ -19,6 +19,7 @@ if _typing.TYPE_CHECKING:
     from npusim.base.findings import Finding as Finding
     from npusim.base.tensors import TensorSpec as TensorSpec
     from npusim.base.tensors import Workspace as Workspace
+    from npusim.hardware.cost import Cost as Cost
     from npusim.lang.core import Core as Core
     from npusim.lang.kernel import kernel as kernel
     from npusim.lang.queues import Queue as Queue
@@ -28,6 +29,7 @@ if _typing.TYPE_CHECKING:
     from npusim.ops.job import Chooser as Chooser
     from npusim.ops.job import Job as Job
     from npusim.ops.launching import launch as launch
+    from npusim.ops.pricing import price as price
     from npusim.ops.projects import project as project
     from npusim.ops.running import run as run
     from npusim.ops.simulation import Launch as Launch
@@ -45,6 +47,7 @@ else:
         "Chooser": "ops.job",
         "ConfigError": "base.errors",
         "Core": "lang.core",
+        "Cost": "hardware.cost",
         "Device": "ops.device",
         "Finding": "base.findings",
         "HardEvent": "program.flags",
@@ -68,6 +71,7 @@ else:
         "load_soc": "soc",
         "operator": "ops.definition",
         "project": "ops.projects",
+        "price": "ops.pricing",
         "run": "ops.running",
     }
     __all__ = [name for name in _MODULES if name != "compile"]  # `import *` keeps Python's own.

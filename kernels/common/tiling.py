@@ -34,18 +34,15 @@ def ladder(least: int, most: int, multiple: int = 1) -> list[int]:
     return sorted({*rungs, round_down(most, multiple)})
 
 
-def worthwhile_cores(soc: Soc, available: int, one_core_cycles: float) -> int:
-    """Each further core adds to the launch, so a small job is done soonest on a few."""
-    launch_cycles = soc.launch.per_core_us * soc.clock_mhz
-    best = math.sqrt(one_core_cycles / launch_cycles) if launch_cycles else available
-    return max(1, min(available, round(best)))
+def near(default: int, sizes: Iterable[int], count: int) -> list[int]:
+    """The default and its neighbours, with the odd one on the smaller side."""
+    sizes = sorted({default, *sizes})
+    first = max(0, min(sizes.index(default) - count // 2, len(sizes) - count))
+    return sizes[first : first + count]
 
 
-def choose_cores(choose: Chooser, available: int, default: int) -> int:
-    """Offers the default, all cores, and a few fractions of each."""
-    options = {available, available * 3 // 4, available // 2, available // 4}
-    options |= {default * 2, default * 3 // 2, default * 2 // 3, default // 2}
-    return choose("cores", default, sorted(each for each in options if 1 <= each <= available))
+def nearest(sizes: Iterable[int], target: float) -> int:
+    return min(sizes, key=lambda size: abs(math.log(size / target)))
 
 
 def choose_slots(
@@ -80,13 +77,3 @@ def sizes_around(default: int, most: int, count: int, multiple: int = 1) -> list
     top = min(most, default * math.sqrt(span))
     sizes = (top / span ** (step / (count - 1)) for step in range(count))
     return sorted({round_down(round(size), multiple) for size in sizes})
-
-
-def choose_bypass(choose: Chooser, soc: Soc, read_bytes: int, written_bytes: int) -> None:
-    """Inputs that pass through L2 push outputs out of it. Unless that is costly, they may."""
-    if soc.l2:
-        held_bytes, weight = soc.l2.bytes * soc.l2.usable_share, soc.l2.write_back_weight
-        evicted_share = max(0, 1 - held_bytes / (read_bytes + written_bytes))
-        through = read_bytes + weight * written_bytes * evicted_share
-        around = read_bytes + weight * max(0, written_bytes - held_bytes)
-        choose("bypass_l2", through > 1.12 * around, (False, True))

@@ -38,7 +38,6 @@ class Exp(Activation):
     """The exponential of each element."""
 
     native = ("exp",)
-    vector_cycles = 3
 
     def compute(self, core: Core, y: Tensor, x: Tensor) -> None:
         core.exp(y, x, subnormals=True)
@@ -52,7 +51,6 @@ class Sigmoid(Activation):
     """1 / (1 + exp(-x)) of each element."""
 
     scratch = ("float32",)
-    vector_cycles = 8
 
     def compute(self, core: Core, y: Tensor, x: Tensor, ones: Tensor) -> None:
         core.muls(y, x, -1)
@@ -68,7 +66,6 @@ class Gelu(Activation):
     """x times the normal distribution's share below x, or the tanh approximation of that."""
 
     scratch = ("float32",)
-    vector_cycles = 16
 
     class Attrs:
         approximate: Literal["none", "tanh"] = "none"

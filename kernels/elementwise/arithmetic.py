@@ -60,7 +60,6 @@ class RealDiv(Arithmetic):
     """Divides one tensor by another, with broadcasting."""
 
     native = ("div",)
-    vector_cycles = 3
     reference = np.divide
 
     def compute(self, core: Core, y: Tensor, x1: Tensor, x2: Tensor) -> None:

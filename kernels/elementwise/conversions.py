@@ -8,7 +8,7 @@ import npusim
 from npusim import Core, Job, Tensor, TensorSpec
 
 from .elementwise import FLOAT32, Elementwise
-from .elementwise_plan import DType
+from .elementwise_work import DType
 
 
 @npusim.operator

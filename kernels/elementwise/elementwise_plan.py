@@ -3,38 +3,19 @@
 import math
 from collections.abc import Iterator
 from enum import Enum, auto
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
 from ..common.tiling import BLOCK_BYTES, REPEAT_BYTES, ceil_div, round_down, round_up
 from .broadcasting import Grid, Shape
-
-DType: TypeAlias = np.dtype[Any]
+from .elementwise_work import DType, Work
 
 MASK = "mask"
 MASK_WORD = np.dtype("uint16")
 MASK_WORD_BITS = 16
 MASK_LANES = REPEAT_BYTES  # Compare and select take whole repeats, even of bytes.
 BANK_ROW_BYTES = 2 * REPEAT_BYTES
-
-
-class Work(NamedTuple):
-    """An element-wise problem, as far as its tiling is concerned. The names end with the output's.
-
-    Inputs are widened from `input` to `operand`, and `result` is narrowed to `output`. A mask is
-    turned into bytes by selecting in `result`. With no `vector_cycles`, the input is only moved.
-    """
-
-    names: tuple[str, ...]
-    shapes: tuple[Shape, ...]
-    input: DType
-    operand: DType
-    result: DType
-    output: DType
-    gives_mask: bool
-    scratch: tuple[str, ...]
-    vector_cycles: float
 
 
 class Stretch(Enum):

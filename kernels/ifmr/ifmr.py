@@ -67,6 +67,7 @@ class IFMR:
         "compute_cost": 10,
         "kernel_name": "ifmr",
         "partial_flag": True,
+        "attributes": "all required; the defaults here are MindSpore's",
     }
 
     class Attrs:

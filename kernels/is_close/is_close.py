@@ -35,7 +35,6 @@ class IsClose(Elementwise):
         "op_file": "is_close_apt",
     }
     scratch = ("float32", "float32", "mask", "mask")
-    vector_cycles = 9
 
     class Attrs:
         rtol: float = 1e-5

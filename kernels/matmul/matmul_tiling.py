@@ -1,20 +1,24 @@
 """How MatMul cuts a product into tiles that suit a chip's L0, L1 and L2."""
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from npusim import Chooser, InputError, Job, Soc
+import npusim
+from npusim import Chooser, Core, Cost, InputError, Job, Soc, Tensor, TensorSpec
 
-from ..common.tiling import ceil_div, choose_slots, ladder, round_up
+from ..common.defaults import descend
+from ..common.tiling import ceil_div, choose_slots, ladder, near, nearest, round_up
 
 FRACTAL = 16
 MAX_BASE = 512
 STEPS = (1, 2, 4, 8)
+UNEQUAL = 1.02  # A deep panel holds up the other's loads, so unequal ones must gain this much.
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,7 @@ class Product:
     n: int
     transpose_x1: bool
     transpose_x2: bool
+    cache: Mapping[str, str] = field(default_factory=dict, hash=False)
 
     @classmethod
     def of(cls, job: Job) -> "Product":
@@ -43,9 +48,9 @@ class Product:
                 f"cannot multiply {m} x {k} by {rows} x {n}: the inner sizes differ; "
                 "check the shapes, transpose_x1 and transpose_x2"
             )
-        return cls(job.soc, x1.dtype, m, k, n, *transposes)
+        return cls(job.soc, x1.dtype, m, k, n, *transposes, job.cache)
 
-    @property
+    @cached_property
     def accumulator(self) -> np.dtype[np.generic]:
         return np.dtype(self.soc.cube.dtypes[self.dtype.name].accumulator)
 
@@ -102,98 +107,88 @@ class _Plan(NamedTuple):
         return sorted({min(steps, ceil_div(self.product.k, self.base_k)) for steps in STEPS})
 
 
-class _Load(NamedTuple):
-    """One copy into L1: how long it holds its core's pipe, and the memory that all cores share."""
-
-    depth: int
-    cycles: float
-    shared_cycles: float
-
-
-def _load(plan: _Plan, base: int, extent: int, steps: int, k_is_inner: bool, readers: int) -> _Load:
-    soc, itemsize, k = plan.product.soc, plan.product.dtype.itemsize, plan.product.k
-    path, rules = soc.paths["GM_L1"], soc.bursts
-    side, depth = min(base, extent), min(steps * plan.base_k, k)
-    bursts, run, pitch = (side, depth, k) if k_is_inner else (depth, side, extent)
-    if run == pitch:
-        nbytes = bursts * run * itemsize
-    else:
-        misaligned = math.gcd(run, pitch) * itemsize % rules.align_bytes > 0
-        nbytes = bursts * (run * itemsize + misaligned * rules.misaligned_extra_bytes)
-    crowd = (readers - 1) / max(1, plan.cores - 1)
-    cycles = max(
-        nbytes / path.bytes_per_cycle + bursts * path.burst_gap_cycles,
-        bursts * path.burst_cycles,
-        bursts * (rules.same_address_cycles * crowd + rules.same_address_cycles_per_core * readers),
+@lru_cache(maxsize=1 << 10)
+def _panel_cost(product: Product, name: str, side: int, depth: int) -> Cost:
+    """The second panel each way if there is one, since the first is always aligned."""
+    is_left = name == "x1"
+    shape, panel = (product.m if is_left else product.n, product.k), (side, depth)
+    if product.transpose_x1 if is_left else not product.transpose_x2:
+        shape, panel = shape[::-1], panel[::-1]
+    rows, columns = (
+        slice(size, 2 * size) if 2 * size <= whole else slice(size)
+        for size, whole in zip(panel, shape, strict=True)
     )
-    shared_cycles = (nbytes + soc.gm.copy_overhead_bytes) / soc.bytes_per_cycle(soc.gm.tb_per_s)
-    if soc.l2:  # Only the first tile that needs a panel misses.
-        misses = ceil_div(extent, base) / plan.tiles
-        hit_cycles = nbytes / soc.bytes_per_cycle(soc.l2.tb_per_s)
-        shared_cycles = misses * shared_cycles + (1 - misses) * hit_cycles
-    return _Load(depth, cycles, shared_cycles)
+
+    @npusim.kernel(kind="cube")
+    def load(core: Core, x: Tensor) -> None:
+        source = x[rows, columns]
+        core.copy(core.buffer("panel", source.shape, x.dtype, "L1"), source)
+
+    return npusim.price(load, {name: TensorSpec(shape, product.dtype)}, soc=product.soc)
 
 
-def _summing_cycles(plan: _Plan) -> tuple[float, float, float]:
-    """For one tile: the cube alone, the slowest stage, and the filling of the pipeline."""
-    product, soc, cores = plan.product, plan.product.soc, plan.cores
-    band, itemsize = plan.band(cores), product.dtype.itemsize
-    loads = (
-        _load(
-            plan, plan.base_m, product.m, plan.steps_a, not product.transpose_x1, min(band, cores)
-        ),
-        _load(plan, plan.base_n, product.n, plan.steps_b, product.transpose_x2, cores // band),
-    )
-    # Each stage is in cycles per unit of k. With two buffers, a round trip covers two steps.
-    k_per_cycle = soc.cube.dtypes[product.dtype.name].k_per_cycle
-    multiplying = plan.base_m * plan.base_n / FRACTAL**2 / k_per_cycle
-    to_a, to_b = soc.paths["L1_L0A"], soc.paths["L1_L0B"]
-    moving = itemsize * (plan.base_m / to_a.bytes_per_cycle + plan.base_n / to_b.bytes_per_cycle)
-    handing_over = (to_b.latency_cycles + soc.cube.latency_cycles) / plan.base_k
-    computing = max(multiplying, moving, (multiplying + moving + handing_over) / 2)
-    loading = max(
-        sum(load.cycles / load.depth for load in loads),
-        sum(load.shared_cycles / load.depth for load in loads) * cores,
-    )
-    if not soc.l2:  # The tile's store competes with the loads.
-        stored_bytes = min(product.m, plan.base_m) * min(product.n, plan.base_n) * itemsize
-        loading += stored_bytes * cores / soc.bytes_per_cycle(soc.gm.tb_per_s) / product.k
-    latency = max(soc.paths["GM_L1"].latency_cycles, soc.gm.latency_cycles)
-    refilling = max(
-        ((load.cycles + latency) / load.depth + computing) / 2 if 2 * load.depth < product.k else 0
-        for load in loads
-    )
-    filling = min(computing, loading) * max(load.depth for load in loads)
-    return product.k * computing, product.k * max(computing, loading, refilling), filling
+@lru_cache(maxsize=1 << 10)
+def _block_cost(product: Product, base_m: int, base_k: int, base_n: int) -> Cost:
+    """Of one mmad with its two moves into L0, and then the store of its tile."""
+    m, k, n = min(base_m, product.m), min(base_k, product.k), min(base_n, product.n)
+
+    @npusim.kernel(kind="cube")
+    def multiply(core: Core, y: Tensor) -> None:
+        total, blocks = core.buffer("sums", (m, n), product.accumulator, "L0C"), []
+        for memory, shape in (("L0A", (m, k)), ("L0B", (k, n))):
+            blocks.append(core.buffer(memory, shape, y.dtype, memory))
+            core.copy(blocks[-1], core.buffer(f"for {memory}", shape, y.dtype, "L1"))
+        core.mmad(total, *blocks)
+        if base_m * base_n < FRACTAL**2 * core.soc.cube.ordered_fractals:
+            core.barrier("M")
+        core.fixpipe((y[:, n:] if 2 * n <= product.n else y)[:m, :n], total)
+
+    y = TensorSpec((product.m, product.n), product.dtype)
+    return npusim.price(multiply, {"y": y}, soc=product.soc)
 
 
 @lru_cache(maxsize=1 << 12)
-def _cost(plan: _Plan) -> float:
-    """A rough count of cycles, which only ranks plans. One that does not fit ranks last."""
+def _cycles(plan: _Plan) -> float:
+    """A turn of the loop takes the shallower of the two panels."""
     if not plan.fits():
         return math.inf
-    product, soc = plan.product, plan.product.soc
-    computing, summing, filling = _summing_cycles(plan)
-    stored = min(product.m, plan.base_m) * min(product.n, plan.base_n)
-    storing = stored * product.dtype.itemsize / soc.paths["L0C_GM"].bytes_per_cycle
-    overlaps = 2 * product.l0c_bytes(plan.base_m, plan.base_n) <= soc.capacity_bytes("L0C")
-    further_tile = max(summing, storing if overlaps else storing + computing)
-    further_rounds = ceil_div(plan.tiles, plan.cores) - 1
-    launching = plan.cores * soc.launch.per_core_us * soc.clock_mhz
-    return launching + filling + summing + storing + further_rounds * further_tile
+    product, base_m, base_n, buffers, base_k, steps_a, steps_b = plan
+    blocks, cores = ceil_div(product.k, base_k), plan.cores
+    steps, band = min(steps_a, steps_b, blocks), plan.band(cores)
+    cost = steps * _block_cost(product, base_m, base_k, base_n).sometimes("y", 1 / blocks)
+    for name, side, count in (("x1", base_m, steps_a), ("x2", base_n, steps_b)):
+        cost += _panel_cost(product, name, side, count * base_k) * (steps / min(count, blocks))
+    overlaps = 2 * product.l0c_bytes(base_m, base_n) <= product.soc.capacity_bytes("L0C")
+    turns = max(1, product.k / base_k / steps)
+    return cost.launch_cycles(cores) + cost.cycles(
+        plan.tiles * turns,
+        cores,
+        turns=ceil_div(plan.tiles, cores) * turns,
+        buffers=buffers,
+        out_buffers=2 if overlaps else 1,
+        cache=product.cache,
+        readers={"x1": min(band, cores), "x2": cores // band},
+    )
 
 
 @lru_cache(maxsize=1 << 6)
 def _best_tile(product: Product, heights: tuple[int, ...]) -> _Plan:
     """Compares tiles with equal panels for both operands, which keeps the search short."""
-    tiles = (_Plan(product, m, n) for m in heights for n in _sides(product.n))
-    deepest = (tile._replace(base_k=tile.depths()[-1]) for tile in tiles)
-    plans = (
-        plan._replace(steps_a=steps, steps_b=steps)
-        for plan in deepest
-        for steps in plan.step_counts()
-    )
-    return min(plans, key=_cost)
+    widths = _sides(product.n)
+
+    def cycles(tile: _Plan) -> float:
+        plan = tile._replace(base_k=tile.depths()[-1])
+        return min(_cycles(plan._replace(steps_a=n, steps_b=n)) for n in plan.step_counts())
+
+    def neighbours(tile: _Plan) -> list[_Plan]:
+        around = itertools.product(near(tile.base_m, heights, 5), near(tile.base_n, widths, 5))
+        return [_Plan(product, *sides) for sides in around]
+
+    # From a square with an equal share for each core, if that fits.
+    area = product.m * product.n / product.soc.cores.cube
+    area = min(area, product.soc.capacity_bytes("L0C") / product.accumulator.itemsize / 2)
+    base_m = nearest(heights, max(math.sqrt(area), area / product.n))
+    return descend(_Plan(product, base_m, nearest(widths, area / base_m)), neighbours, cycles)
 
 
 def _best_steps(tile: _Plan, depths: Sequence[int], steps_a: Sequence[int] = ()) -> _Plan:
@@ -203,16 +198,11 @@ def _best_steps(tile: _Plan, depths: Sequence[int], steps_a: Sequence[int] = ())
         for a in steps_a or plan.step_counts()
         for b in plan.step_counts()
     )
-    return min(plans, key=_cost)
+    return min(plans, key=lambda plan: _cycles(plan) * UNEQUAL ** (plan.steps_a != plan.steps_b))
 
 
 def _sides(extent: int) -> tuple[int, ...]:
     return tuple(ladder(FRACTAL, min(round_up(extent, FRACTAL), MAX_BASE), FRACTAL))
-
-
-def _near(default: int, options: Sequence[int], count: int) -> Sequence[int]:
-    first = min(options.index(default) - count // 2, len(options) - count)
-    return options[max(0, first) :][:count]
 
 
 def choose_tiles(product: Product, choose: Chooser) -> None:
@@ -223,10 +213,10 @@ def choose_tiles(product: Product, choose: Chooser) -> None:
         return min(value, round_up(extent, FRACTAL))
 
     heights, widths = _sides(product.m), _sides(product.n)
-    base_m = _best_tile(product, heights).base_m
-    base_m = size("base_m", base_m, _near(base_m, heights, 4), product.m)
-    base_n = _best_tile(product, (base_m,)).base_n
-    base_n = size("base_n", base_n, _near(base_n, widths, 4), product.n)
+    best = _best_tile(product, heights)
+    base_m = size("base_m", best.base_m, near(best.base_m, heights, 4), product.m)
+    base_n = (best if base_m == best.base_m else _best_tile(product, (base_m,))).base_n
+    base_n = size("base_n", base_n, near(base_n, widths, 4), product.n)
     plan = _Plan(product, base_m, base_n)
     most = product.soc.sync.flag_ids // 2  # The two operands share the flags.
     buffers = choose_slots(choose, "buffers", 2 if plan.fits() else 1, (1, 2), most)
@@ -235,16 +225,13 @@ def choose_tiles(product: Product, choose: Chooser) -> None:
     depths = plan.depths()
     depths = [size("base_k", _best_steps(plan, depths).base_k, depths, product.k)]
     plan = _best_steps(plan, depths)
-    steps_a = choose("steps_a", plan.steps_a, _near(plan.steps_a, plan.step_counts(), 2))
+    steps_a = choose("steps_a", plan.steps_a, near(plan.steps_a, plan.step_counts(), 2))
     plan = _best_steps(plan, depths, [steps_a])
-    choose("steps_b", plan.steps_b, _near(plan.steps_b, plan.step_counts(), 2))
+    choose("steps_b", plan.steps_b, near(plan.steps_b, plan.step_counts(), 2))
 
     if product.soc.cores.cube > 1:
         cores = choose("cores", plan.cores, [min(plan.tiles, product.soc.cores.cube)])
         # Other orders differ little unless L2 is too small to keep an input.
-        l2, input_bytes = (
-            product.soc.l2,
-            (product.m + product.n) * product.k * product.dtype.itemsize,
-        )
-        spills = not l2 or input_bytes > l2.bytes * l2.usable_share
+        input_bytes = (product.m + product.n) * product.k * product.dtype.itemsize
+        spills = input_bytes > product.soc.capacity_bytes("L2")
         choose("band", plan.band(cores), [plan.columns] if spills else [])

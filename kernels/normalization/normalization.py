@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 import npusim
 from npusim import Chooser, Core, InputError, Job, Tensor, TensorSpec
 
+from .normalization_tiling import choose_tiles
 from .rows import REPEAT_LANES, RowKernel, Tile
-from .rows_tiling import RowTiling
 
 FLOATS = ("float16", "bfloat16", "float32")
 LOWEST_FLOAT = float(np.finfo(np.float32).min)
@@ -121,7 +121,7 @@ class Softmax:
         return [_with_last_axis(job.inputs[0])]
 
     def tiling(self, job: Job, choose: Chooser) -> None:
-        RowTiling(job, passes=9, weights=False).choose(choose)
+        choose_tiles(job, softmax, choose)
 
     def reference(self, x: NDArray[Any]) -> NDArray[Any]:
         wide = x.astype(np.float64)
@@ -163,7 +163,7 @@ class RmsNorm:
         return [x]
 
     def tiling(self, job: Job, choose: Chooser) -> None:
-        RowTiling(job, passes=6, weights=True).choose(choose)
+        choose_tiles(job, rms_norm, choose)
 
     def reference(self, x: NDArray[Any], gamma: NDArray[Any], epsilon: float) -> NDArray[Any]:
         wide = x.astype(np.float64)

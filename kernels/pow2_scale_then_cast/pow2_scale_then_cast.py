@@ -49,7 +49,6 @@ class Pow2ScaleThenCast(Elementwise):
     }
     scalar_inputs = ("metadata",)
     scratch = ("float32", "int16", "int16", "int16")
-    vector_cycles = 11
 
     class Attrs:
         to: Literal["FLOAT8_143", "FLOAT8_152"]

@@ -1,158 +1,147 @@
-"""SplitV's tiling space. A rough estimate of each choice's time picks the defaults."""
+"""SplitV's tiling space, and its default."""
 
-import math
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
-from npusim import Chooser, Job, Soc
+import npusim
+from npusim import Chooser, Core, Cost, Job, Tensor, TensorSpec
 
-from ..common.tiling import (
-    BLOCK_BYTES,
-    REPEAT_BYTES,
-    ceil_div,
-    choose_bypass,
-    choose_slots,
-    ladder,
-    round_down,
-    round_up,
-    sizes_around,
-)
-from .split_v_plan import OFFSET_BYTES, Plan, direct_plan, repacking_plan
+from ..common.defaults import Chip, Loop
+from ..common.tiling import BLOCK_BYTES, ceil_div, choose_slots, ladder, round_up
+from .split_v_kernel import BURST_BYTES, split_v
+from .split_v_plan import OFFSET_BYTES, Band, Piece, Plan, direct_plan, repacking_plan
 
 BAND_BYTES = (128, 512, 2048, 8192)
 LEAST_TILE_BYTES = 1024
+PRICED_TASKS = 4  # Of more pieces or bands, some stand for those of about their width.
 REPACK_GAIN = 1.02  # For less, keep to plain copies, which take far fewer instructions.
-CORES_SLACK = 1.01  # More cores are worth this much, as they do better when L2 holds the input.
 
 
 def choose_tiling(job: Job, choose: Chooser) -> None:
-    soc, plain = job.soc, direct_plan(job)
-    work = _choose_plan(soc, plain, choose)
-    counts = ladder(1, soc.cores.vector)
-    allowed_cycles = CORES_SLACK * work.least_cycles()
-    cores = max(each for each in counts if work.best_tile(each, 2)[0] <= allowed_cycles)
-    nearby = cores // 2, cores * 2 // 3, ceil_div(cores * 3, 2), soc.cores.vector
-    cores = choose("cores", cores, sorted({each for each in nearby if 0 < each <= nearby[-1]}))
-
-    # A table takes one of the flags that the tiles pass under.
-    most_buffers = soc.sync.flag_ids - bool(work.plan.bands)
-    depths = range(1, 1 + min(most_buffers, 3 if soc.cores.vector > 1 else 4))
-    default = min(depths[1:] or depths, key=lambda each: work.best_tile(cores, each)[0])
-    buffers = choose_slots(choose, "buffers", default, depths, most_buffers)
-
-    tile_bytes, most_bytes = work.best_tile(cores, buffers)[1], work.most_tile_bytes(buffers)
-    count = 3 if soc.cores.vector > 1 else 12
-    choose("tile_bytes", tile_bytes, sizes_around(tile_bytes, most_bytes, count, BLOCK_BYTES))
-    choose_bypass(choose, soc, job.inputs[0].nbytes, job.inputs[0].nbytes)
+    soc, nbytes = job.soc, job.inputs[0].nbytes
+    direct = _Split(chip=Chip(soc, job.cache), extent=nbytes, plan=direct_plan(job))
+    loop = _choose_plan(direct, choose)
+    cores = loop.deepened().choose_cores(choose)
+    default = loop.deepened(cores).buffers
+    buffers = choose_slots(choose, "buffers", default, loop.depths, loop.most_buffers)
+    loop = replace(loop, buffers=buffers)
+    loop.choose_tile(choose, "tile_bytes", cores, BLOCK_BYTES)
+    loop.choose_bypass(choose, 2 * nbytes, cores)
 
 
-def _choose_plan(soc: Soc, plain: Plan, choose: Chooser) -> "_Work":
-    direct, banded = _Work(soc, plain), dict[int, _Work]()
+def _choose_plan(direct: "_Split", choose: Chooser) -> "_Split":
+    soc, banded = direct.chip.soc, dict[int, _Split]()
     for band_bytes in BAND_BYTES:
-        plan = repacking_plan(soc, plain, band_bytes)
-        if plan.bands and all(plan != work.plan for work in banded.values()):
-            banded[band_bytes] = _Work(soc, plan)
-    if not banded or soc.sync.flag_ids == 1:
+        loop = replace(direct, plan=repacking_plan(soc, direct.plan, band_bytes))
+        if loop.plan.bands and loop.depths and loop not in banded.values():
+            banded[band_bytes] = loop
+    if not banded:
         choose("strategy", "direct")
         return direct
-    cycles = {band_bytes: work.least_cycles() for band_bytes, work in banded.items()}
+    cycles = {band_bytes: loop.deepened().best()[0] for band_bytes, loop in banded.items()}
     best = sorted(cycles, key=cycles.__getitem__)[:2]
-    default = "repack" if REPACK_GAIN * cycles[best[0]] < direct.least_cycles() else "direct"
-    if choose("strategy", default, ("direct", "repack")) == "direct":
+    repacks = REPACK_GAIN * cycles[best[0]] < direct.deepened().best()[0]
+    if choose("strategy", "repack" if repacks else "direct", ("direct", "repack")) == "direct":
         return direct
     band_bytes = choose("band_bytes", best[0], sorted(best))
-    return banded.get(band_bytes) or _Work(soc, repacking_plan(soc, plain, band_bytes))
+    return replace(direct, plan=repacking_plan(soc, direct.plan, band_bytes))
 
 
-class _Work:
-    """What a plan asks of each pipe and of memory, summed over all cores."""
+@dataclass(frozen=True, kw_only=True)
+class _Split(Loop):
+    """Sizes are in bytes."""
 
-    def __init__(self, soc: Soc, plan: Plan) -> None:
-        self.soc, self.plan = soc, plan
-        self._load_cycles = self._vector_cycles = self._store_cycles = 0.0
-        self._read_bytes: float = plan.table_bytes
-        self._steps = self._tiled_bytes = 0
-        self._bytes_by_stores = 0  # Over the bytes of a tile, this is the number of stores.
-        for piece in plan.direct:
-            tiled_bytes = plan.rows * round_up(piece.width, BLOCK_BYTES)
-            self._add_copies(piece.start, piece.width, plan.rows, tiled_bytes, 1)
-            self._steps += plan.steps(piece)
-        for pieces, pattern in plan.bands:
-            groups = ceil_div(plan.rows, pattern.rows)
-            bursts = groups if pattern.pitch == plan.pitch else plan.rows
-            tiled_bytes = groups * max(pattern.loaded_bytes, pattern.packed_bytes)
-            start = pieces[0].start - pattern.lead
-            self._add_copies(start, pattern.span, bursts, tiled_bytes, len(pieces))
-            self._vector_cycles += groups * self._gather_cycles(pattern.packed_bytes // plan.unit)
-            self._steps += groups
+    plan: Plan = field(hash=False)
 
-    def _add_copies(
-        self, start: int, width: int, bursts: int, tiled_bytes: int, stores: int
-    ) -> None:
-        plan, rules = self.plan, self.soc.bursts
-        load, store = self.soc.paths["GM_UB"], self.soc.paths["UB_GM"]
-        row_bytes: float = width
-        if plan.rows > 1 and width < plan.pitch:
-            if width < rules.short_bytes and plan.pitch < rules.short_pitch_bytes:
-                row_bytes *= rules.short_factor
-            if start % rules.align_bytes or plan.pitch % rules.align_bytes:
-                row_bytes += rules.misaligned_extra_bytes
-        nbytes = plan.rows * row_bytes
-        self._read_bytes += nbytes
-        self._load_cycles += max(nbytes / load.bytes_per_cycle, bursts * load.burst_cycles)
-        self._store_cycles += max(
-            plan.rows * width / store.bytes_per_cycle, bursts * store.burst_cycles * (stores == 1)
-        )
-        self._tiled_bytes += tiled_bytes
-        self._bytes_by_stores += stores * tiled_bytes
+    @property
+    def most_buffers(self) -> int:
+        """A table takes one of the flags that the tiles pass under."""
+        return self.chip.soc.sync.flag_ids - bool(self.plan.bands)
 
-    def _gather_cycles(self, lanes: int) -> float:
-        vector, lane_bytes = self.soc.vector, self.plan.lane_bytes
-        gather = vector.ops["gather"]
-        cycles = gather.dtype_repeat_cycles.get(f"uint{8 * lane_bytes}", gather.repeat_cycles)
-        cycles /= vector.registers.issue_width if vector.registers else 1
-        return gather.startup_cycles + cycles * ceil_div(lanes * lane_bytes, REPEAT_BYTES)
+    @property
+    def depths(self) -> list[int]:
+        most = min(self.most_buffers, 3 if self.chip.soc.cores.vector > 1 else 4)
+        return [depth for depth in range(1, most + 1) if replace(self, buffers=depth).sizes(1)]
 
-    def most_tile_bytes(self, buffers: int) -> int:
-        plan, room = self.plan, self.soc.capacity_bytes()
-        room -= plan.table_slots(self.soc, buffers) * plan.packed_bytes // plan.unit * OFFSET_BYTES
+    def deepened(self, cores: int | None = None) -> "_Split":
+        return self.tuned("buffers", self.depths[1:] or [1], cores)
+
+    def sizes(self, cores: int) -> list[int]:
+        plan, soc = self.plan, self.chip.soc
+        room = soc.capacity_bytes()
+        room -= plan.table_slots(soc, self.buffers) * plan.packed_bytes // plan.unit * OFFSET_BYTES
         if plan.lane_bytes > plan.unit:
             room -= plan.lane_bytes * (plan.loaded_bytes + plan.packed_bytes)
         queues = 2 * bool(plan.bands) + bool(plan.direct)
-        return round_down(room // (queues * buffers), BLOCK_BYTES)
+        least, most = max(plan.loaded_bytes, plan.packed_bytes), room // (queues * self.buffers)
+        return ladder(max(least, LEAST_TILE_BYTES), most, BLOCK_BYTES) if least <= most else []
 
-    def least_cycles(self) -> float:
-        return min(self.best_tile(cores, 2)[0] for cores in ladder(1, self.soc.cores.vector))
+    def cycles(self, size: int, cores: int, bypass: bool = False) -> float:
+        """A core takes its share of the bands, and then of the direct pieces."""
+        cycles, lean = 0.0, replace(self, buffers=1)
+        for are_bands in [True] * bool(self.plan.bands) + [False] * bool(self.plan.direct):
+            cost, tiles, skew = _mean_tile(lean, are_bands, size, bypass)
+            cost = cost.sometimes("table", min(1, max(cores, len(self.plan.patterns)) / tiles))
+            cycles += cost.cycles(
+                tiles,
+                cores,
+                turns=skew * tiles / cores,
+                buffers=self.buffers,
+                out_buffers=self.buffers * are_bands,
+                cache=self.chip.cache,
+            )
+        return cost.launch_cycles(cores) + cycles
 
-    def best_tile(self, cores: int, buffers: int) -> tuple[float, int]:
-        """The least estimate in cycles, and the largest tile that comes near it."""
-        most = self.most_tile_bytes(buffers)
-        if max(self.plan.loaded_bytes, self.plan.packed_bytes) > most:
-            return math.inf, most
-        most = min(most, max(LEAST_TILE_BYTES, round_up(self._tiled_bytes // cores, 512)))
-        tiles = ladder(min(LEAST_TILE_BYTES, most), most, BLOCK_BYTES)
-        cycles = {tile: self._cycles(cores, buffers, tile) for tile in tiles}
-        least = min(cycles.values())
-        return least, max(tile for tile in tiles if cycles[tile] <= 1.01 * least)
 
-    def _cycles(self, cores: int, buffers: int, tile_bytes: int) -> float:
-        soc, plan, store = self.soc, self.plan, self.soc.paths["UB_GM"]
-        busy_cores, tasks = min(cores, self._steps), len(plan.direct) + len(plan.bands)
-        tile_bytes = max(min(tile_bytes, self._tiled_bytes // busy_cores), plan.loaded_bytes)
-        tiles = max(self._tiled_bytes / tile_bytes + tasks / 2, tasks, busy_cores)
-        stores = max(self._bytes_by_stores / tile_bytes, plan.pieces)
-        store_cycles = max(self._store_cycles, stores * store.min_cycles)
-        stages = self._load_cycles, self._vector_cycles, store_cycles
+def _width(task: Piece | Band) -> int:
+    return task.width if isinstance(task, Piece) else task.pattern.span
 
-        # A core waits for its first tile's whole trip, and then for its slots or its busiest pipe.
-        trip_cycles = soc.gm.latency_cycles + store.latency_cycles + sum(stages) / tiles
-        slots = buffers * (1.5 if plan.bands else 1)
-        core_cycles = (tiles / busy_cores - 1) * max(max(stages) / tiles, trip_cycles / slots)
-        nbytes = plan.rows * plan.pitch
-        traffic_bytes = self._read_bytes + min(nbytes, tiles * soc.gm.copy_overhead_bytes)
-        if not soc.l2:
-            written_bytes = nbytes + stores * soc.bursts.misaligned_extra_bytes
-            traffic_bytes += written_bytes + min(written_bytes, stores * soc.gm.copy_overhead_bytes)
-        elif nbytes > soc.l2.bytes:
-            traffic_bytes += nbytes
-        memory_cycles = traffic_bytes / soc.bytes_per_cycle(soc.gm.tb_per_s)
-        launch_cycles = (soc.launch.fixed_us + soc.launch.per_core_us * cores) * soc.clock_mhz
-        return launch_cycles + trip_cycles + max(core_cycles, memory_cycles)
+
+def _tiles(task: Piece | Band, rows: int, tile_bytes: int) -> int:
+    if isinstance(task, Band):
+        return ceil_div(rows, task.pattern.rows * task.pattern.groups_in(tile_bytes))
+    down = ceil_div(rows, max(1, tile_bytes // round_up(task.width, BLOCK_BYTES)))
+    return down * ceil_div(task.width, tile_bytes)
+
+
+@lru_cache(maxsize=1 << 8)
+def _mean_tile(
+    loop: _Split, are_bands: bool, tile_bytes: int, bypass: bool
+) -> tuple[Cost, int, float]:
+    """Its cost, how many tiles there are, and how many shares of them the busiest core gets."""
+    tasks = sorted(loop.plan.bands if are_bands else loop.plan.direct, key=_width)
+    widths = list(map(_width, tasks))
+    tiles = [_tiles(task, loop.plan.rows, tile_bytes) for task in tasks]
+    count, costs = min(PRICED_TASKS, len(set(widths))), []
+    for at in range(count):
+        first, stop = len(tasks) * at // count, len(tasks) * (at + 1) // count
+        cost = _tile_cost(loop, tasks[(first + stop) // 2], tile_bytes, bypass)
+        costs.append(cost * (sum(tiles[first:stop]) / sum(tiles)))
+    # The kernel gives narrow direct pieces more than their share of the cores.
+    weights = [max(width, BURST_BYTES) for width in widths]
+    skew = 1 if are_bands else max(1, tiles[-1] / sum(tiles) * sum(weights) / weights[-1])
+    return sum(costs[1:], costs[0]), sum(tiles), skew
+
+
+def _tile_cost(loop: _Split, task: Piece | Band, tile_bytes: int, bypass: bool) -> Cost:
+    """Of the second tile if there is a third, since the first is always aligned."""
+    cores = tiles = _tiles(task, loop.plan.rows, tile_bytes)
+    pieces = [task] if isinstance(task, Piece) else task.pieces
+    pieces = [piece._replace(output=at) for at, piece in enumerate(pieces)]
+    plan = replace(loop.plan, direct=pieces, bands=())
+    if isinstance(task, Band):
+        plan = replace(plan, direct=(), bands=[Band(pieces, task.pattern)])
+    else:
+        cores = min(tiles, plan.steps(task))
+
+    @npusim.kernel
+    def alone(core: Core, x: Tensor, y: Tensor, table: Tensor) -> None:
+        outputs = [y[: plan.rows * piece.width] for piece in pieces]
+        tiling = {"tile_bytes": tile_bytes, "buffers": 1, "bypass_l2": bypass}
+        split_v(core, x, *outputs, table, plan=plan, **tiling)
+
+    x = TensorSpec(loop.extent, "uint8")
+    table = TensorSpec(plan.table_bytes // OFFSET_BYTES, "uint32")
+    tensors = {"x": x, "y": x, "table": table}
+    cost = npusim.price(alone, tensors, soc=loop.chip.soc, cores=cores, index=int(cores > 2))
+    return cost * (cores / tiles)

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 import npusim
 from npusim import Chooser, Core, InputError, Job, Launch, Tensor, TensorSpec, Workspace
 
+from ..common.tiling import slices
 from .upsample_cube import widen
-from .upsample_tile import Tile, part
+from .upsample_pass import Tile
 from .upsample_tiling import Plan, choose_tiles, plans
 from .upsample_weights import Filter, filters_for, orders
 
@@ -174,7 +175,8 @@ def _require_mild_shrink(job: Job, scale_name: str, inputs: int, outputs: int) -
 
 def _plans(job: Job) -> dict[str, Plan]:
     (x,) = job.inputs
-    return plans(job.soc, orders(x.shape, *filters_for(x.shape, **job.attrs), x.dtype.name))
+    filters = filters_for(x.shape, **job.attrs)
+    return plans(job.soc, orders(x.shape, *filters, x.dtype.name), job.cache)
 
 
 def _resample(x: NDArray[Any], filter: Filter) -> NDArray[Any]:
@@ -182,8 +184,7 @@ def _resample(x: NDArray[Any], filter: Filter) -> NDArray[Any]:
     if filter.inputs == filter.outputs:
         return x
     y = np.empty((*x.shape[:-1], filter.outputs))
-    for number in range(math.ceil(filter.outputs / REFERENCE_OUTPUTS)):
-        outputs = part(number, REFERENCE_OUTPUTS)
+    for outputs in slices(filter.outputs, REFERENCE_OUTPUTS):
         first, stop = (each[outputs] for each in filter.windows)
         band = np.zeros((len(first), stop.max() - first[0]))
         filter.fill(band, first[:1], outputs)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from npusim import Core, Soc, Tensor
 
 from ..common.tiling import BLOCK_BYTES, ceil_div, round_up
-from .upsample_tile import Price, Tile, Traffic, part
+from .upsample_pass import Tile, part
 from .upsample_weights import FLOAT_BYTES, Filter, Indices, itemsize
 
 FRACTAL = 16
@@ -33,6 +33,8 @@ def spans(filter: Filter, outputs: int, align: int) -> tuple[Indices, Indices]:
 @dataclass(frozen=True)
 class CubeTile(Tile):
     """Along rows it is inputs @ weights, and across them it is weights.T @ inputs."""
+
+    kind = "cube"
 
     @cached_property
     def lane_shape(self) -> tuple[int, int]:
@@ -74,44 +76,16 @@ class CubeTile(Tile):
             return f"takes {nbytes:,} B of L0C, which has {soc.capacity_bytes('L0C'):,} B"
         if not self._depth:
             return f"leaves no room for {FRACTAL} inputs in L0A, L0B or L1"
-        if 2 * self.buffers > soc.sync.flag_ids:
-            return f"takes {2 * self.buffers} flag ids, of which there are {soc.sync.flag_ids}"
         return None
 
     @cached_property
-    def price(self) -> Price:
-        soc, step, lengths = self.chip.soc, self.step, self._spans[1]
-        slices, down, across = self.grid
-        lanes, outputs = step.outer / down * step.inner / across, step.filter.outputs / slices
-        span, steps = float(lengths.mean()), float(np.ceil(lengths / self._depth).mean())
+    def steps(self) -> int:
+        return ceil_div(int(self._spans[1].max()), self._depth)
 
-        def traffic(path: str, count: float, length: int, start: int, size: int) -> Traffic:
-            if step.along_rows:
-                return Traffic.of(soc, path, lanes, count * size, length * size, start * size)
-            start = self.lane_shape[1]
-            return Traffic.of(soc, path, count, lanes * size, step.inner * size, start * size)
-
-        load = traffic("GM_L1", span / steps, step.filter.inputs, self._align, FLOAT_BYTES)
-        row_bytes = self.outputs * FLOAT_BYTES
-        weights = Traffic.of(soc, "GM_L1", span, row_bytes, row_bytes, row_bytes)
-        reloads = 1 if steps > 1 else slices / self.count
-        m, n = (lanes, outputs) if step.along_rows else (outputs, lanes)
-        m, n, k = (round_up(math.ceil(m), FRACTAL), round_up(math.ceil(n), FRACTAL), span)
-        multiplying = m * n / FRACTAL**2 * k / soc.cube.dtypes["float32"].k_per_cycle
-        feeding = sum(
-            size * k * FLOAT_BYTES / soc.paths[path].bytes_per_cycle
-            for size, path in ((m, "L1_L0A"), (n, "L1_L0B"))
-        )
-        size = itemsize(step.result_dtype)
-        return Price(
-            Traffic(*(steps * a + reloads * b for a, b in zip(load, weights, strict=True))),
-            max(multiplying, feeding) if self.buffers > 1 else multiplying + feeding,
-            traffic("L0C_GM", outputs, step.filter.outputs, self.outputs, size),
-            soc.paths["GM_L1"].latency_cycles,
-            span,
-            round(steps),
-            ((1 - reloads) * weights.cycles + min(multiplying, feeding)) / steps,
-        )
+    @property
+    def load_slots(self) -> int:
+        """A load into L1 is long on its way, so L1 runs further ahead than L0."""
+        return min(2 * self.buffers, self.chip.soc.sync.flag_ids // 2)
 
     @property
     def table_shape(self) -> tuple[int, ...]:
@@ -137,14 +111,14 @@ class CubeTile(Tile):
             target = result[outer, outputs] if along_rows else result[outer.start, outputs, inner]
             # The cube keeps products in order by itself only if they are large enough.
             fractals = math.prod(ceil_div(size, FRACTAL) for size in target.shape)
-            for first in range(0, span, k):
+            for first in range(0, span, k)[: self.most_steps]:
                 last = min(first + k, span)
                 taps = slice(start + first, start + last)
                 if along_rows:
-                    right = weights.load(table[number, first:last])[:, : target.shape[1]]
+                    right = weights.load(table[number, first:last], target.shape[1])
                     left = inputs.load(source[outer, taps])
                 else:
-                    left = weights.load(table[number, first:last])[: target.shape[0]]
+                    left = weights.load(table[number, first:last], target.shape[0])
                     right = inputs.load(source[outer.start, taps, inner])
                 if first == 0:
                     total = sums.alloc(target.shape)
@@ -166,21 +140,21 @@ class _Operand:
         is_left: bool,
         transposes: bool = False,
     ) -> None:
-        # A load into L1 is long on its way, so L1 runs further ahead than L0.
-        slots = min(2 * tile.buffers, core.soc.sync.flag_ids // 2)
-        self._l1 = core.queue(f"{name}_l1", shape, "float32", slots, memory="L1")
+        self._l1 = core.queue(f"{name}_l1", shape, "float32", tile.load_slots, memory="L1")
         shape, memory = shape[::-1] if transposes else shape, "L0A" if is_left else "L0B"
         self._l0 = core.queue(f"{name}_l0", shape, "float32", tile.buffers, memory=memory)
         self._transposes = transposes
         self._held: dict[object, Tensor] = {}
 
-    def load(self, matrix: Tensor) -> Tensor:
+    def load(self, matrix: Tensor, columns: int | None = None) -> Tensor:
+        """Only the first `columns` go on from L1, since a tile in L0 is used whole."""
         key = matrix.address, matrix.shape
         if key not in self._held:
             for old in self._held.values():
                 self._l0.free(old)
             staged = self._l1.load(matrix)
-            self._held = {key: self._l0.load(staged.T if self._transposes else staged)}
+            used = staged[:, :columns]
+            self._held = {key: self._l0.load(used.T if self._transposes else used)}
             self._l1.free(staged)
         return self._held[key]
 

@@ -1,24 +1,29 @@
-"""Chooses a resize's strategy, cores and tiles, from rough prices for each."""
+"""Chooses a resize's strategy, cores and tiles."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from itertools import chain
 from typing import Any, NamedTuple
 
-from npusim import Chooser, InputError, Soc
+import npusim
+from npusim import Chooser, InputError, Soc, TensorSpec
 
-from ..common.tiling import ceil_div, choose_slots, ladder, require_ub, round_up
-from .upsample_cube import WIDENING_UNIT_BYTES, CubeTile
-from .upsample_tile import Chip, Tile
+from ..common.defaults import Chip, descend
+from ..common.tiling import ceil_div, choose_slots, ladder, near, nearest, require_ub, round_up
+from .upsample_cube import WIDENING_UNIT_BYTES, CubeTile, widen, widening_tile
+from .upsample_pass import Tile
 from .upsample_vector import VectorTile
-from .upsample_weights import FLOAT_BYTES, Pass, itemsize
+from .upsample_weights import Pass
 
 TILE_TYPES: dict[str, type[Tile]] = {"cube": CubeTile, "vector": VectorTile}
 MAX_OUTPUTS = 512
 MAX_LANES = 16_384
 LANE_UNIT = 16
 MIDDLE_L2_SHARE = 1 / 8
+GUESSED_AREA, GUESSED_TAPS = 8192, 512
+CONTENDER = 1.15  # A plan whose first guess is this far behind is not tuned further.
 
 
 class Plan(NamedTuple):
@@ -41,8 +46,8 @@ class Plan(NamedTuple):
         return flags // 2 if self.strategy == "cube" else flags - 1
 
     @property
-    def buffer_counts(self) -> tuple[int, ...]:
-        return (1, 2, 3) if len(self.passes) == 1 else (1, 2)
+    def buffer_counts(self) -> range:
+        return range(1, 1 + min(self.most_buffers, 3 if len(self.passes) == 1 else 2))
 
     def tile(self, step: Pass, outputs: int, lanes: int, buffers: int) -> Tile:
         return TILE_TYPES[self.strategy](
@@ -67,8 +72,7 @@ class Plan(NamedTuple):
 
     @property
     def l2_bytes(self) -> float:
-        l2 = self.chip.soc.l2
-        return l2.bytes * l2.usable_share if l2 else math.inf
+        return self.chip.soc.capacity_bytes("L2") or math.inf
 
     def spilled_share(self, batch: int) -> float:
         """How much of y finds no room in L2, beside what a batch reads and writes on the way."""
@@ -85,30 +89,39 @@ class Plan(NamedTuple):
             return planes
         return ceil_div(planes, math.ceil(sizes[1] / (MIDDLE_L2_SHARE * self.l2_bytes)))
 
-    def cycles(self, cores: int, buffers: int) -> float:
-        soc, seats, cycles = self.chip.soc, cores, 0.0
-        for step in self.passes:
-            tiles = _fitting(self, step, buffers)
-            cycles += min((tile.cycles(cores) for tile in tiles), default=math.inf)
+    def cycles(self, tiles: Sequence[Tile], cores: int) -> float:
+        """With a tile for each pass."""
+        if any(tile.shortage for tile in tiles):
+            return math.inf
+        soc, cycles, seats = self.chip.soc, sum(tile.cycles(cores) for tile in tiles), cores
         if self.widens:
-            helpers, size = cores * soc.cores.vector // soc.cores.cube, self.passes[0].source_shape
+            helpers = ceil_div(cores * soc.cores.vector, soc.cores.cube)
+            cycles += _widening_cycles(self.chip, math.prod(self.passes[0].source_shape), helpers)
             seats += helpers
-            cycles += soc.gm.latency_cycles + 2 * soc.sync.cross_core_cycles
-            cycles += math.prod(size) * max(
-                FLOAT_BYTES / soc.paths["UB_GM"].bytes_per_cycle / max(1, helpers),
-                itemsize("float16") / soc.bytes_per_cycle(soc.gm.tb_per_s),
-            )
-        return cycles + seats * soc.launch.per_core_us * soc.clock_mhz
+        barriers = len(tiles) - 1 + self.widens
+        return cycles + barriers * soc.sync.cross_core_cycles + _launch_cycles(self.chip, seats)
 
 
-def _fastest(tiles: Sequence[Tile], cores: int) -> Tile:
-    return min(tiles, key=lambda tile: tile.cycles(cores))
+@lru_cache(maxsize=256)
+def _launch_cycles(chip: Chip, cores: int) -> int:
+    return npusim.price(npusim.kernel(lambda core: None), {}, soc=chip.soc).launch_cycles(cores)
+
+
+@lru_cache(maxsize=256)
+def _widening_cycles(chip: Chip, size: int, cores: int) -> float:
+    if chip.soc.capacity_bytes() < WIDENING_UNIT_BYTES:
+        return math.inf
+    tiles = max(cores, ceil_div(size, widening_tile(chip.soc)))
+    tensors = {"wide": TensorSpec(size, "float32"), "x": TensorSpec(size, "float16")}
+    cost = npusim.price(npusim.kernel(widen), tensors, soc=chip.soc, cores=tiles)
+    return cost.cycles(tiles, cores, turns=tiles / cores, cache=chip.cache)
 
 
 def _names(step: Pass) -> tuple[str, str]:
     return f"tile_{step.name}", f"lanes_{step.name}"
 
 
+@lru_cache(maxsize=256)
 def _widths(plan: Plan, step: Pass, outputs: int, buffers: int) -> list[Tile]:
     """The distinct tiles that fit with this slice, narrowest first."""
     widths = {*ladder(LANE_UNIT, MAX_LANES, LANE_UNIT), round_up(step.inner, LANE_UNIT)}
@@ -123,55 +136,89 @@ def _widths(plan: Plan, step: Pass, outputs: int, buffers: int) -> list[Tile]:
     return list(tiles.values())
 
 
-@lru_cache(maxsize=64)
-def _fitting(plan: Plan, step: Pass, buffers: int) -> list[Tile]:
-    lengths = ladder(1, min(step.filter.outputs, MAX_OUTPUTS))
-    return [tile for outputs in lengths for tile in _widths(plan, step, outputs, buffers)]
+def _lengths(step: Pass) -> list[int]:
+    return ladder(1, min(step.filter.outputs, MAX_OUTPUTS))
 
 
-@lru_cache(maxsize=64)
-def _best_start(plan: Plan) -> tuple[float, int, int]:
-    """The cycles, cores and buffers of the plan at its best."""
-    counts = ladder(1, plan.most_cores)
-    for options in (plan.buffer_counts[1:], (1,)):  # Single buffers are the last resort.
-        best = min((plan.cycles(n, buffers), n, buffers) for n in counts for buffers in options)
-        if best[0] < math.inf:
-            break
+def _fitting(plan: Plan, step: Pass, buffers: int, outputs: int, lanes: float) -> Tile | None:
+    """The tile with about so many lanes, if any with this slice fits."""
+    tiles = {tile.lanes: tile for tile in _widths(plan, step, outputs, buffers)}
+    return tiles[nearest(tiles, lanes)] if tiles else None
+
+
+def _guess(plan: Plan, step: Pass, buffers: int) -> Tile:
+    """About a tile for each core, with short slices where windows are long, and wide if it can be.
+
+    It has a shortage only if all tiles have.
+    """
+    area = min(math.prod(step.result_shape) / plan.most_cores, GUESSED_AREA)
+    outputs = max(GUESSED_TAPS / step.filter.ratio if step.filter.ratio else 1, 1) ** 0.5
+    outputs = min(64, max(outputs, LANE_UNIT * (plan.strategy == "cube")))
+    lanes = max(area / outputs, 64)
+    lengths = sorted(_lengths(step), key=lambda length: abs(math.log(length / outputs)))
+    shorter = (_fitting(plan, step, buffers, n, lanes) for n in lengths if n <= lengths[0])
+    wide = (tile for tile in shorter if tile and (tile.lanes >= 64 or tile.grid[1:] == (1, 1)))
+    others = filter(None, (_fitting(plan, step, buffers, n, lanes) for n in lengths))
+    return next(chain(wide, others), plan.tile(step, 1, LANE_UNIT, buffers))
+
+
+@lru_cache(maxsize=256)
+def _fastest(plan: Plan, step: Pass, buffers: int, cores: int | None = None) -> Tile:
+    """In coarse steps on the cores that suit each tile, or on from there in fine ones."""
+    start = _fastest(plan, step, buffers) if cores else _guess(plan, step, buffers)
+    factor = math.sqrt(2) if cores else 2
+    counts, lengths = [cores] if cores else ladder(1, plan.most_cores), _lengths(step)
+
+    def cycles(tile: Tile) -> float:
+        launch_share = (1 + 2 * plan.widens) / len(plan.passes)
+        return min(tile.cycles(n) + launch_share * _launch_cycles(plan.chip, n) for n in counts)
+
+    def neighbours(tile: Tile) -> Iterator[Tile]:
+        for longer, wider in ((0, 1), (0, -1), (1, 0), (-1, 0), (1, -1), (-1, 1)):
+            outputs = nearest(lengths, tile.outputs * factor**longer)
+            if found := _fitting(plan, step, buffers, outputs, tile.lanes * factor**wider):
+                yield found
+
+    return start if start.shortage else descend(start, neighbours, cycles)
+
+
+@lru_cache(maxsize=256)
+def _rated(plan: Plan, find: Callable[[Plan, Pass, int], Tile]) -> tuple[float, int, int]:
+    """The cycles, cores and buffers of the plan, with the tiles that `find` gives."""
+    found = [(math.inf, 1, 1)]
+    for buffers in (*plan.buffer_counts[1:], *plan.buffer_counts[:1]):
+        if buffers > 1 or min(found)[0] == math.inf:  # Single buffers are the last resort.
+            tiles = [find(plan, step, buffers) for step in plan.passes]
+            found += [(plan.cycles(tiles, n), n, buffers) for n in ladder(1, plan.most_cores)]
+    return min(found)
+
+
+def plans(
+    soc: Soc, orders: Sequence[Sequence[Pass]], cache: Mapping[str, str] | None = None
+) -> dict[str, Plan]:
+    """For each strategy that the chip can run, the fastest first."""
+    dtype, chip, found = orders[0][0].source_dtype, Chip(soc, cache or {}), []
+    has_cube = soc.supports("mmad", "float32")
+    has_cube &= dtype in ("float32", *soc.cube.store_casts.get("float32", ()))
+    for strategy in TILE_TYPES if has_cube else ("vector",):
+        widens = strategy == "cube" and dtype != "float32"
+        for first, *rest in orders:
+            head = first._replace(source_dtype="float32", is_fed=True) if widens else first
+            found.append(Plan(chip, strategy, (head, *rest), widens))
+    found.sort(key=lambda plan: _rated(plan, _guess))
+    limit = CONTENDER * _rated(found[0], _guess)[0]
+    close = [plan for plan in found[:3] if _rated(plan, _guess)[0] <= limit]
+    best: dict[str, Plan] = {}
+    for plan in (*sorted(close, key=lambda plan: _rated(plan, _fastest)), *found):
+        best.setdefault(plan.strategy, plan)
     return best
 
 
-def _cube_can(soc: Soc, dtype: str) -> bool:
-    if not soc.supports("mmad", "float32"):
-        return False
-    return dtype in ("float32", *soc.cube.store_casts.get("float32", ()))
-
-
-def plans(soc: Soc, orders: Sequence[Sequence[Pass]]) -> dict[str, Plan]:
-    """For each strategy that the chip can run."""
-    dtype, found = orders[0][0].source_dtype, {}
-    for strategy in TILE_TYPES if _cube_can(soc, dtype) else ("vector",):
-        widens = strategy == "cube" and dtype != "float32"
-        options = []
-        for first, *rest in orders:
-            head = first._replace(source_dtype="float32", is_fed=True) if widens else first
-            options.append(Plan(Chip(soc), strategy, (head, *rest), widens))
-        found[strategy] = min(options, key=_best_start)
-    return found
-
-
-def _near(default: int, sizes: Sequence[int], count: int) -> list[int]:
-    """The default and its neighbours, with the odd one on the smaller side."""
-    sizes = sorted({default, *sizes})
-    first = max(0, min(sizes.index(default) - count // 2, len(sizes) - count))
-    return sizes[first : first + count]
-
-
 def choose_tiles(options: Mapping[str, Plan], choose: Chooser) -> None:
-    fastest = min(options, key=lambda strategy: _best_start(options[strategy]))
-    plan = options[choose("strategy", fastest, options)]
-    _, cores, buffers = _best_start(plan)
+    plan = options[choose("strategy", next(iter(options)), sorted(options))]
+    _, cores, buffers = _rated(plan, _fastest)
     if plan.most_cores > 1:
-        cores = choose("cores", cores, _near(cores, ladder(1, plan.most_cores), 2))
+        cores = choose("cores", cores, near(cores, ladder(1, plan.most_cores), 2))
         if len(plan.passes) + plan.widens > 1 and cores > plan.most_cores:
             raise InputError(
                 f"tiling cores cannot be {cores}: the cores wait for each other between passes, "
@@ -196,18 +243,19 @@ def _choose_tile(
     plan: Plan, step: Pass, choose: Chooser, cores: int, buffers: int, counts: tuple[int, int]
 ) -> None:
     length_name, lanes_name = _names(step)
-    tiles = _fitting(plan, step, buffers)
-    outputs = _fastest(tiles, cores).outputs if tiles else 1
-    lengths = [tile.outputs for tile in tiles]
-    outputs = choose(length_name, outputs, _near(outputs, lengths, counts[0]))
-    tiles = [tile for tile in tiles if tile.outputs == outputs]
-    tiles = tiles or _widths(plan, step, outputs, buffers)
-    lanes = _fastest(tiles, cores).lanes if tiles else LANE_UNIT
-    lanes = choose(lanes_name, lanes, _near(lanes, [tile.lanes for tile in tiles], counts[1]))
+    best = _fastest(plan, step, buffers, cores)
+    lengths = near(best.outputs, _lengths(step), 2 * counts[0] - 1)
+    lengths = [each for each in lengths if _widths(plan, step, each, buffers)]
+    outputs = choose(length_name, best.outputs, near(best.outputs, lengths, counts[0]))
+    widths = [tile.lanes for tile in _widths(plan, step, outputs, buffers)]
+    if outputs != best.outputs:
+        same_area = _fitting(plan, step, buffers, outputs, best.lanes * best.outputs / outputs)
+        best = same_area or plan.tile(step, outputs, LANE_UNIT, buffers)
+    lanes = choose(lanes_name, best.lanes, near(best.lanes, widths, counts[1]))
     if shortage := plan.tile(step, outputs, lanes, buffers).shortage:
         if plan.strategy == "vector":
             require_ub(plan.chip.soc, max(_least_ub_bytes(plan.chip, each) for each in plan.passes))
-        fix = "lower one of them" if _fitting(plan, step, 1) else "use strategy=vector"
+        fix = "use strategy=vector" if _guess(plan, step, 1).shortage else "lower one of them"
         raise InputError(
             f"the tiling {length_name}={outputs}, {lanes_name}={lanes}, buffers={buffers} "
             f"{shortage} on {plan.chip.soc.name}; {fix}"
@@ -215,5 +263,4 @@ def _choose_tile(
 
 
 def _least_ub_bytes(chip: Chip, step: Pass) -> int:
-    lengths = ladder(1, min(step.filter.outputs, MAX_OUTPUTS))
-    return min(VectorTile(chip, step, outputs, LANE_UNIT, 1).ub_bytes for outputs in lengths)
+    return min(VectorTile(chip, step, each, LANE_UNIT, 1).ub_bytes for each in _lengths(step))

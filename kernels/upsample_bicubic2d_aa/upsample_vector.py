@@ -5,7 +5,6 @@ windows start a fixed stride apart, and one instruction applies a tap to all gro
 true windows drift against that stride, so the table is a little wider, and padded with zeros.
 """
 
-import math
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple
@@ -15,8 +14,8 @@ from numpy.typing import NDArray
 
 from npusim import Core, Tensor
 
-from ..common.tiling import BLOCK_BYTES, REPEAT_BYTES, ceil_div, ladder, round_up
-from .upsample_tile import Price, Tile, Traffic, part
+from ..common.tiling import BLOCK_BYTES, ceil_div, ladder, round_up
+from .upsample_pass import Tile, part
 from .upsample_weights import FLOAT_BYTES, Filter, Indices, itemsize
 
 BLOCK = BLOCK_BYTES // FLOAT_BYTES
@@ -174,63 +173,11 @@ class VectorTile(Tile):
         soc, nbytes = self.chip.soc, self.ub_bytes
         if nbytes > soc.capacity_bytes():
             return f"takes {nbytes:,} B of UB, which has {soc.capacity_bytes():,} B"
-        if self.buffers >= soc.sync.flag_ids:
-            return f"takes {self.buffers + 1} flag ids, of which there are {soc.sync.flag_ids}"
         return None
 
-    @cached_property
-    def price(self) -> Price:
-        soc, step, comb = self.chip.soc, self.step, self.comb
-        slices, down, across = self.grid
-        outer, inner = step.outer / down, step.inner / across
-        inputs, outputs = min(comb.rows, step.filter.inputs), step.filter.outputs / slices
-
-        def traffic(path: str, count: float, length: int, step_count: int, dtype: str) -> Traffic:
-            size = itemsize(dtype)
-            if step.along_rows:
-                return Traffic.of(soc, path, outer, count * size, length * size, step_count * size)
-            one = Traffic.of(
-                soc, path, count, inner * size, step.inner * size, self.lane_shape[1] * size
-            )
-            bursts = outer * count * soc.paths[path].burst_cycles
-            calls = min(outer, count) * soc.paths[path].min_cycles
-            nbytes = outer * one.nbytes
-            return Traffic(max(calls, bursts, nbytes / soc.paths[path].bytes_per_cycle), nbytes)
-
-        load = traffic("GM_UB", inputs, step.filter.inputs, 1, step.source_dtype)
-        return Price(
-            Traffic(comb.pieces * load.cycles, comb.pieces * load.nbytes),
-            self._compute_cycles(self.width(math.ceil(outer), math.ceil(inner))),
-            traffic("UB_GM", outputs, step.filter.outputs, self.outputs, step.result_dtype),
-            soc.paths["GM_UB"].latency_cycles,
-            comb.pieces * inputs,
-            comb.pieces,
-            comb.taps * comb.outputs / BLOCK,
-        )
-
-    def _compute_cycles(self, width: int) -> float:
-        vector, comb = self.chip.soc.vector, self.comb
-        startup = vector.ops["mul_add_dst"].startup_cycles
-        issue_width = vector.registers.issue_width if vector.registers else 1
-        repeats = ceil_div(width * FLOAT_BYTES, REPEAT_BYTES)
-        rate = vector.ops["mul_add_dst"].repeat_cycles / issue_width
-        cycles = comb.work_rows * repeats * rate + comb.pieces * startup
-        if not vector.registers:  # An instruction repeats along one axis only.
-            axes = (comb.teeth, comb.groups, comb.phases, repeats)
-            cycles += comb.all_calls * math.prod(axes) / max(axes) * startup
-        for rows, dtype in (
-            (comb.pieces * comb.rows, self.step.source_dtype),
-            (comb.outputs, self.step.result_dtype),
-        ):
-            moved = rows * width * FLOAT_BYTES / REPEAT_BYTES
-            if dtype != "float32":
-                cycles += moved + startup
-            if self.step.along_rows:
-                calls = min(ceil_div(rows, BLOCK), width // TRANSPOSE_ROWS)
-                rate = max(1, vector.ops["transpose"].repeat_cycles / issue_width)
-                cycles += moved * rate + calls * startup
-        reloads = 1 if comb.pieces > 1 else self.grid[0] / self.count
-        return cycles + reloads * comb.pieces * comb.taps * comb.outputs / BLOCK
+    @property
+    def steps(self) -> int:
+        return self.comb.pieces
 
     @property
     def table_shape(self) -> tuple[int, ...]:
@@ -274,7 +221,7 @@ class _Pipeline:
                 result[outer, part(number, tile.outputs), inner],
             )
             width = tile.width(lines.shape[0], lines.shape[2])
-            for piece in range(comb.pieces):
+            for piece in range(comb.pieces)[: tile.most_steps]:
                 if held != (number, piece):
                     held = number, piece
                     self._load_weights(table[held])

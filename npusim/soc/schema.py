@@ -203,7 +203,9 @@ class Soc(Section, frozen=True):
         return f"<Soc {self.name}>"
 
     def capacity_bytes(self, memory: str = "UB") -> int:
-        """What a kernel may allocate in a local memory, the reserve left out."""
+        """What a kernel may allocate in a local memory, the reserve left out; or what L2 holds."""
+        if memory == "L2":
+            return int(self.l2.bytes * self.l2.usable_share) if self.l2 else 0
         return self.memories[Memory(memory)].usable_bytes
 
     def supports(self, instruction: str, dtype: object) -> bool:

@@ -91,6 +91,7 @@ def test_a_row_is_loaded_once_however_many_tiles_use_it(monkeypatch):
         loaded.append(src.size * (src.name == "x2" and src.memory == "GM"))
         copy(core, dst, src, **options)
 
+    timed("Add", [(8, 5000), (5000,)], "kirin", tile=2048)  # Pricing tiles copies too, once.
     monkeypatch.setattr(npusim.Core, "copy", counting_copy)
     timed("Add", [(8, 5000), (5000,)], "kirin", tile=2048)
     assert sum(loaded) == 5000

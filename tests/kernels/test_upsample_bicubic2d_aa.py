@@ -232,7 +232,7 @@ def test_planes_go_in_batches_and_past_l2_when_it_is_full(strategy):
 @pytest.mark.parametrize("soc", FAMILIES)
 def test_small_planes_share_instructions(soc):
     x = image((500, 4, 4, 6))
-    run = resize(x, (7, 3), soc)
+    run = resize(x, (7, 3), soc, {"lanes_h": 128, "lanes_w": 128})
     assert_like_pillow(run, x)
     assert len(run.trace.columns.core) < 2 * 2000
 
