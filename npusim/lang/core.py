@@ -19,6 +19,7 @@ from npusim.lang.tensor import Index, Lease, Shape, Tensor, kernel_dtype, kernel
 from npusim.lang.vector_calls import VectorCalls, scalar_for
 from npusim.program.flags import Flags, HardEvent
 from npusim.program.meetings import SYNC_ALL, Meetings
+from npusim.program.program import orders_vector
 from npusim.program.stream import Stream
 from npusim.soc import CoreKind, Memory, Pipe, Soc
 
@@ -247,7 +248,8 @@ class Core(VectorCalls):
 
     def barrier(self, pipe: str = "ALL") -> None:
         """Holds later work on a pipe, or on all, until its earlier work is complete."""
-        if not (self._fusing and pipe == Pipe.V):  # A function orders its own steps.
+        is_implied = self._fusing and orders_vector(self.soc, self._stream.recorder.auto_sync)
+        if not (is_implied and pipe == Pipe.V):
             self._flags.barrier(pipe, self._caller())
 
     def sync_all(self) -> None:

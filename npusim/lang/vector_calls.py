@@ -12,6 +12,7 @@ from npusim.base.errors import KernelError, fault
 from npusim.base.findings import Finding, Kind
 from npusim.isa.elementwise import Lanewise
 from npusim.isa.fusing import fuse
+from npusim.isa.instruction import Role
 from npusim.isa.machine import Switch
 from npusim.isa.opcodes import VECTOR_OPCODES
 from npusim.isa.reductions import Reduction
@@ -242,13 +243,14 @@ class VectorCalls:
         key = tuple(cells[numbers])
         if key not in recorder.fused:
             chain = [recorder.instructions[number] for number in key]
+            registers = recorder.soc.vector.registers
             for row, step in enumerate(chain, first_row):
-                if not step.repeats:
+                is_barrier = step.role is Role.BARRIER and step.pipe is Pipe.V
+                if not (step.repeats or (is_barrier and not registers)):
                     place = recorder.sites[cells[row * ROW_WIDTH + 1]].located()
                     message = f"a fused function holds only vector calls, not {step.name}"
                     fix = "move it out of the `with` block; queue calls are flags too"
                     raise KernelError(Finding(Kind.OPERAND, message, (place,), fix))
-            registers = recorder.soc.vector.registers
             recorder.fused[key] = list(key)
             if registers and len(chain) > 1:
                 recorder.fused[key] = list(map(recorder.add, fuse(registers, chain)))

@@ -47,6 +47,29 @@ def test_vector_after_vector_needs_a_barrier_unless_the_chip_orders_it():
     on_one_core(body, [X], "950", auto_sync=False)
 
 
+def fused_steps(with_barrier):
+    def body(core):
+        t = core.buffer("t", 64, "float32")
+        with core.fused():
+            core.duplicate(t, 1)
+            if with_barrier:
+                core.barrier("V")
+            core.abs(t, t)
+
+    return body
+
+
+def test_a_fused_block_needs_its_barriers_where_it_is_no_function():
+    assert 'core.barrier("V")' in fault_of(fused_steps(False), auto_sync=False).fix
+    assert on_one_core(fused_steps(True), auto_sync=False).findings == []
+
+
+@pytest.mark.parametrize(("soc", "auto_sync"), [("950", False), ("950", True), ("910b", True)])
+def test_a_fused_block_drops_a_barrier_that_it_does_not_need(soc, auto_sync):
+    runs = [on_one_core(fused_steps(each), soc=soc, auto_sync=auto_sync) for each in (False, True)]
+    assert runs[0].cycles == runs[1].cycles
+
+
 def test_work_in_place_must_wait_for_an_earlier_read():
     def body(core):
         t, out = (core.buffer(name, 64, "float32") for name in ("t", "out"))

@@ -1,5 +1,7 @@
 """Loops that cannot end within the limit are stopped long before it; others are left alone."""
 
+from contextlib import suppress
+
 import numpy as np
 import pytest
 from support import fault_of, lines_of, on_one_core
@@ -139,6 +141,65 @@ def skips_most_tiles(call, core, x):
             call(issues=part.start < 1000)
 
 
+def suppresses_its_exception(call, core, x):
+    rounds = iter(range(ROUNDS))
+    with suppress(StopIteration):
+        while True:
+            call(issues=next(rounds) >= 0)
+
+
+def carries(call, core, x):
+    row = column = 0
+    while row < 1:
+        call()
+        column += 1
+        if column == ROUNDS:
+            row, column = row + 1, 0
+
+
+def wraps_round(call, core, x):
+    at = 1
+    while at != 0:
+        call()
+        at = (at + 1) % ROUNDS
+
+
+def empties_a_list(call, core, x):
+    jobs = [True] * ROUNDS
+    while jobs:
+        call(issues=jobs.pop())
+
+
+def is_ended_by_a_helper(call, core, x):
+    left = ROUNDS
+
+    def step():
+        nonlocal left
+        left -= 1
+        call()
+
+    while left:
+        step()
+
+
+def idles_in_later_rounds(call, core, x):
+    for at in range(3 * LIMIT):
+        if at < ROUNDS:
+            call()
+
+
+def idles_in_later_tiles(call, core, x):
+    for part in core.tiles(3 * LIMIT, 1):
+        if part.start < ROUNDS:
+            call()
+
+
+def has_ever_shorter_rounds(call, core, x):
+    for at in range(1, LIMIT):
+        for _ in range(2000 // at):
+            call()
+
+
 def counted(loop, calls):
     def body(core, x):
         def call(issues=True):
@@ -189,6 +250,14 @@ def test_the_rounds_of_all_cores_count(loop, cores):
         is_ended_by_an_exception,
         leaves_its_tiles_early,
         skips_most_tiles,
+        suppresses_its_exception,
+        carries,
+        wraps_round,
+        empties_a_list,
+        is_ended_by_a_helper,
+        idles_in_later_rounds,
+        idles_in_later_tiles,
+        has_ever_shorter_rounds,
     ],
 )
 def test_a_long_loop_that_ends_is_left_alone(loop):

@@ -1,0 +1,149 @@
+"""What a running kernel's source tells of the loops that it is in."""
+
+import ast
+import inspect
+import linecache
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from numbers import Real
+from types import FrameType
+from typing import Any, NamedTuple
+
+from npusim.base.errors import KernelError
+from npusim.lang.source import kernel_frames, nodes_around
+from npusim.lang.tensor import Tensor
+from npusim.lang.vector_calls import VectorCalls
+
+_PURE_FUNCTIONS = {"abs", "int", "max", "min", "range"}
+_FIXED_ATTRIBUTES = {"count", "index", "shape", "size"}  # Of a tensor or the core.
+
+
+class Loop(NamedTuple):
+    """`can_exit` says that something other than its header may end it."""
+
+    node: ast.For | ast.While
+    frame: FrameType
+    can_exit: bool
+
+    @property
+    def drains_its_source(self) -> bool:
+        """Whether it takes all that a generator has to give, as `zip` and `islice` may not."""
+        return (
+            isinstance(self.node, ast.For)
+            and not self.can_exit
+            and not re.search(r"\b(zip|islice|takewhile)\b", ast.unparse(self.node.iter))
+        )
+
+    @property
+    def is_even(self) -> bool:
+        """Whether its rounds are alike: no branch or inner loop is steered by its variable."""
+        if not (isinstance(self.node, ast.For) and self.drains_its_source):
+            return False
+        inside = [each for statement in self.node.body for each in ast.walk(statement)]
+        tests = [each.test for each in inside if isinstance(each, ast.If | ast.While)]
+        ranges = [each.iter for each in inside if isinstance(each, ast.For)]
+        return _names(*tests, *ranges).isdisjoint(_names(self.node.target))
+
+    def position(self) -> tuple[int, range] | None:
+        """A number for the round that a `for` loop is in, and the range of those, if known."""
+        if isinstance(self.node, ast.For):
+            value, values = self._value(self.node.target), self._value(self.node.iter)
+            if isinstance(values, range) and isinstance(value, int) and value in values:
+                return value, values
+            if isinstance(values, list | tuple):
+                with suppress(ValueError, KernelError):  # Not all values can be compared.
+                    return values.index(value), range(len(values))
+        return None
+
+    def outlasts(self, rounds: int) -> bool:
+        """Whether a `while` is sure to go on so long. Its test and its counters are run alone."""
+        if self.can_exit or not isinstance(self.node, ast.While):
+            return False
+        steps = _slice(self.node)
+        if steps is None or not all(map(self._is_inert, _names(self.node.test, *steps))):
+            return False
+        lines = [
+            *(ast.unparse(step) for step in steps if step.lineno > self.frame.f_lineno),
+            f"for _ in range({rounds if steps else 1}):",
+            f" if not ({ast.unparse(self.node.test)}): raise StopIteration",
+            *(f" {ast.unparse(step)}" for step in steps),
+        ]
+        try:
+            exec("\n".join(lines), self.frame.f_globals | self.frame.f_locals)
+        except Exception:  # It has ended, or the kernel will meet the same error.
+            return False
+        return True
+
+    def _is_inert(self, name: str) -> bool:
+        """Whether only an assignment in this function can change what the name stands for."""
+        value = self.frame.f_locals.get(name, self.frame.f_globals.get(name, 0))
+        source = "".join(linecache.getlines(self.frame.f_code.co_filename))
+        return isinstance(value, Real | Tensor | VectorCalls) and not re.search(
+            rf"\b(global|nonlocal) .*\b{name}\b", source
+        )
+
+    def _value(self, node: ast.expr) -> Any:
+        """What an expression gives now; None if working that out could have an effect."""
+        if not all(_callee(each) in (None, "len", *_PURE_FUNCTIONS) for each in ast.walk(node)):
+            return None
+        try:
+            return eval(ast.unparse(node), self.frame.f_globals | self.frame.f_locals)
+        except Exception:  # The loop's body may have changed or deleted any of its names.
+            return None
+
+
+def current_loops() -> list[Loop]:
+    """Outermost first."""
+    loops: list[Loop] = []
+    is_caught = False
+    for frame in kernel_frames():
+        nodes = nodes_around(frame)
+        functions = (
+            at for at, n in enumerate(nodes) if isinstance(n, ast.FunctionDef | ast.Lambda)
+        )
+        is_generator = bool(frame.f_code.co_flags & inspect.CO_GENERATOR)
+        may_be_dropped = is_generator and not (loops and loops[-1].drains_its_source)
+        for node in nodes[max(functions, default=0) :]:
+            is_caught |= isinstance(node, ast.Try | ast.With)
+            if isinstance(node, ast.For | ast.While):
+                exits = any(isinstance(each, ast.Break | ast.Return) for each in ast.walk(node))
+                loops.append(Loop(node, frame, exits or is_caught or may_be_dropped))
+    return loops
+
+
+def _slice(loop: ast.While) -> list[ast.stmt] | None:
+    """The statements that decide a loop's test, if they are all plain arithmetic."""
+    steps: list[ast.stmt] = []
+    while True:
+        needed = _names(loop.test, *steps)
+        found = [each for each in loop.body if needed & _names(each, context=ast.Store)]
+        if found == steps:
+            break
+        steps = found
+    are_assignments = all(isinstance(step, ast.Assign | ast.AugAssign) for step in steps)
+    return steps if are_assignments and _is_arithmetic([loop.test, *steps]) else None
+
+
+def _is_arithmetic(nodes: Iterable[ast.AST]) -> bool:
+    """Whether they depend on nothing that a call elsewhere in the loop could change."""
+    return not any(
+        _callee(each) not in (None, *_PURE_FUNCTIONS)
+        or (isinstance(each, ast.Attribute) and each.attr not in _FIXED_ATTRIBUTES)
+        or (isinstance(each, ast.Subscript) and not isinstance(each.value, ast.Attribute))
+        for node in nodes
+        for each in ast.walk(node)
+    )
+
+
+def _callee(node: ast.AST) -> str | None:
+    return ast.unparse(node.func) if isinstance(node, ast.Call) else None
+
+
+def _names(*nodes: ast.AST, context: type[ast.expr_context] = ast.expr_context) -> set[str]:
+    return {
+        each.id
+        for node in nodes
+        for each in ast.walk(node)
+        if isinstance(each, ast.Name) and isinstance(each.ctx, context)
+    }
