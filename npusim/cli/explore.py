@@ -147,7 +147,7 @@ def explore(
     for arguments, job, found in zip(problems, jobs, outcomes, strict=True):
         command = None
         if isinstance(found, Exploration):
-            timing_only = [] if has_values(job) else ["--timing-only"]
+            timing_only = [] if has_values(found._job) else ["--timing-only"]
             command = sweeps.run_line(op, arguments, found.best.tiling, flags + timing_only)
         specs = dict(zip(operator._definition.inputs, map(str, job.inputs), strict=True))
         points.append(

@@ -108,6 +108,7 @@ class Operator:
     """What `@operator` makes of a class. `run` and `explore` take it in place of a name."""
 
     _has_reference = True
+    _is_compiled = False  # Then any tiling can be forced on it, and a value it lacks reads as 0.
     _steering: Collection[str] = ()  # Inputs whose values the tiling always needs.
     _sources: object = None  # What it is made from, besides Python code.
 

@@ -87,6 +87,8 @@ def project(
 class ProjectOperator(Operator):
     """`given` names the inputs of one call. With None, it has all that the project declares."""
 
+    _is_compiled = True
+
     def __init__(
         self,
         built: Project,

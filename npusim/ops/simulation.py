@@ -131,6 +131,10 @@ def unchecked_program(plan: Launch, given: Sequence[Given], soc: Soc) -> Program
 
 def rehearse_launch(plan: Launch, given: Sequence[Given], soc: Soc) -> Recorder:
     """Runs a launch for long enough that the result knows its buffers."""
+    if isinstance(plan.kernel, Compiled):
+        with plan.kernel._called(given, Card(soc)) as (kernel, pointed_at):
+            plan = replace(plan, kernel=kernel, claim_reserve=True)
+            return rehearse_launch(plan, pointed_at, soc)
     recorder = UNCHECKED.recorder(soc, False, plan.claim_reserve)
     tensors = place(Card(soc), recorder, tensor_names(plan, len(given)), given)
     blocks = blocks_of(soc, plan.kernel.kind, block_count(plan, soc))

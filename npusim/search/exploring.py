@@ -20,14 +20,14 @@ from npusim.ops.job import Job
 from npusim.ops.problems import Inputs, make_job
 from npusim.ops.registry import OpLike, find_operator
 from npusim.ops.running import has_values, with_cache
-from npusim.ops.samples import without_values
+from npusim.ops.samples import with_random_values, without_values
 from npusim.runtime.caching import Cache
 from npusim.runtime.checking import Checks
 from npusim.search.records import Exploration, Failure, Outcome, Tiling, TilingKey, Trial, key_of
 from npusim.search.space import list_space
 from npusim.search.store import Store
 from npusim.search.strategy import Strategy, has_done_enough, usual_trials
-from npusim.search.trials import Problem, verify
+from npusim.search.trials import Problem, needs_values, verify
 from npusim.search.user_code import fingerprint
 from npusim.search.workers import open_workers
 from npusim.soc import SocLike, load_soc
@@ -109,6 +109,10 @@ class _Search:
             limits.check_value_bytes(sum(spec.nbytes for spec in (*job.inputs, *job.outputs)))
         job, self._checks = with_cache(op, job, plan.cache), Checks(auto_sync=plan.auto_sync)
         self.problem = Problem(op, _for_timing(op, job))
+        if op._is_compiled:
+            job = with_random_values(op, job, plan.seed)
+            if needs_values(self.problem):
+                self.problem = Problem(op, replace(self.problem.job, arrays=job.arrays))
         self._job, self._seed, self._store = job, plan.seed, store
         self._key = fingerprint(self.problem) if store else ""
         self._space = list_space(op, self.problem.job, plan.tiling)
@@ -206,6 +210,7 @@ class _Search:
             op.name,
             self._job,
             self._resumed,
+            "the reference" if op._has_reference else "those of the default tiling",
         )
 
 
@@ -279,7 +284,8 @@ def explore(
     Trials run in `workers` processes, by default one for each core, or on the Dask cluster of
     `scheduler`. They are kept in the file `results`, from which a later call carries on.
 
-    The winner is run again with checks on, and compared with the reference if inputs are arrays.
+    The winner is run again with checks on, and compared with the reference if inputs are arrays. A
+    project's winner always is, and with no reference it is held to the project's own tiling.
 
     Raises InputError or ConfigError for bad arguments or if no tiling fits, and KernelError if
     none runs and passes its checks.

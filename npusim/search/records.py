@@ -68,6 +68,7 @@ class Exploration:
     _name: str
     _job: Job
     _resumed: int
+    _held_to: str = "the reference"
 
     @property
     def best(self) -> Trial:

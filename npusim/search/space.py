@@ -34,19 +34,22 @@ class Space:
 
 
 class _Branch(Chooser):
-    """One way through an operator's `tiling`: the options that `picks` number, then defaults."""
+    """One way through an operator's `tiling`: the options that `picks` number, then defaults.
+
+    A parameter that is `listed` with no values keeps its own options.
+    """
 
     def __init__(self, picks: Sequence[int], listed: Mapping[str, Sequence[object]]) -> None:
         self._values: dict[str, object] = {}
         super().__init__(self._values)
-        self._picks, self._listed = picks, listed
+        self._picks, self._listed, self._named = picks, listed, listed
         self.widths: list[int] = []
         self.error: Exception | None = None
 
     def _pick(self, name: str, options: tuple[Any, ...], convert: Callable[[Any], Any]) -> Any:
         if name not in self._values:
             values: Sequence[object] = options
-            if name in self._listed:
+            if self._listed.get(name):
                 usual = setting_text(options[0])
                 values = sorted(self._listed[name], key=lambda each: str(each).lower() != usual)
             depth = len(self.widths)
@@ -158,5 +161,5 @@ def list_space(op: Operator, job: Job, tiling: Mapping[str, Any] | None = None) 
             tilings.append(_tiling_of(branch))
         except InputError as error:
             reasons.append(str(error))
-    default = next(_branches(op, job, {}))
+    default = next(_branches(op, job, dict.fromkeys(listed, ())))
     return Space(tilings, sizes, _grouped(reasons), None if default.error else _tiling_of(default))

@@ -41,6 +41,15 @@ def simulate(problem: Problem, tiling: Tiling) -> Outcome:
     )
 
 
+def needs_values(problem: Problem) -> bool:
+    """Whether the default tiling's kernel reads a value that the problem has left out."""
+    try:
+        run = run_job(problem.op, problem.job, None, UNCHECKED)
+    except NpuSimError:  # The 0 that it was given may be the cause.
+        return True
+    return any(each.kind is Kind.UNKNOWN for each in run.warnings)
+
+
 def verify(problem: Problem, tiling: Tiling, checks: Checks) -> Failure | None:
     """Runs with checks on, and compares with the reference if the job has values."""
     op, job = problem

@@ -34,7 +34,8 @@ def simulator_version() -> str:
     """The release, and a digest of its code, which in a checkout changes between releases."""
     digest = hashlib.sha256()
     for package in ("npusim", KERNELS_PACKAGE):
-        for path in sorted(Path(importlib.import_module(package).__path__[0]).rglob("*.py")):
+        files = Path(importlib.import_module(package).__path__[0]).rglob("*")
+        for path in sorted(each for each in files if each.suffix in (".py", ".h", ".cpp")):
             digest.update(path.read_text(encoding="utf-8").encode())
     return f"{VERSION}+{digest.hexdigest()[:12]}"
 

@@ -82,7 +82,7 @@ def _overview(found: Exploration) -> Table:
     memories = ", ".join(
         f"{byte_size(nbytes)} of {name}" for name, nbytes in best.buffer_bytes.items()
     )
-    values = "outputs match the reference" if has_values(found._job) else "values not compared"
+    values = f"outputs match {found._held_to}" if has_values(found._job) else "values not compared"
     search = f"{found._tried:,} of {counted(found.legal, 'legal tiling')}"
     resumed = f", {found._resumed:,} of them from the results file" * bool(found._resumed)
     rows = {

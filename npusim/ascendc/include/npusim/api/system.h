@@ -51,6 +51,12 @@ constexpr int32_t MIX = 0;
 constexpr int32_t AIC = 1;
 constexpr int32_t AIV = 2;
 
+// Assumed: the sizes in the chip files, less what the system keeps on all but the 910B.
+constexpr uint32_t TOTAL_UB_SIZE = (__NPU_ARCH__ == 2201   ? 192
+                                    : __NPU_ARCH__ == 3510 ? 248
+                                                           : 118) *
+                                   1024;
+
 inline int64_t GetBlockIdx() { return npusim::core().index; }
 inline int64_t GetBlockNum() { return get_block_num(); }
 inline int64_t GetSubBlockIdx() { return npusim::core().sub_block; }

@@ -7,6 +7,7 @@
 #define REGISTER_TILING_FOR_TILINGKEY(condition, Struct)
 #define REGISTER_NONE_TILING
 
+#define __tiling_data_ptr__ const
 #define GET_TILING_DATA_PTR_WITH_STRUCT(Struct, name, tiling) \
   const Struct* name = reinterpret_cast<const Struct*>(tiling)
 #define GET_TILING_DATA_WITH_STRUCT(Struct, name, tiling) \

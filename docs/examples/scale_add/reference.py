@@ -1,0 +1,2 @@
+def scale_add(x, y, *, alpha):
+    return alpha * x + y
