@@ -100,3 +100,18 @@ def cli(capsys, *arguments):
         main([str(each) for each in arguments])
     captured = capsys.readouterr()
     return caught.value.code or 0, captured.out, captured.err
+
+
+def local_cluster(folder, **options):
+    from distributed import LocalCluster
+
+    # The scheduler serves HTTP even with no dashboard, so keep that on loopback too.
+    quiet = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    return LocalCluster(
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs=quiet,
+        threads_per_worker=1,
+        local_directory=str(folder),
+        **options,
+    )

@@ -6,6 +6,7 @@ import re
 import runpy
 import shlex
 import shutil
+import subprocess
 import textwrap
 from pathlib import Path
 
@@ -32,10 +33,15 @@ def blocks(text, language):
 
 
 def run_commands(capsys, text):
+    printed = ""
     for line in "".join(blocks(text, "sh")).splitlines():
         if line.startswith("npusim "):
-            status, _, errors = cli(capsys, *shlex.split(line, comments=True)[1:])
-            assert status == 0, (line, errors)
+            status, output, errors = cli(capsys, *shlex.split(line, comments=True)[1:])
+            assert status == line.endswith("# exits with 1"), (line, errors)
+            printed += output + errors
+        elif line.startswith(("cp ", "mv ", "sed ")):
+            subprocess.run(shlex.split(line), check=True)
+    return printed
 
 
 @pytest.mark.parametrize(
@@ -60,7 +66,10 @@ def test_code_and_commands_run_as_written(page, tmp_path, monkeypatch, capsys):
             Path(name[1]).write_text(block)
     Path("page.py").write_text("\n".join(blocks(text, "python")))
     runpy.run_path("page.py", run_name="__main__")
-    run_commands(capsys, text)
+    printed = " ".join(run_commands(capsys, text).split())
+    if page == "tutorial.md":
+        for line in "".join(blocks(text, "text")).splitlines():
+            assert " ".join(line.split()) in printed
 
 
 FAULTY = """

@@ -32,6 +32,7 @@ from npusim.projects.tiling import (
     LAUNCH,
     PLATFORM,
     UB_BYTES,
+    UNSET,
     Tiling,
     is_told,
     platform_of,
@@ -237,7 +238,7 @@ class _Definition(Defaults):
                 options = tuple(dict.fromkeys((own, *others)))
                 choose._pick(name, options, partial(whole_number, name))
         for name in (each for each in named if each.startswith(DEFINE)):
-            usual = self._project.defines.get(name.removeprefix(DEFINE), "")
+            usual = self._project.defines.get(name.removeprefix(DEFINE), UNSET)
             choose._pick(name, (_define(usual),), _define)
         tiling = Tiling(self._call(job), choose._chosen)
         for name in (each for each in named if not is_told(each)):

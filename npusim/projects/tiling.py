@@ -26,7 +26,7 @@ from npusim.soc import Memory, Soc
 
 UB_BYTES, CORES = PLATFORM = "platform.ub_bytes", "platform.cores"
 BLOCKS, KEY, WORKSPACE = LAUNCH = "blocks", "tiling_key", "workspace_bytes"
-DEFINE = "define."
+DEFINE, UNSET = "define.", "unset"
 SYSTEM_WORKSPACE_BYTES = 16 << 20  # What GetLibApiWorkSpaceSize gives.
 
 
@@ -69,7 +69,7 @@ class Tiling:
         self._told = {
             name: value
             for name, value in chosen.items()
-            if is_told(name) and value != own.get(name, "")
+            if is_told(name) and value != own.get(name, UNSET)
         }
         defines = {n.removeprefix(DEFINE): v for n, v in self._told.items() if n not in PLATFORM}
         self._call = call = replace(call, project=call.project.with_defines(defines))

@@ -27,7 +27,7 @@ from npusim.search.records import Exploration, Failure, Outcome, Tiling, TilingK
 from npusim.search.space import list_space
 from npusim.search.store import Store
 from npusim.search.strategy import Strategy, has_done_enough, usual_trials
-from npusim.search.trials import Problem, needs_values, verify
+from npusim.search.trials import Problem, verify, with_needed_values
 from npusim.search.user_code import fingerprint
 from npusim.search.workers import open_workers
 from npusim.soc import SocLike, load_soc
@@ -111,8 +111,7 @@ class _Search:
         self.problem = Problem(op, _for_timing(op, job))
         if op._is_compiled:
             job = with_random_values(op, job, plan.seed)
-            if needs_values(self.problem):
-                self.problem = Problem(op, replace(self.problem.job, arrays=job.arrays))
+            self.problem = with_needed_values(self.problem, job)
         self._job, self._seed, self._store = job, plan.seed, store
         self._key = fingerprint(self.problem) if store else ""
         self._space = list_space(op, self.problem.job, plan.tiling)

@@ -1,6 +1,8 @@
 """Simulates one tiling for its time, or once more to check it."""
 
 import traceback
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,13 +43,19 @@ def simulate(problem: Problem, tiling: Tiling) -> Outcome:
     )
 
 
-def needs_values(problem: Problem) -> bool:
-    """Whether the default tiling's kernel reads a value that the problem has left out."""
-    try:
-        run = run_job(problem.op, problem.job, None, UNCHECKED)
-    except NpuSimError:  # The 0 that it was given may be the cause.
-        return True
-    return any(each.kind is Kind.UNKNOWN for each in run.warnings)
+def with_needed_values(problem: Problem, whole: Job) -> Problem:
+    """Takes the values of `whole` if the default tiling's kernel reads one that was left out.
+
+    If that tiling fails even so, its error is raised, unless a reference can judge the others.
+    """
+    op, job = problem
+    valued = replace(job, arrays=whole.arrays)
+    with suppress(NpuSimError):  # The 0 that it was given may be the cause.
+        warnings = run_job(op, job, None, UNCHECKED).warnings
+        return Problem(op, valued if any(each.kind is Kind.UNKNOWN for each in warnings) else job)
+    if not op._has_reference:
+        run_job(op, valued, None, UNCHECKED)
+    return Problem(op, valued)
 
 
 def verify(problem: Problem, tiling: Tiling, checks: Checks) -> Failure | None:

@@ -4,6 +4,7 @@ import sys
 import threading
 
 import pytest
+from support import local_cluster
 
 import npusim
 from npusim.search import workers
@@ -56,21 +57,6 @@ def test_a_script_needs_no_main_guard(tmp_path):
     (script := tmp_path / "script.py").write_text(SCRIPT)
     done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=120)
     assert (done.stdout, done.stderr) == ("started\n2 {'tile': 4096}\n", "")
-
-
-def local_cluster(folder, **options):
-    from distributed import LocalCluster
-
-    # The scheduler serves HTTP even with no dashboard, so keep that on loopback too.
-    quiet = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    return LocalCluster(
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs=quiet,
-        threads_per_worker=1,
-        local_directory=str(folder),
-        **options,
-    )
 
 
 def test_dask_gives_the_serial_answer_though_a_worker_is_lost(explore, searched, tmp_path):
