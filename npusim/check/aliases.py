@@ -25,14 +25,19 @@ def find_overwrites(program: Program) -> Iterator[Finding]:
     if not (pairs := list(_overlapping(list(users)))):
         return
     uses: list[list[Use]] = []
+    suspects: set[int] = set()
     for position, block in enumerate(program.blocks):
+        if (original := program.originals[position]) != position and original not in suspects:
+            continue
         numbers = program.instruction[block.rows.start : block.rows.stop]
         if shared := _in_use_together(pairs, users, numbers, len(program.instructions)):
             uses = uses or local_uses(program.instructions)
             watched = [[use for use in each if use.access.buffer in shared] for each in uses]
             rows = np.flatnonzero(np.array(list(map(bool, watched)))[numbers])
             steps = zip((rows + block.rows.start).tolist(), numbers[rows].tolist(), strict=True)
-            yield from _follow(program, position, ((row, watched[n]) for row, n in steps))
+            for finding in _follow(program, position, ((row, watched[n]) for row, n in steps)):
+                suspects.add(position)
+                yield finding
 
 
 def _overlapping(buffers: Sequence[Buffer]) -> Iterator[tuple[Buffer, Buffer]]:

@@ -1,6 +1,6 @@
 """Happens-before order among the rows of a program, as vector clocks."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 import numpy as np
 
@@ -41,8 +41,11 @@ class Clock:
         self.local = [list(map(max, known, complete)) for known in self.local]
 
 
-def walk(program: Program) -> Iterator[tuple[int, int, Clock]]:
-    """Yields (row, instruction number, clock) for all work, each set before its wait."""
+def walk(program: Program, alone: Container[int] | None = None) -> Iterator[tuple[int, int, Clock]]:
+    """Yields (row, instruction number, clock) for all work, each set before its wait.
+
+    With `alone`, only the blocks at those positions are walked, and they hear of no other core.
+    """
     clocks = [
         Clock(at, block.rows.start, _after_scalar(program, block))
         for at, block in enumerate(program.blocks)
@@ -57,6 +60,8 @@ def walk(program: Program) -> Iterator[tuple[int, int, Clock]]:
     meetings: dict[int, Array] = {}
     work, set_flag, wait_flag = Role.WORK, Role.SET, Role.WAIT
     for position, stop in program.turns:
+        if alone is not None and position not in alone:
+            continue
         clock = clocks[position]
         rows = slice(clock.next_row, stop)
         stream = zip(program.instruction[rows].data, program.argument[rows].data, strict=True)
@@ -82,7 +87,7 @@ def walk(program: Program) -> Iterator[tuple[int, int, Clock]]:
                 signal = known.copy()
                 signal[lane] = signal[S_LANE] = row
                 reports[row] = position, signal, clock.remote
-            else:
+            elif alone is None:
                 if argument not in meetings:
                     arrivals = [reports[at] for at in program.meetings[argument]]
                     meetings[argument] = _merge(arrivals, len(clocks))

@@ -1,6 +1,6 @@
 """Checks each access against the last write, and the reads since, of every cell it covers."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
 import msgspec
@@ -25,6 +25,9 @@ class _Mark:
     row: int
     access: Access
     whole: bool = True
+
+
+_Race = tuple[_Mark, list[_Mark]]  # An access, and the earlier ones that it races with.
 
 
 class _History:
@@ -105,19 +108,71 @@ def _unlike(updates: dict[Hashable, dict[Hashable, _Mark]], kind: Hashable) -> l
     return [mark for other, marks in updates.items() if other != kind for mark in marks.values()]
 
 
+class _Inside:
+    """The histories of the cores' own memories."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.uses = local_uses(program.instructions)
+        self.lanes = [each.lane for each in program.instructions]
+        self.in_place = [
+            bool(each.read_blocks & each.written_blocks) for each in program.instructions
+        ]
+
+    def races(self, history: _History, row: int, number: int, clock: Clock) -> list[_Race]:
+        races, in_place = [], self.in_place[number]
+        for use, cells in self.uses[number]:
+            mark = _Mark(clock.position, self.lanes[number], row, use)
+            is_wide = len(cells) > _WIDE_CELLS and not in_place
+            if is_wide and use.mode is _READ and history.reread(mark):
+                continue
+            if rivals := history.record(mark, cells, clock, in_place):
+                races.append((mark, rivals))
+        return races
+
+    def suspects(self) -> set[int]:
+        """Each stream is tried once, alone: other cores can only add to its order."""
+        originals = self.program.originals
+        histories = {position: _History() for position in set(originals)}
+        racy: set[int] = set()
+        for row, number, clock in walk(self.program, alone=histories):
+            if self.races(histories[clock.position], row, number, clock):
+                racy.add(clock.position)
+        return {position for position, original in enumerate(originals) if original in racy}
+
+
+def _races(program: Program) -> Iterator[_Race]:
+    inside, outside, shared = _Inside(program), GlobalUses(program), _History()
+    histories = {position: _History() for position in inside.suspects()}
+    watched = histories.keys() | {
+        position
+        for position, block in enumerate(program.blocks)
+        if outside.is_contested[block.rows.start : block.rows.stop].any()
+    }
+    if not watched:
+        return
+    is_contested = outside.is_contested.data
+    for row, number, clock in walk(program, alone=None if program.meetings else watched):
+        if history := histories.get(clock.position):
+            yield from inside.races(history, row, number, clock)
+        if is_contested[row] and (access := outside.access[number]):
+            mark = _Mark(clock.position, inside.lanes[number], row, access)
+            rivals = shared.record(mark, outside.cells(row), clock)
+            if line := outside.line[number]:
+                line_mark = _Mark(mark.position, mark.lane, row, line)
+                neighbours = shared.record(line_mark, outside.cells(row, of_line=True), clock)
+                if neighbours and not rivals:
+                    mark, rivals = line_mark, neighbours
+            if rivals:
+                yield mark, rivals
+
+
 def find_races(program: Program) -> list[Finding]:
     """One finding for each pair of lines and buffer, with a count."""
-    local, outside = local_uses(program.instructions), GlobalUses(program)
-    lanes = [each.lane for each in program.instructions]
-    in_place = [bool(each.read_blocks & each.written_blocks) for each in program.instructions]
-    histories: dict[int, _History] = {}
-    shared = _History()
     found: dict[Hashable, Finding] = {}
     counts: dict[Hashable, int] = {}
-
     met_by: dict[int, int] = {}  # So that a pair of rows counts once.
-
-    def note(mark: _Mark, rivals: list[_Mark]) -> None:
+    for mark, rivals in _races(program):
         later = Party.of(program, mark.position, mark.row, mark.access)
         for rival in rivals:
             if met_by.get(rival.row) == mark.row:
@@ -128,25 +183,4 @@ def find_races(program: Program) -> list[Finding]:
             if key not in found:
                 found[key] = describe(program, earlier, later)
             counts[key] = counts.get(key, 0) + 1
-
-    for row, number, clock in walk(program):
-        position, lane = clock.position, lanes[number]
-        history = histories.get(position) or histories.setdefault(position, _History())
-        for use, cells in local[number]:
-            mark = _Mark(position, lane, row, use)
-            is_wide = len(cells) > _WIDE_CELLS and not in_place[number]
-            if is_wide and use.mode is _READ and history.reread(mark):
-                continue
-            if rivals := history.record(mark, cells, clock, in_place[number]):
-                note(mark, rivals)
-        if access := outside.access[number]:
-            mark = _Mark(position, lane, row, access)
-            rivals = shared.record(mark, outside.cells(row), clock)
-            if line := outside.line[number]:
-                line_mark = _Mark(position, lane, row, line)
-                neighbours = shared.record(line_mark, outside.cells(row, of_line=True), clock)
-                if neighbours and not rivals:
-                    mark, rivals = line_mark, neighbours
-            if rivals:
-                note(mark, rivals)
     return [msgspec.structs.replace(found[key], count=counts[key]) for key in found]

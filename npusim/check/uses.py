@@ -44,6 +44,7 @@ class GlobalUses:
     """Accesses to the tensors that something writes; the others cannot race.
 
     A scalar store also reads its whole cache line, since it writes all of that back.
+    `is_contested` says by row whether any other access covers one of its bytes.
     """
 
     def __init__(self, program: Program) -> None:
@@ -70,11 +71,19 @@ class GlobalUses:
             cells.region, [len(rows[0])]
         )
         self._cells: Cells = cells
+        self.is_contested = np.zeros(len(program.instruction), np.bool_)
+        self.is_contested[np.concatenate(rows)[_contested(cells)]] = True
 
     def cells(self, row: int, of_line: bool = False) -> list[int]:
         region, bounds = self._regions[int(of_line), row], self._cells.bounds
         cells: list[int] = self._cells.members[bounds[region] : bounds[region + 1]].tolist()
         return cells
+
+
+def _contested(cells: Cells) -> Array:
+    regions = np.repeat(np.arange(len(cells.bounds) - 1), np.diff(cells.bounds))
+    accesses = np.bincount(cells.members, np.bincount(cells.region)[regions])
+    return np.isin(cells.region, regions[accesses[cells.members] > 1])
 
 
 def _numbered(shapes: Iterator[Footprint]) -> dict[Footprint, int]:

@@ -1,12 +1,15 @@
 """What a launch executed: every core's stream, end to end, as columns of numbers."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import PurePath
 from typing import NamedTuple
 
+import numpy as np
+
 from npusim.base.dtypes import Array
 from npusim.base.findings import Location, locate
-from npusim.isa.instruction import Instruction
+from npusim.isa.instruction import Instruction, Role
 from npusim.isa.views import Buffer
 from npusim.soc import CoreKind, Soc
 
@@ -78,3 +81,17 @@ class Program:
     turns: list[tuple[int, int]]
     leases: Array
     auto_sync: bool = True
+
+    @cached_property
+    def originals(self) -> list[int]:
+        """For each block, the position of the first with its stream, addresses in GM aside."""
+        is_wait = np.array([each.role is Role.WAIT for each in self.instructions], np.bool_)
+        first: dict[tuple[CoreKind, bytes, bytes], int] = {}
+        originals = []
+        for position, block in enumerate(self.blocks):
+            rows = slice(block.rows.start, block.rows.stop)
+            numbers = self.instruction[rows]
+            sets = self.argument[rows][is_wait[numbers]] - rows.start
+            stream = block.kind, numbers.tobytes(), sets.tobytes()
+            originals.append(first.setdefault(stream, position))
+        return originals
