@@ -8,6 +8,7 @@ import msgspec
 from npusim.base.findings import Finding
 from npusim.check.explain import Party, describe
 from npusim.check.order import Clock, walk
+from npusim.check.screening import suspects
 from npusim.check.uses import GlobalUses, local_uses
 from npusim.isa.instruction import Access, Mode
 from npusim.program.program import Program
@@ -25,9 +26,6 @@ class _Mark:
     row: int
     access: Access
     whole: bool = True
-
-
-_Race = tuple[_Mark, list[_Mark]]  # An access, and the earlier ones that it races with.
 
 
 class _History:
@@ -108,42 +106,10 @@ def _unlike(updates: dict[Hashable, dict[Hashable, _Mark]], kind: Hashable) -> l
     return [mark for other, marks in updates.items() if other != kind for mark in marks.values()]
 
 
-class _Inside:
-    """The histories of the cores' own memories."""
-
-    def __init__(self, program: Program) -> None:
-        self.program = program
-        self.uses = local_uses(program.instructions)
-        self.lanes = [each.lane for each in program.instructions]
-        self.in_place = [
-            bool(each.read_blocks & each.written_blocks) for each in program.instructions
-        ]
-
-    def races(self, history: _History, row: int, number: int, clock: Clock) -> list[_Race]:
-        races, in_place = [], self.in_place[number]
-        for use, cells in self.uses[number]:
-            mark = _Mark(clock.position, self.lanes[number], row, use)
-            is_wide = len(cells) > _WIDE_CELLS and not in_place
-            if is_wide and use.mode is _READ and history.reread(mark):
-                continue
-            if rivals := history.record(mark, cells, clock, in_place):
-                races.append((mark, rivals))
-        return races
-
-    def suspects(self) -> set[int]:
-        """Each stream is tried once, alone: other cores can only add to its order."""
-        originals = self.program.originals
-        histories = {position: _History() for position in set(originals)}
-        racy: set[int] = set()
-        for row, number, clock in walk(self.program, alone=histories):
-            if self.races(histories[clock.position], row, number, clock):
-                racy.add(clock.position)
-        return {position for position, original in enumerate(originals) if original in racy}
-
-
-def _races(program: Program) -> Iterator[_Race]:
-    inside, outside, shared = _Inside(program), GlobalUses(program), _History()
-    histories = {position: _History() for position in inside.suspects()}
+def _races(program: Program) -> Iterator[tuple[_Mark, list[_Mark]]]:
+    """Each access that races, with the earlier ones that it races with."""
+    histories = {position: _History() for position in suspects(program)}
+    outside, shared = GlobalUses(program), _History()
     watched = histories.keys() | {
         position
         for position, block in enumerate(program.blocks)
@@ -151,15 +117,25 @@ def _races(program: Program) -> Iterator[_Race]:
     }
     if not watched:
         return
+    local = local_uses(program.instructions) if histories else []
+    lanes = [each.lane for each in program.instructions]
+    in_place = [bool(each.read_blocks & each.written_blocks) for each in program.instructions]
     is_contested = outside.is_contested.data
     for row, number, clock in walk(program, alone=None if program.meetings else watched):
-        if history := histories.get(clock.position):
-            yield from inside.races(history, row, number, clock)
+        position, lane = clock.position, lanes[number]
+        if history := histories.get(position):
+            for use, cells in local[number]:
+                mark = _Mark(position, lane, row, use)
+                is_wide = len(cells) > _WIDE_CELLS and not in_place[number]
+                if is_wide and use.mode is _READ and history.reread(mark):
+                    continue
+                if rivals := history.record(mark, cells, clock, in_place[number]):
+                    yield mark, rivals
         if is_contested[row] and (access := outside.access[number]):
-            mark = _Mark(clock.position, inside.lanes[number], row, access)
+            mark = _Mark(position, lane, row, access)
             rivals = shared.record(mark, outside.cells(row), clock)
             if line := outside.line[number]:
-                line_mark = _Mark(mark.position, mark.lane, row, line)
+                line_mark = _Mark(position, lane, row, line)
                 neighbours = shared.record(line_mark, outside.cells(row, of_line=True), clock)
                 if neighbours and not rivals:
                     mark, rivals = line_mark, neighbours

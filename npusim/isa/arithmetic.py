@@ -170,7 +170,9 @@ def fused_multiply_add(a: Array, b: Array, c: Array, *, out: Array) -> None:
     product = np.multiply(a, b, dtype=np.float64)
     addend = c.astype(np.float64)
     total = np.atleast_1d(product + addend)
-    if not (total.view(np.uint64) & _BELOW_ANY_TIE).all():
+    # Products of zero are common, and leave the sum exact.
+    is_round = (total.view(np.uint64) & _BELOW_ANY_TIE) == 0
+    if is_round.any() and np.logical_and(is_round, product).any():
         # The sum may have been rounded onto a tie. Knuth's two-sum finds what it lost.
         from_addend = total - product
         total = to_odd(total, (product - (total - from_addend)) + (addend - from_addend))
