@@ -113,6 +113,7 @@ class Call:
         driver.child.reply(NO_SEAT, len(sent) // 8, memoryview(sent).cast("q"))
         self._started = driver.started(self._expect(Request.LAUNCH))
         self.name, self.kind = self._started.name, self._started.kind
+        self._one_vector = self._started.one_vector
 
     def _place(self, name: str, tensor: Any) -> int:
         while name in self._regions:

@@ -45,6 +45,7 @@ class Started(NamedTuple):
     launch_site: Site
     blocks: int
     pointers: list[tuple[str, int]]
+    one_vector: bool
 
 
 class Driver:
@@ -97,10 +98,12 @@ class Driver:
         assert site
         kind = self._kind(cores, name, site)
         pointers = list(zip(names.split(","), addresses, strict=False))
-        return Started(name, kind, site, self.site(launch_word) or site, blocks, pointers)
+        return Started(
+            name, kind, site, self.site(launch_word) or site, blocks, pointers, cores == "1:1"
+        )
 
     def _kind(self, cores: str, name: str, site: Site) -> CoreKind:
-        kinds = {"0:1": CoreKind.VECTOR, "1:0": CoreKind.CUBE}
+        kinds = {"0:1": CoreKind.VECTOR, "1:0": CoreKind.CUBE, "1:1": CoreKind.MIX}
         kinds[f"1:{ceil_div(self.soc.cores.vector, self.soc.cores.cube)}"] = CoreKind.MIX
         if self.soc.cores.coupled:
             kinds["1:2"] = CoreKind.MIX
@@ -184,7 +187,11 @@ class Blocks:
         base = child.seat_offset(block.seat)
         stream.memory = child.view(base, stream.nbytes)
         stream.memory.fill(self._filler)
-        is_helper = self._started.kind is CoreKind.MIX and block.kind is CoreKind.VECTOR
+        is_helper = (
+            self._started.kind is CoreKind.MIX
+            and block.kind is CoreKind.VECTOR
+            and not self._started.one_vector
+        )
         sub_blocks = ceil_div(soc.cores.vector, soc.cores.cube) if is_helper else 1
         offsets, sizes = [child.gm_offset], [soc.gm.bytes]
         for memory in MEMORIES[1:]:

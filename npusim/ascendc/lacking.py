@@ -21,10 +21,10 @@ FAMILIES = (
         r"Get(MM|MDL|Normal)Config lib/matmul.*\.h",
     ),
     Family(
-        "the cube's basic calls",
-        r"LoadData\w* Mmad\w* Fixpipe\w* SetFix[Pp]ipe\w* SetFmatrix SetLoadData\w+ SetHF32\w+ "
-        r"QuantMode_t CO2Layout CFG_(ROW_MAJOR|COLUMN_MAJOR|NZ) InitConstValue\w* Dn2NzParams TSCM "
-        r"DataCopy(CO12Dst|Enhanced)Params BlockMode CubeResGroupHandle KfcWorkspace",
+        "the cube's calls for images, bit modes and groups of cores",
+        r"LoadData(3DParamsV1|Unzip) LoadUnzipIndex LoadImageToLocal\w* SetAippFunctions "
+        r"\w+BitMode\w* SetFixPipe(Addr|ClipRelu) BroadCastVecToMM Gemm\w* Conv2[Dd]\w* TSCM "
+        r"DataCopyEnhancedParams BlockMode CubeResGroupHandle KfcWorkspace",
     ),
     Family(
         "the rest of the high-level library",

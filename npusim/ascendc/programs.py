@@ -152,7 +152,7 @@ class _Host:
             each.buffer = recorder.buffer(name, Memory.GM, each.buffer.address, region.nbytes)
         tensors = {each.buffer: each for each in self._allocations.values()}
         body = Blocks(self.driver, started, self._allocations)
-        blocks = blocks_of(soc, started.kind, started.blocks)
+        blocks = blocks_of(soc, started.kind, started.blocks, started.one_vector)
         execution = execute(body, blocks, tensors, recorder, started.site)
         specs = {name: self._allocations[region].spec for region, name in passed.items()}
         self.card.finish(execution, Caption(started.name, specs, {}, {}), self._checks)

@@ -28,6 +28,11 @@ GROUPS = {
     "Rearranging": "Brcb:brcb Gather:gather Gatherb:gather_blocks GatherMask Scatter:scatter "
     "Transpose TransDataTo5HD Interleave:interleave DeInterleave:deinterleave Sort32:sort32 "
     "MrgSort:merge_sort GetMrgSortResult:merge_sort",
+    "The cube": "LoadData LoadDataWithTranspose LoadDataWithSparse:2201 LoadDataWithStride:3510 "
+    "SetFmatrix SetLoadDataPaddingValue SetLoadDataRepeat SetLoadDataRepeatWithStride:3510 "
+    "SetLoadDataBoundary:2201 InitConstValue DataCopyL1ToUB:3510 Mmad MmadWithSparse:2201 "
+    "MmadMx:3510 SetHF32Mode SetHF32TransMode SetMMRowMajor SetMMColumnMajor Fixpipe "
+    "SetFixPipeConfig SetFixpipePreQuantFlag SetFixpipeNz2ndFlag",
     "Within a core": "SetFlag WaitFlag PipeBarrier TQueSync DataSyncBarrier Mutex:3510 "
     "AllocMutexID:3510 ReleaseMutexID:3510",
     "Between cores": "SyncAll CrossCoreSetFlag CrossCoreWaitFlag IBSet IBWait GroupBarrier "

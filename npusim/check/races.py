@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
+from functools import cache
 
 import msgspec
 
@@ -11,6 +12,7 @@ from npusim.check.order import Clock, walk
 from npusim.check.screening import suspects
 from npusim.check.uses import GlobalUses, local_uses
 from npusim.isa.instruction import Access, Mode
+from npusim.program.parcels import peers_of
 from npusim.program.program import Program
 
 _READ, _WRITE = Mode.READ, Mode.WRITE
@@ -108,7 +110,15 @@ def _unlike(updates: dict[Hashable, dict[Hashable, _Mark]], kind: Hashable) -> l
 
 def _races(program: Program) -> Iterator[tuple[_Mark, list[_Mark]]]:
     """Each access that races, with the earlier ones that it races with."""
-    histories = {position: _History() for position in suspects(program)}
+    shares_memory = any(each.peer for each in program.instructions)
+    examined = range(len(program.blocks)) if shares_memory else suspects(program)
+    histories = {position: _History() for position in examined}
+
+    @cache
+    def history_of_peer(position: int, peer: int) -> _History:
+        block = peers_of(program.blocks, program.blocks[position])[peer]
+        return histories[program.blocks.index(block)]
+
     outside, shared = GlobalUses(program), _History()
     watched = histories.keys() | {
         position
@@ -129,7 +139,9 @@ def _races(program: Program) -> Iterator[tuple[_Mark, list[_Mark]]]:
                 is_wide = len(cells) > _WIDE_CELLS and not in_place[number]
                 if is_wide and use.mode is _READ and history.reread(mark):
                     continue
-                if rivals := history.record(mark, cells, clock, in_place[number]):
+                peer = use.buffer.peer
+                owner = history if peer is None else history_of_peer(position, peer)
+                if rivals := owner.record(mark, cells, clock, in_place[number]):
                     yield mark, rivals
         if is_contested[row] and (access := outside.access[number]):
             mark = _Mark(position, lane, row, access)

@@ -73,6 +73,11 @@ class Shadow:
         undefined = self._of(element, tensor, offset).any()
         return self._origin(element, site, tensor, offset) if undefined else None
 
+    def undefined_bits(self, view: View, blocks: int) -> Array:
+        """Of a view in the core, which touches those blocks."""
+        self._detail(blocks)
+        return self._of(view, None, 0)
+
     def _follow_exactly(
         self,
         instruction: Instruction,

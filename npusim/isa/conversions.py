@@ -11,6 +11,7 @@ from npusim.base.findings import Kind
 from npusim.isa import arithmetic
 from npusim.isa.arithmetic import Meaning
 from npusim.isa.elementwise import Lanewise
+from npusim.isa.formats import paired
 from npusim.isa.instruction import Effect, mark
 from npusim.isa.lanes import Box, Walk
 from npusim.isa.lockstep import Lockstep, view_of
@@ -165,7 +166,7 @@ class Int4Cast(Lockstep):
 
         def pack(out: Array, values: Array) -> None:
             whole = convert(values, np.dtype(np.int8), mode, saturate=True)
-            out[...] = _paired(np.clip(whole, _INT4_MIN, _INT4_MAX).view(np.uint8) & 0xF)
+            out[...] = paired(np.clip(whole, _INT4_MIN, _INT4_MAX).view(np.uint8) & 0xF)
 
         return Effect((packed,), (wide,), pack, _spread_packed)
 
@@ -177,17 +178,13 @@ def _int4_rounding(name: str, mode: Hashable) -> RoundMode:
     return rounding
 
 
-def _paired(nibbles: Array) -> Array:
-    return np.asarray(nibbles[..., 0::2] | nibbles[..., 1::2] << 4)
-
-
 def _unpack(out: Array, packed: Array) -> None:
     signed = packed.view(np.int8)
     out[..., 0::2], out[..., 1::2] = signed << 4 >> 4, signed >> 4
 
 
 def _spread_packed(shadows: Sequence[Array], _: Sequence[Array]) -> None:
-    shadows[0][...] = _paired((shadows[1] != 0) * np.uint8(0xF))
+    shadows[0][...] = paired((shadows[1] != 0) * np.uint8(0xF))
 
 
 def _spread_unpacked(shadows: Sequence[Array], _: Sequence[Array]) -> None:

@@ -9,10 +9,10 @@ from npusim.base.dtypes import Array, is_float, name_of
 from npusim.base.errors import fault
 from npusim.base.findings import Kind
 from npusim.isa.arithmetic import matrix_product
-from npusim.isa.formats import FORMATS, PLAIN
+from npusim.isa.formats import FORMATS, PLAIN, powers_of_two
 from npusim.isa.fractals import FRACTAL_BYTES, as_plain, fill_tiles, matrix_view, packed
 from npusim.isa.instruction import Effect, Instruction, UnitFlag, garbage
-from npusim.isa.machine import MAX_CUBE_SIDE, Matrix, Mmad
+from npusim.isa.machine import MAX_CUBE_SIDE, Matrix, Mmad, Side
 from npusim.isa.rules import (
     Placed,
     require_aligned,
@@ -21,6 +21,7 @@ from npusim.isa.rules import (
     require_same_dtype,
     window,
 )
+from npusim.isa.side_data import SCALED_ELEMENTS, side_views, spread_out
 from npusim.isa.views import View, ceil_div, round_up
 from npusim.soc import BLOCK_BYTES, Memory, Pipe, Soc
 from npusim.soc.schema import CubeType
@@ -38,9 +39,10 @@ def mmad(soc: Soc, op: Mmad, label: str = "") -> Instruction | None:
     per_element = FORMATS.get(op.formats[0], PLAIN).per_element
     k_step = BLOCK_BYTES // op.a.dtype.itemsize * per_element
     fractals = ceil_div(m, FRACTAL_ROWS) * ceil_div(n, FRACTAL_ROWS)
-    k_cycles = round_up(k, k_step) / product.k_per_cycle
+    k_cycles = round_up(_right_depth(op), k_step) / product.k_per_cycle
     terms = [f"{op.a}{[m, k]} @ {op.b}{[k, n]}", *([str(op.bias)] if op.bias else [])]
     notes = [f" as {name}" for name in dict.fromkeys(op.formats) if name]
+    notes += [f" with {op.side[0]}"] if op.side else []
     notes += [f" unit_flag={unit_flag}"] * bool(unit_flag)
     sign = "+=" if op.accumulates and not op.bias else "="
     return Instruction(
@@ -55,7 +57,7 @@ def mmad(soc: Soc, op: Mmad, label: str = "") -> Instruction | None:
         flops=2 * m * k * n,
         in_order=fractals >= soc.cube.ordered_fractals,
         unit_flag=unit_flag,
-        effect=_product(soc, op, k_step, *_matrices(soc, op, ceil_div(k, per_element))),
+        effect=_product(soc, op, k_step, *_matrices(soc, op, per_element)),
     )
 
 
@@ -66,10 +68,15 @@ def as_unit_flag(name: str, field: int) -> UnitFlag:
     return UnitFlag(field)
 
 
-def _matrices(soc: Soc, op: Mmad, depth: int) -> list[View]:
-    """`depth` is k in the elements that the memories hold."""
+def _right_depth(op: Mmad) -> int:
+    """A sparse matrix keeps half its rows."""
+    return ceil_div(op.k, 2) if op.side and op.side[0] is Side.INDICES else op.k
+
+
+def _matrices(soc: Soc, op: Mmad, per_element: int) -> list[View]:
+    left, right = (ceil_div(depth, per_element) for depth in (op.k, _right_depth(op)))
     views = []
-    shapes = (op.c, op.m, op.n), (op.a, op.m, depth), (op.b, depth, op.n)
+    shapes = (op.c, op.m, op.n), (op.a, op.m, left), (op.b, right, op.n)
     for at, (start, rows, columns) in enumerate(shapes):
         require_aligned(start, FRACTAL_BYTES if at else FRACTAL_ROWS**2 * start.dtype.itemsize)
         matrix = packed(soc, start, rows, columns)
@@ -98,33 +105,42 @@ def _product(soc: Soc, op: Mmad, k_step: int, c: View, a: View, b: View) -> Effe
     m, k, n = op.m, op.k, op.n
     exact, padding = np.float32 if is_float(c.dtype) else np.float64, garbage(c.dtype)
     left_format, right_format = (FORMATS.get(name, PLAIN) for name in op.formats)
+    sides, start = side_views(soc, op), _start(soc, op, c)
 
     def codes(left: Array, right: Array) -> tuple[Array, Array]:
         left, right = left_format.codes(as_plain(left)), right_format.codes(as_plain(right).T).T
-        return left[:m, :k], right[:k, :n]
+        return left[:m, :k], right[: _right_depth(op), :n]
 
-    def compute(out: Array, left: Array, right: Array, start: Array | None = None) -> None:
+    def compute(out: Array, left: Array, right: Array, *rest: Array) -> None:
         if not any(op.formats):
             left, right = left.astype(exact, "C"), right.astype(exact, "C")
         left, right = codes(left, right)
         left, right = left_format.value(soc, left), right_format.value(soc, right)
-        start, result = (
-            None if start is None else as_plain(start)[:m, :n],
-            np.empty((m, n), c.dtype),
+        if op.side and op.side[0] is Side.INDICES:
+            right = spread_out(right, as_plain(rest[0]))[:k]
+        elif op.side:
+            scales = [powers_of_two(as_plain(each)).repeat(SCALED_ELEMENTS, 1) for each in rest[:2]]
+            left, right = left * scales[0][:m], right * scales[1][:n].T
+        result = np.empty((m, n), c.dtype)
+        matrix_product(
+            left, right, as_plain(rest[-1])[:m, :n] if start else None, k_step, out=result
         )
-        matrix_product(left, right, start, k_step, out=result)
         fill_tiles(out, result, padding)
 
     def spread(shadows: Sequence[Array], _: Sequence[Array]) -> None:
-        out, left, right, *starts = shadows
+        out, left, right, *rest = shadows
         left, right = codes(left, right)
         undefined = np.logical_or.outer(left.any(axis=1), right.any(axis=0))
-        for start in starts:
-            undefined |= as_plain(start)[:m, :n] != 0
+        if start:
+            undefined |= as_plain(rest.pop())[:m, :n] != 0
+        if rest:  # What goes with b comes last, after any that goes with a.
+            undefined |= as_plain(rest.pop())[:n].any(axis=1)
+        if rest:
+            undefined |= as_plain(rest.pop())[:m].any(axis=1, keepdims=True)
         every_bit = ~out.dtype.type(0)
         fill_tiles(out, undefined * every_bit, every_bit)
 
-    return Effect((c,), (a, b, *_start(soc, op, c)), compute, spread, c.size > m * n)
+    return Effect((c,), (a, b, *sides, *start), compute, spread, c.size > m * n)
 
 
 def require_operands(

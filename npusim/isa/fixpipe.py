@@ -12,7 +12,7 @@ from npusim.isa.instruction import Instruction
 from npusim.isa.machine import MatrixCopy
 from npusim.isa.matrix_copies import matrix_transfer
 from npusim.isa.rules import Placed, require_aligned, require_memory, window
-from npusim.isa.views import View
+from npusim.isa.views import View, ceil_div
 from npusim.soc import Memory, Soc
 
 # The fields of a quantisation word. The low 32 bits are a float32, of which the top 19 count.
@@ -39,10 +39,11 @@ def fixpipe(soc: Soc, op: MatrixCopy, label: str = "") -> Instruction | None:
         return _quantised(soc, values, np.asarray(words, np.uint64), dtype)
 
     store = matrix_transfer(soc, "fixpipe", op, label, convert, _scales(soc, op))
-    if store and (quantises or unit_flag):
-        notes = " quantised" * quantises + f" unit_flag={unit_flag}" * bool(unit_flag)
-        return replace(store, detail=store.detail + notes, unit_flag=unit_flag)
-    return store
+    if not store:
+        return None
+    notes = " quantised" * quantises + f" unit_flag={unit_flag}" * bool(unit_flag)
+    cycles = ceil_div(store.cycles, 1 + op.is_half)
+    return replace(store, detail=store.detail + notes, cycles=cycles, unit_flag=unit_flag)
 
 
 def require_store(soc: Soc, dst: Placed, src: Placed, quantises: bool = False) -> None:

@@ -1,6 +1,7 @@
 """The numbers that the cube takes, and that NumPy has no type for."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -9,20 +10,30 @@ from npusim.base.dtypes import Array
 from npusim.soc import Soc
 
 _FLOAT32_MANTISSA_BITS = 23
+_E2M1 = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6], np.float32)
+_E1M2 = np.arange(8, dtype=np.float32) / 4
+# After the sign, a prefix says how many of the other bits are the exponent's.
+_HIFLOAT8_PREFIXES = {"11": 4, "10": 3, "01": 2, "001": 1, "0001": 0}
+
+
+def nibbles(pairs: Array) -> Array:
+    """Doubles the last axis. Of two in a byte, the first has the low bits."""
+    pairs = pairs.view(np.uint8)
+    return np.stack([pairs & 0xF, pairs >> 4], -1).reshape(*pairs.shape[:-1], -1)
+
+
+def paired(codes: Array) -> Array:
+    return np.asarray(codes[..., 0::2] | codes[..., 1::2] << 4)
 
 
 class Format(NamedTuple):
-    """`value` takes the codes, one to an element. Of two in a byte, the first has the low bits."""
+    """`value` takes the codes, one to an element."""
 
     value: Callable[[Soc, Array], Array]
     per_element: int = 1
 
     def codes(self, stored: Array) -> Array:
-        """Splits the last axis."""
-        if self.per_element == 1:
-            return stored
-        pairs = stored.view(np.uint8)
-        return np.stack([pairs & 0xF, pairs >> 4], -1).reshape(*stored.shape[:-1], -1)
+        return stored if self.per_element == 1 else nibbles(stored)
 
 
 def _hf32(soc: Soc, values: Array, ties_to_even: bool) -> Array:
@@ -32,9 +43,40 @@ def _hf32(soc: Soc, values: Array, ties_to_even: bool) -> Array:
     return np.where(np.isfinite(values), (bits >> dropped << dropped).view(np.float32), values)
 
 
+def _hifloat8_size(bits: str) -> float:
+    for prefix, width in _HIFLOAT8_PREFIXES.items():
+        if bits.startswith(prefix):
+            exponent, mantissa = bits[len(prefix) :][:width], bits[len(prefix) + width :]
+            power = int(f"1{exponent[1:]}", 2) * (-1) ** int(exponent[0]) if width else 0
+            return float(2.0**power * (1 + int(mantissa, 2) / 2 ** len(mantissa)))
+    return 2.0 ** (int(bits, 2) - 23) if int(bits, 2) else 0
+
+
+@cache
+def _hifloat8() -> Array:
+    """Its largest code is infinity, and the place of -0 is NaN's."""
+    sizes = np.array([_hifloat8_size(f"{code:07b}") for code in range(128)], np.float32)
+    sizes[sizes.argmax()] = np.inf
+    return np.concatenate([sizes, [np.nan], -sizes[1:]], dtype=np.float32)
+
+
+def _signed(sizes: Array) -> Format:
+    table = np.concatenate([sizes, -sizes])
+    return Format(lambda _, codes: table[codes], 2)
+
+
+def powers_of_two(codes: Array) -> Array:
+    """The scales of an MX product, in the format E8M0."""
+    powers = np.ldexp(np.float32(1), codes.astype(np.int32) - 127)
+    return np.where(codes == 0xFF, np.float32(np.nan), powers)
+
+
 PLAIN = Format(lambda _, values: values)
 FORMATS = {
     "int4": Format(lambda _, codes: (codes.astype(np.int8) ^ 8) - 8, 2),
     "hf32": Format(lambda soc, values: _hf32(soc, values, ties_to_even=True)),
     "hf32 ties to zero": Format(lambda soc, values: _hf32(soc, values, ties_to_even=False)),
+    "float4_e2m1": _signed(_E2M1),
+    "float4_e1m2": _signed(_E1M2),
+    "hifloat8": Format(lambda _, codes: _hifloat8()[codes]),
 }

@@ -6,7 +6,7 @@ import numpy as np
 
 from npusim.base.dtypes import Array
 from npusim.isa.machine import Matrix, Operand
-from npusim.isa.rules import window
+from npusim.isa.rules import require_aligned, window
 from npusim.isa.views import View, ceil_div, round_up
 from npusim.soc import BLOCK_BYTES, Memory, Soc
 from npusim.soc.terms import FRACTAL_ROWS, Order
@@ -24,6 +24,17 @@ def fractal_shape(memory: Memory, itemsize: int) -> tuple[int, int]:
     """Rows and columns. In L0B the short side runs down the columns, along k."""
     short = FRACTAL_ROWS if memory is Memory.L0C else BLOCK_BYTES // itemsize
     return (short, FRACTAL_ROWS) if memory is Memory.L0B else (FRACTAL_ROWS, short)
+
+
+def require_placed(*operands: Operand) -> None:
+    """Where a copy may start. A store may start at any row of a fractal."""
+    for operand in operands:
+        if operand.memory is Memory.L0C:
+            require_aligned(operand, FRACTAL_ROWS * operand.dtype.itemsize)
+        elif operand.memory is not Memory.GM:
+            require_aligned(
+                operand, FRACTAL_BYTES if operand.memory in L0_MEMORIES else BLOCK_BYTES
+            )
 
 
 def _fractal_of(matrix: Matrix) -> tuple[int, int]:
@@ -47,7 +58,7 @@ def steps(matrix: Matrix) -> tuple[int, int, int, int]:
     fractal, stride = height * width * size, matrix.stride * size
     return {
         Order.ND: (height * stride, stride, width * size, size),
-        Order.NZ: (fractal, width * size, width * stride, size),
+        Order.NZ: (fractal * matrix.row_step, width * size * matrix.row_step, width * stride, size),
         Order.ZZ: (height * stride, width * size, fractal, size),
         Order.ZN: (height * stride, size, fractal, height * size),
     }[matrix.order]

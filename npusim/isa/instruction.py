@@ -244,6 +244,7 @@ class Instruction:
     lane: int = field(init=False)
     operands: tuple[View, ...] = field(init=False)
     gm: Access | None = field(init=False)
+    peer: Access | None = field(init=False)
     read_blocks: int = field(init=False)
     written_blocks: int = field(init=False)
     filled_blocks: int = field(init=False)
@@ -252,12 +253,14 @@ class Instruction:
         self.lane = PIPES.index(self.pipe)
         self.operands = self.effect.operands
         self.accesses = self.accesses or self.effect.accesses()
-        self.gm = None
+        self.gm = self.peer = None
         self.read_blocks = self.written_blocks = self.filled_blocks = 0
         for use in self.accesses:
             if use.buffer.memory is Memory.GM:
                 self.gm = use
                 continue
+            if use.buffer.peer is not None:
+                self.peer = use
             touched, filled = block_sets(use.buffer, use.address, use.footprint)
             if use.mode is Mode.READ:
                 self.read_blocks |= touched

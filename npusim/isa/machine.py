@@ -11,7 +11,9 @@ from collections.abc import Hashable
 from enum import StrEnum
 from typing import NamedTuple, TypeAlias
 
-from npusim.base.dtypes import DType, name_of
+import numpy as np
+
+from npusim.base.dtypes import Array, DType, name_of
 from npusim.isa.instruction import Caching
 from npusim.isa.views import Axis, Buffer, View
 from npusim.soc import BLOCK_BYTES, REPEAT_BYTES, Memory
@@ -150,12 +152,14 @@ class Matrix(NamedTuple):
 
     That is its padded height in Nz, and its padded width in the other orders. `line` is
     the width of a fractal where that is not its memory's: `fixpipe` stores float32 16 to a line.
+    In Nz, rows lie `row_step` lines apart.
     """
 
     start: Operand
     order: Order
     stride: int
     line: int = 0
+    row_step: int = 1
 
 
 class MatrixCopy(NamedTuple):
@@ -165,7 +169,8 @@ class MatrixCopy(NamedTuple):
     opcode `fixpipe`, for the cube's store. One instruction can load several `matrices` from GM.
 
     A store that `quantises` takes a uint64 as its scalar, and one with `scales` takes a uint64 for
-    each column from there. `fixpipe.quantisation_word` makes them.
+    each column from there. `fixpipe.quantisation_word` makes them. One that `is_half` runs
+    beside the store of the other half, to the other vector core.
     """
 
     dst: Matrix
@@ -183,6 +188,7 @@ class MatrixCopy(NamedTuple):
     quantises: bool = False
     scales: Operand | None = None
     unit_flag: int = 0
+    is_half: bool = False
 
 
 class TableLoad(NamedTuple):
@@ -199,15 +205,80 @@ class TableLoad(NamedTuple):
 
 
 class FractalLoad(NamedTuple):
-    """The 2-D `LoadData`: a fractal a repeat, whatever it holds. Stride and gap count fractals."""
+    """The 2-D `LoadData`. The steps of its `repeats` count fractals, from start to start.
+
+    A repeat moves one fractal; or it transposes a square of them, and `square` has the steps
+    between those. With `nibbles`, each byte is two elements. `backwards` takes the last first.
+    """
 
     dst: Operand
     src: Operand
-    repeats: int
-    src_stride: int = 1
-    dst_gap: int = 0
-    transposes: bool = False
+    repeats: tuple[Axis, ...]
+    square: tuple[int, int] | None = None
+    nibbles: bool = False
+    backwards: bool = False
+    l2: bool = True
     opcode: str = "load_fractals"
+
+
+class Slide(NamedTuple):
+    """How a filter goes along one side of an image, which is padded `before` and `after`."""
+
+    length: int
+    before: int = 0
+    after: int = 0
+    taps: int = 1
+    stride: int = 1
+    dilation: int = 1
+
+
+class Stretch(NamedTuple):
+    """Some rows or columns of a matrix."""
+
+    first: int
+    length: int
+    repeats: int = 1
+    step: int = 0
+
+    def indices(self, multiple: int) -> Array:
+        """Padded with -1."""
+        starts = self.first + self.step * np.arange(self.repeats)
+        found = np.add.outer(starts, np.arange(self.length)).ravel()
+        return np.pad(found, (0, -len(found) % multiple), constant_values=-1)
+
+
+class ImageLoad(NamedTuple):
+    """The 3-D `LoadData`: some `rows` and `columns` of an unfolded image. Into L0B it transposes.
+
+    `dst_stride` counts fractals along k. Addresses in L1 wrap round at `boundary_bytes`.
+    """
+
+    dst: Operand
+    src: Operand
+    channels: int
+    down: Slide
+    across: Slide
+    rows: Stretch
+    columns: Stretch
+    transposes: bool = False
+    dst_stride: int = 0
+    boundary_bytes: int = 0
+    opcode: str = "load_image"
+
+
+class Fill(NamedTuple):
+    """Sets bursts of L1, L0A or L0B to a scalar."""
+
+    dst: Operand
+    burst_bytes: int
+    bursts: int = 1
+    gap_bytes: int = 0
+    opcode: str = "fill"
+
+
+class Side(StrEnum):
+    SCALES = "scales"
+    INDICES = "indices"
 
 
 class Mmad(NamedTuple):
@@ -215,7 +286,8 @@ class Mmad(NamedTuple):
 
     Parts of larger matrices, with the `strides` of c, a and b, take a loop over packed strips.
     A `bias` in BT takes the place of what c held. With `gemv`, a is one plain row. `formats` name
-    those of a and b in `formats.FORMATS`, if their dtypes only store them.
+    those of a and b in `formats.FORMATS`, if their dtypes only store them. An MX or a sparse
+    product has its `side` data in a buffer that spans L0X.
     """
 
     c: Operand
@@ -232,6 +304,7 @@ class Mmad(NamedTuple):
     unit_flag: int = 0
     gemv: bool = False
     formats: tuple[str, str] = ("", "")
+    side: tuple[Side, Buffer] | None = None
 
 
 class Scalar(NamedTuple):
@@ -243,4 +316,6 @@ class Scalar(NamedTuple):
     loops: tuple[Axis, ...] = ()
 
 
-Form: TypeAlias = Vector | Copy | NdCopy | MatrixCopy | TableLoad | FractalLoad | Mmad | Scalar
+Form: TypeAlias = (
+    Vector | Copy | NdCopy | MatrixCopy | TableLoad | FractalLoad | ImageLoad | Fill | Mmad | Scalar
+)

@@ -9,15 +9,18 @@ import numpy as np
 from npusim.base.dtypes import Array, name_of
 from npusim.base.errors import fault
 from npusim.base.findings import Kind
-from npusim.isa.fractals import FRACTAL_BYTES, L0_MEMORIES, as_plain, fill_tiles, matrix_view
+from npusim.isa.fractals import (
+    L0_MEMORIES,
+    as_plain,
+    fill_tiles,
+    matrix_view,
+    require_placed,
+)
 from npusim.isa.instruction import Effect, Instruction, assign, garbage, mark
 from npusim.isa.machine import (
     MAX_BURSTS,
     MAX_MATRICES,
     MAX_MATRIX_ROWS,
-    MAX_REPEATS,
-    MAX_WIDE_FIELD,
-    FractalLoad,
     MatrixCopy,
     TableLoad,
 )
@@ -27,11 +30,10 @@ from npusim.isa.rules import (
     require_range,
     require_same_dtype,
 )
-from npusim.isa.shuffles import moving
 from npusim.isa.transfers import Work, path_between, transfer
 from npusim.isa.views import Axis, View
-from npusim.soc import BLOCK_BYTES, Memory, Soc
-from npusim.soc.terms import FRACTAL_ROWS, Order
+from npusim.soc import Memory, Soc
+from npusim.soc.terms import Order
 
 
 def copy_matrix(soc: Soc, op: MatrixCopy, label: str = "") -> Instruction | None:
@@ -108,19 +110,14 @@ def _require_fields(soc: Soc, name: str, op: MatrixCopy) -> None:
     if op.transposes and not path_between(soc, dst, src).transposes:
         message = f"on {soc.name}, a copy from {src.memory} to {dst.memory} cannot transpose"
         raise fault(Kind.UNSUPPORTED, message)
-    for operand in (dst, src):
-        if operand.memory is Memory.L0C:  # A store may start at any row of a fractal.
-            require_aligned(operand, FRACTAL_ROWS * operand.dtype.itemsize)
-        elif operand.memory is not Memory.GM:
-            require_aligned(
-                operand, FRACTAL_BYTES if operand.memory in L0_MEMORIES else BLOCK_BYTES
-            )
+    require_placed(dst, src)
     if src.memory is Memory.GM:
+        widest = path_between(soc, dst, src).max_row_elements
         require_range(name, "number of matrices", op.matrices.length, op.pieces * MAX_MATRICES)
         require_range(name, "number of rows", op.rows, op.pieces * MAX_MATRIX_ROWS)
-        require_range(name, "number of columns", op.columns, op.pieces * MAX_WIDE_FIELD)
+        require_range(name, "number of columns", op.columns, op.pieces * widest)
         if op.rows > op.pieces:
-            require_range(name, "row stride", op.src.stride, MAX_WIDE_FIELD)
+            require_range(name, "row stride", op.src.stride, widest)
 
 
 def load_table(soc: Soc, op: TableLoad, label: str = "") -> Instruction | None:
@@ -137,30 +134,3 @@ def load_table(soc: Soc, op: TableLoad, label: str = "") -> Instruction | None:
     effect = Effect((along(soc, op.dst, axes, 0),), (along(soc, op.src, axes, 1),), assign)
     work = Work(1, op.bursts.length, op.elements * op.src.dtype.itemsize)
     return transfer(soc, "copy", effect, work, label)
-
-
-def load_fractals(soc: Soc, op: FractalLoad, label: str = "") -> Instruction | None:
-    path, size = path_between(soc, op.dst, op.src), op.dst.dtype.itemsize
-    require_same_dtype("LoadData", op.dst, op.src)
-    require_range("LoadData", "repeat count", op.repeats, MAX_REPEATS)
-    require_range("LoadData", "source stride", op.src_stride, MAX_WIDE_FIELD)
-    require_range("LoadData", "destination gap", op.dst_gap, MAX_WIDE_FIELD)
-    require_aligned(op.dst, FRACTAL_BYTES if op.dst.memory in L0_MEMORIES else BLOCK_BYTES)
-    if op.src.memory is not Memory.GM:
-        require_aligned(op.src)
-    if op.transposes and not (path.transposes and BLOCK_BYTES // size == FRACTAL_ROWS):
-        message = "LoadData transposes only square fractals, of 16-bit types, from L1 into L0"
-        raise fault(Kind.UNSUPPORTED, message, buffer=op.src.name)
-    if not op.repeats:
-        return None
-    axes = (
-        Axis(op.repeats, ((op.dst_gap + 1) * FRACTAL_BYTES, op.src_stride * FRACTAL_BYTES)),
-        Axis(FRACTAL_ROWS, (BLOCK_BYTES, BLOCK_BYTES)),
-        Axis(BLOCK_BYTES // size, (size, size)),
-    )
-
-    def move(out: Array, values: Array) -> None:
-        out[...] = values.swapaxes(-1, -2) if op.transposes else values
-
-    effect = moving(along(soc, op.dst, axes, 0), (along(soc, op.src, axes, 1),), move)
-    return transfer(soc, "copy", effect, Work(1, op.repeats, FRACTAL_BYTES), label)

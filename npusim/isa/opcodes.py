@@ -8,7 +8,17 @@ from collections.abc import Callable
 
 import numpy as np
 
-from npusim.isa import arithmetic, control, conversions, copies, cube, fixpipe, matrix_copies
+from npusim.isa import (
+    arithmetic,
+    control,
+    conversions,
+    copies,
+    cube,
+    fixpipe,
+    fractal_loads,
+    image_loads,
+    matrix_copies,
+)
 from npusim.isa.addressed import Gather, GatherBlocks, Scatter
 from npusim.isa.arithmetic import rounded_once, then
 from npusim.isa.casts import Cast
@@ -131,7 +141,9 @@ OPCODES: dict[str, Callable[..., Instruction | None]] = {
     "copy_bursts": copies.copy_bursts,
     "copy_elements": copies.copy_elements,
     "copy_matrix": matrix_copies.copy_matrix,
-    "load_fractals": matrix_copies.load_fractals,
+    "load_fractals": fractal_loads.load_fractals,
+    "load_image": image_loads.load_image,
+    "fill": fractal_loads.fill,
     "fixpipe": fixpipe.fixpipe,
     "load_table": matrix_copies.load_table,
     "mmad": cube.mmad,

@@ -18,6 +18,8 @@ from npusim.soc import Memory, Soc
 from npusim.soc.schema import Path
 
 _UPDATES: dict[Atomic, Meaning] = {Atomic.ADD: np.add, Atomic.MAX: maximum, Atomic.MIN: minimum}
+# The vendor's samples load these from L1 twice over, or use them at once, with no barrier.
+_FILLED_IN_ORDER = Memory.L0A, Memory.L0B, Memory.L0X, Memory.BT, Memory.FB
 
 
 class Work(NamedTuple):
@@ -76,6 +78,7 @@ def transfer(
     """The effect is that of a plain store, even if the copy is atomic."""
     dst, src = effect.results[0], effect.sources[0]
     path = path_between(soc, dst, src)
+    _require_owner(soc, dst, src)
     if atomic := atomic_into(soc, dst, atomic):
         effect = _updating(effect, _UPDATES[atomic])
     moved, cycles = _price(soc, work, dst, src, l2)
@@ -88,11 +91,27 @@ def transfer(
         issue_cycles=work.instructions * soc.scalar.issue_cycles,
         cycles=cycles,
         latency_cycles=path.latency_cycles,
-        in_order=False,
+        in_order=dst.memory in _FILLED_IN_ORDER and src.memory is Memory.L1,
         transfer=moved,
         accesses=effect.accesses(str(atomic or "")),
         effect=effect,
     )
+
+
+def crosses_cores(soc: Soc, dst: Memory, src: Memory) -> bool:
+    """Whether a copy goes between a cube core and a vector core."""
+    return (
+        not soc.cores.coupled
+        and Memory.UB in (dst, src)
+        and not {dst, src} <= {Memory.UB, Memory.GM}
+    )
+
+
+def _require_owner(soc: Soc, dst: View, src: View) -> None:
+    crosses = crosses_cores(soc, dst.memory, src.memory)
+    if src._buffer.peer is not None or crosses != (dst._buffer.peer is not None):
+        message = "only a copy between UB and the cube's memories reaches a peer, and only to write"
+        raise fault(Kind.OPERAND, message, buffer=dst.name)
 
 
 def _updating(store: Effect, update: Meaning) -> Effect:

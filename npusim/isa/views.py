@@ -17,6 +17,7 @@ class Buffer:
     """A tensor in global memory, or a buffer or queue slot in a core's own.
 
     A core's memories lie end to end in one array, and this one starts at `memory_offset` there.
+    With a `peer`, it is in that one of the cores of the other kind in the same AI Core.
     """
 
     name: str
@@ -25,6 +26,7 @@ class Buffer:
     nbytes: int
     memory_offset: int = 0
     slot: int | None = None
+    peer: int | None = None
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -19,6 +19,7 @@ from npusim.lang.tensor import Index, Lease, Shape, Tensor, kernel_dtype, kernel
 from npusim.lang.vector_calls import VectorCalls, scalar_for
 from npusim.program.flags import Flags, HardEvent
 from npusim.program.meetings import SYNC_ALL, Meetings
+from npusim.program.parcels import require_peer
 from npusim.program.program import orders_vector
 from npusim.program.stream import Stream
 from npusim.soc import CoreKind, Memory, Pipe, Soc
@@ -75,6 +76,19 @@ class Core(VectorCalls):
         layout, nbytes, frame = padded(kernel_shape(shape), element, place)
         at = None if at is None else _count("at", at, 0)
         (buffer,) = self._allocator.allocate(str(name), place, nbytes, element, at=at)
+        return Tensor(buffer, buffer.address, layout, Lease(frame) if frame else None)
+
+    def peer_buffer(self, name: str, shape: Shape, dtype: object, at: int, peer: int = 0) -> Tensor:
+        """Bytes from `at` in another core of this AI Core, for a copy to write.
+
+        From a cube core that is the UB of its vector core `peer`; from a vector core, L1.
+        """
+        require_peer(self._meetings.blocks, self._stream.block, peer)
+        place = Memory.UB if self.has_cube else Memory.L1
+        layout, nbytes, frame = padded(kernel_shape(shape), kernel_dtype(dtype), place)
+        buffer = self._stream.recorder.buffer(
+            str(name), place, _count("at", at, 0), nbytes, None, int(peer)
+        )
         return Tensor(buffer, buffer.address, layout, Lease(frame) if frame else None)
 
     def queue(
@@ -263,14 +277,17 @@ class Core(VectorCalls):
         """Reports to other cores once `pipe` has finished its earlier work.
 
         Mode 0 joins all cores of this kind, 1 the vector cores of one AI Core, and 2 a cube core
-        with its vector cores. Receivers are told once every sender has reported.
+        with its vector cores. Receivers are told once every sender has reported. On the 950, mode 4
+        joins a cube core with one of them; the cube adds 16 to the id for the second.
         """
-        flag_id, source = self._meetings.check_id(flag_id), self._flags.pipe(pipe)
+        flag_id, source = self._meetings.check_id(flag_id, self.kind), self._flags.pipe(pipe)
         self._meetings.set(self._stream, flag_id, _count("mode", mode, 0), source, self._caller())
 
     def cross_core_wait_flag(self, flag_id: int) -> None:
         """Stops issue until this core has been told on this id. Queued work carries on."""
-        self._meetings.wait(self._stream, self._meetings.check_id(flag_id), self._caller())
+        self._meetings.wait(
+            self._stream, self._meetings.check_id(flag_id, self.kind), self._caller()
+        )
 
     def _finish(self) -> None:
         for queue in self._queues:

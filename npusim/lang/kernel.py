@@ -47,6 +47,10 @@ class Kernel:
 
         return body
 
+    @property
+    def _one_vector(self) -> bool:
+        return False
+
     def _site(self) -> Site | None:
         code = getattr(inspect.unwrap(self.function), "__code__", None)
         return Site(code.co_filename, code.co_firstlineno) if code else None

@@ -119,7 +119,10 @@ def execute_launch(
     if all(known):
         limits.check_value_bytes(sum(each.nbytes for each in given))
     recorder = checks.recorder(card.soc, any(known) or not given, plan.claim_reserve)
-    kernel, blocks = plan.kernel, blocks_of(card.soc, plan.kernel.kind, block_count(plan, card.soc))
+    kernel, blocks = (
+        plan.kernel,
+        blocks_of(card.soc, plan.kernel.kind, block_count(plan, card.soc), plan.kernel._one_vector),
+    )
     tensors = place(card, recorder, names, given)
     body = kernel._bound(tensors, plan.params)
     return execute(body, blocks, tensors, recorder, kernel._site(), progress)

@@ -3,7 +3,7 @@
 from collections import Counter, deque
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from itertools import count, takewhile
+from itertools import count, groupby, takewhile
 from typing import TypeAlias
 
 import msgspec
@@ -30,13 +30,19 @@ def physical_cores(soc: Soc, kind: CoreKind) -> int:
     return soc.cores.vector if kind is CoreKind.VECTOR else soc.cores.cube
 
 
-def blocks_of(soc: Soc, kind: CoreKind, cores: int) -> list[Block]:
+def blocks_of(soc: Soc, kind: CoreKind, cores: int, one_vector: bool = False) -> list[Block]:
+    """With `one_vector`, a mixed kernel uses only the first vector core of each AI Core."""
     seats = physical_cores(soc, kind)
-    if kind is not CoreKind.MIX or soc.cores.coupled:
-        return [Block(kind, number, number % seats) for number in range(cores)]
-    vectors = takewhile(lambda number: ai_core_of(soc, number) < cores, count())
+    if kind is CoreKind.VECTOR:
+        return [Block(kind, at, at % seats, ai_core_of(soc, at)) for at in range(cores)]
+    if kind is CoreKind.CUBE or soc.cores.coupled:
+        return [Block(kind, at, at % seats, at) for at in range(cores)]
+    places = list(takewhile(lambda at: ai_core_of(soc, at) < cores, count()))
+    if one_vector:
+        places = [next(alike) for _, alike in groupby(places, partial(ai_core_of, soc))]
     return blocks_of(soc, CoreKind.CUBE, cores) + [
-        Block(CoreKind.VECTOR, number, seats + number % soc.cores.vector) for number in vectors
+        Block(CoreKind.VECTOR, number, seats + at % soc.cores.vector, ai_core_of(soc, at))
+        for number, at in enumerate(places)
     ]
 
 
@@ -51,9 +57,10 @@ def run_blocks(
     counts = Counter(block.kind for block in blocks)
     meetings = Meetings(recorder, blocks)
     streams: dict[Block, Stream] = {}
+    has_peers = len(counts) > 1 and "UB_L1" in recorder.soc.paths
 
     def run_block(block: Block) -> None:
-        stream = streams[block] = Stream(recorder, block, tensors, shadow)
+        stream = streams[block] = Stream(recorder, block, tensors, shadow, has_peers)
         try:
             with np.errstate(all="ignore"):
                 body(stream, meetings, counts[block.kind])

@@ -15,12 +15,15 @@ from npusim.base.findings import Finding, Kind
 from npusim.base.text import number_ranges
 from npusim.isa import control
 from npusim.isa.instruction import Role
-from npusim.program.program import Block, ai_core_of
+from npusim.program.parcels import Parcel, peers_of, require_peer
+from npusim.program.program import Block
 from npusim.program.recorder import Recorder
 from npusim.program.stream import ROW_WIDTH, Stream
 from npusim.soc import CoreKind, Pipe
 
 SYNC_ALL = -1  # The id that sync_all keeps for itself.
+PAIRED = 4  # The mode that joins a cube core with one of its vector cores.
+IDS_PER_PEER = 16  # In that mode, the cube core has so many ids for each of them.
 MAX_IDLE_POLLS = 20_000
 
 
@@ -53,10 +56,12 @@ class Meetings:
         self._signals: dict[Hashable, list[Arrival]] = defaultdict(list)
         self._idle_polls: Counter[Hashable] = Counter()
         self._last_poll_rows: dict[Block, int] = {}
+        self._parcels: dict[Block, list[Parcel]] = defaultdict(list)
 
-    def check_id(self, flag_id: int) -> int:
-        ids = self._recorder.soc.sync.cross_core_ids
-        if flag_id not in range(ids):
+    def check_id(self, flag_id: int, kind: CoreKind) -> int:
+        sync = self._recorder.soc.sync
+        ids, has_second = sync.cross_core_ids, sync.pairs_cores and kind is CoreKind.CUBE
+        if flag_id not in (*range(ids), *range(IDS_PER_PEER, IDS_PER_PEER + ids * has_second)):
             message = f"cross-core flag id {flag_id!r} is not open to kernels"
             raise fault(Kind.FLAG, message, f"use 0 to {ids - 1}")
         return int(flag_id)
@@ -66,6 +71,12 @@ class Meetings:
         block = stream.block
         group, senders, receivers = self._group(block, mode)
         row = stream.append(self._number("set", Role.CROSS_SET, pipe, flag_id), site)
+        for peer, parcel in stream.sent:
+            self._parcels[peers_of(self.blocks, block)[peer]].append(parcel)
+        stream.sent.clear()
+        if mode == PAIRED:
+            receivers, flag_id = self._paired(block, flag_id)
+            senders, group = [block], block
         arrivals = self._arrivals.setdefault((flag_id, mode, group), {})
         self._senders[flag_id, mode, group] = senders
         arrivals.setdefault(block, deque()).append(Arrival(block, row, site))
@@ -91,6 +102,17 @@ class Meetings:
         stream.append(
             self._number("wait", Role.CROSS_WAIT, Pipe.S, flag_id), site, counter.popleft()
         )
+        for parcel in self._parcels.pop(stream.block, ()):
+            stream.receive(parcel)
+
+    def _paired(self, block: Block, flag_id: int) -> tuple[Sequence[Block], int]:
+        """Who is told, and on what id."""
+        peers = peers_of(self.blocks, block)
+        if block.kind is CoreKind.CUBE:
+            number, own_id = divmod(flag_id, IDS_PER_PEER)
+            require_peer(self.blocks, block, number)
+            return [peers[number]], own_id
+        return peers, flag_id + IDS_PER_PEER * peers_of(self.blocks, peers[0]).index(block)
 
     def post(self, stream: Stream, name: str, topic: Hashable, site: int) -> int:
         """Sends a signal from the scalar unit. Returns how many there now are on the topic."""
@@ -165,20 +187,15 @@ class Meetings:
         """A key for the group, who must report, and who is told."""
         if mode is None:
             return None, self.blocks, self.blocks
-        if mode not in (0, 1, 2):
+        soc = self._recorder.soc
+        if mode not in (0, 1, 2, *[PAIRED] * soc.sync.pairs_cores):
             fix = "0: all cores of this kind; 1: the vector cores of an AI Core; 2: cube and vector"
             raise fault(Kind.FLAG, f"there is no cross-core mode {mode!r}", fix)
-        soc = self._recorder.soc
-
-        def ai_core(other: Block) -> int:
-            paired = other.kind is CoreKind.VECTOR
-            return ai_core_of(soc, other.number) if paired else other.number
-
-        near = [other for other in self.blocks if mode == 0 or ai_core(other) == ai_core(block)]
+        near = [other for other in self.blocks if mode == 0 or other.ai_core == block.ai_core]
         alike = [other for other in near if other.kind is block.kind]
         told = (
             alike
-            if mode != 2 or soc.cores.coupled
+            if mode < 2 or soc.cores.coupled
             else [o for o in near if o.kind is not block.kind]
         )
         if not told:
@@ -187,7 +204,7 @@ class Meetings:
                 fix = (
                     f"{block} has no vector core beside it; launch at most {soc.cores.vector} cores"
                 )
-            raise fault(Kind.FLAG, "mode 2 signals between cube and vector cores", fix)
+            raise fault(Kind.FLAG, f"mode {mode} signals between cube and vector cores", fix)
         return alike[0], alike, told
 
     def deadlock(self, finished: Sequence[Block], unstarted: Sequence[Block]) -> KernelError:

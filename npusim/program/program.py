@@ -29,11 +29,15 @@ class Site(NamedTuple):
 
 
 class Block(NamedTuple):
-    """One run of the kernel. Blocks with one `seat` take turns on one physical core."""
+    """One run of the kernel. Blocks with one `seat` take turns on one physical core.
+
+    `ai_core` is the number of the cube block that it is, or that it lies beside.
+    """
 
     kind: CoreKind
     number: int
     seat: int
+    ai_core: int = 0
     rows: range = range(0)
 
     def __str__(self) -> str:

@@ -17,7 +17,16 @@ NOTHING = -1  # The number of an instruction on no elements.
 LOOKS_PER_LIMIT = 307
 LEAST_ROWS_BETWEEN_LOOKS = 1009
 # Small memories come first, which keeps their sets of blocks small.
-_MEMORIES = Memory.UB, Memory.L0A, Memory.L0B, Memory.L0C, Memory.BT, Memory.FB, Memory.L1
+_MEMORIES = (
+    Memory.UB,
+    Memory.L0A,
+    Memory.L0B,
+    Memory.L0C,
+    Memory.BT,
+    Memory.FB,
+    Memory.L0X,
+    Memory.L1,
+)
 
 
 class Recorder:
@@ -82,10 +91,16 @@ class Recorder:
         return spec.bytes if self._claim_reserve else spec.usable_bytes
 
     def buffer(
-        self, name: str, memory: Memory, address: int, nbytes: int, slot: int | None = None
+        self,
+        name: str,
+        memory: Memory,
+        address: int,
+        nbytes: int,
+        slot: int | None = None,
+        peer: int | None = None,
     ) -> Buffer:
         """Cores that lay out their memory alike share buffers, and so share instructions."""
-        key = name, memory, address, nbytes, self.memory_offsets.get(memory, 0), slot
+        key = name, memory, address, nbytes, self.memory_offsets.get(memory, 0), slot, peer
         if key not in self._interned:
             self._interned[key] = Buffer(*key)
             self.buffers[self._interned[key]] = len(self.buffers)

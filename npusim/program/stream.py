@@ -9,11 +9,12 @@ import msgspec
 import numpy as np
 
 from npusim.base.dtypes import Array
-from npusim.base.errors import kernel_line
+from npusim.base.errors import fault, kernel_line
 from npusim.base.findings import Finding, Kind, element_range
 from npusim.isa.instruction import GARBAGE_BYTE, Instruction, Mode
-from npusim.isa.views import Buffer
+from npusim.isa.views import Buffer, View
 from npusim.program.global_memory import GlobalTensor, Origin
+from npusim.program.parcels import Parcel
 from npusim.program.program import Block
 from npusim.program.recorder import Recorder
 from npusim.program.unit_flags import UnitFlags
@@ -41,6 +42,8 @@ class Follower(Protocol):
         values: Sequence[Array],
     ) -> None: ...
 
+    def undefined_bits(self, view: View, blocks: int) -> Array: ...
+
     def origin_of(
         self, instruction: Instruction, site: int, tensor: GlobalTensor | None, offset: int
     ) -> Origin | None: ...
@@ -53,6 +56,7 @@ class Stream:
         block: Block,
         tensors: Mapping[Buffer, GlobalTensor],
         shadow: Callable[[int, str], Follower] | None = None,
+        has_peers: bool = False,
     ) -> None:
         self.recorder = recorder
         self.block = block
@@ -62,8 +66,9 @@ class Stream:
         self.look_for_runaway: Callable[[], None] = lambda: None
         self._tensors = tensors
         self._unknown_blocks = 0
-        self._unit_flags = UnitFlags(recorder)
-        only_ub = block.kind is CoreKind.VECTOR and not recorder.soc.cores.coupled
+        self.unit_flags = UnitFlags(recorder)
+        self.sent: list[tuple[int, Parcel]] = []
+        only_ub = block.kind is CoreKind.VECTOR and not (recorder.soc.cores.coupled or has_peers)
         self.nbytes = recorder.memory_offsets[Memory.L0A] if only_ub else recorder.local_bytes
         self.shadow = shadow(self.nbytes, str(block)) if shadow else None
 
@@ -119,20 +124,44 @@ class Stream:
             unknown = unknown or not tensor.known
         if unknown:
             self._unknown_blocks |= instruction.written_blocks
-            return UNKNOWN
+            return self._send(instruction, site, None) if instruction.peer else UNKNOWN
         self._unknown_blocks &= ~instruction.filled_blocks
         offset = address - tensor.buffer.address if tensor else 0
         arrays = self._arrays(instruction, tensor.data(writes_gm) if tensor else None, offset)
         if self.shadow:
             self.shadow.follow(instruction, site, tensor, offset, arrays)
-        return instruction.effect.compute(*arrays, *scalars)
+        result = instruction.effect.compute(*arrays, *scalars)
+        return self._send(instruction, site, arrays[0].copy()) if instruction.peer else result
+
+    def _send(self, copy: Instruction, site: int, values: Array | None) -> None:
+        assert copy.peer
+        if not copy.transfer or copy.peer.mode is _READ:
+            message = f"{copy.peer.buffer.name!r} is in another core, where only a copy can write"
+            raise fault(Kind.OPERAND, message, buffer=copy.peer.buffer.name)
+        undefined = None
+        if self.shadow and values is not None:
+            bits = self.shadow.undefined_bits(copy.operands[0], copy.written_blocks)
+            undefined = bits.copy() if bits.any() else None
+        self.sent.append((copy.peer.buffer.peer or 0, Parcel(copy, site, values, undefined)))
+
+    def receive(self, parcel: Parcel) -> None:
+        """Takes no row: the copy is in its sender's stream."""
+        arrival = parcel.as_instruction()
+        if parcel.values is None:
+            self._unknown_blocks |= arrival.written_blocks
+            return
+        self._unknown_blocks &= ~arrival.filled_blocks
+        arrays = self._arrays(arrival, None, 0)
+        if self.shadow:
+            self.shadow.follow(arrival, parcel.site, None, 0, arrays)
+        arrays[0][...] = parcel.values
 
     def _append_with_unit_flag(self, number: int, site: int, address: int) -> None:
         work = self.recorder.instructions[number]
-        if wait := self._unit_flags.wait_before(work):
+        if wait := self.unit_flags.wait_before(work):
             self.append(wait[0], site, wait[1])
         row = self.append(number, site, address)
-        if (handing := self._unit_flags.set_after(work, row + 1)) is not None:
+        if (handing := self.unit_flags.set_after(work, row + 1)) is not None:
             self.append(handing, site)
 
     def read(self, number: int, site: int, address: int) -> Any:

@@ -55,6 +55,9 @@ class UnitFlags:
         self._handed[work.pipe].append(_Handed(blocks, row, work))
         return self._recorder.number(control.unit_flag, Role.SET, work)
 
+    def clear(self) -> None:
+        self._full_blocks = 0
+
     def _blocks_of(self, work: Instruction) -> int:
         if work not in self._blocks:
             use = next(use for use in work.accesses if use.buffer.memory is Memory.L0C)

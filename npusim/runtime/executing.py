@@ -46,6 +46,10 @@ class Launchable(Protocol):
     @property
     def kind(self) -> CoreKind: ...
 
+    @property
+    def _one_vector(self) -> bool:
+        """Whether a mixed kernel leaves all but one vector core of each AI Core idle."""
+
     def _tensor_names(self, count: int, params: Mapping[str, object]) -> list[str]:
         """Raises InputError if so many tensors and these params do not fit it."""
 

@@ -24,6 +24,7 @@ MAX_EXTENDS = 32
 _DEFAULT_MEMORIES = {
     "BT": {"bytes": 1024, "align_bytes": 64},
     "FB": {"bytes": 2048, "align_bytes": 128},
+    "L0X": {"bytes": 16_384, "align_bytes": 32},
 }
 _BY_DEFAULT = Origin(basis="assumed", source="the key's default")
 

@@ -47,6 +47,7 @@ class Sync(Section, frozen=True):
     cross_core_ids: Count
     cross_core_depth: Count
     cross_core_cycles: Cycles
+    pairs_cores: bool = False
 
 
 class LocalMemory(Section, frozen=True):
@@ -97,6 +98,7 @@ class Path(Section, frozen=True):
     element_cycles: Cost | None = None
     compact: bool = False
     max_element_bytes: Count = 8
+    max_row_elements: Count = 65_535
 
 
 class VectorOp(Section, frozen=True):
@@ -152,6 +154,11 @@ class Cube(Section, frozen=True):
     bias_casts: dict[str, str] = field(default_factory=dict)
     quantised_stores: dict[str, tuple[str, ...]] = field(default_factory=dict)
     quantisation_shifts: bool = False
+    table_unit_bytes: dict[Memory, Count] = field(
+        default_factory=lambda: {Memory.BT: 64, Memory.FB: 128}
+    )
+    side_data: Literal["none", "scales", "indices"] = "none"
+    fills: tuple[Memory, ...] = (Memory.L1, Memory.L0A, Memory.L0B)
 
 
 class Arithmetic(Section, frozen=True):

@@ -27,6 +27,7 @@ class Memory(StrEnum):
     L0C = "L0C"
     BT = "BT"  # The bias table.
     FB = "FB"  # The fixpipe's buffer, for the scales of columns.
+    L0X = "L0X"  # What goes with L0A and L0B: the scales of MX, or a sparse matrix's indices.
 
 
 class Order(StrEnum):

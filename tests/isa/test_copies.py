@@ -155,7 +155,7 @@ def test_what_a_cube_lacks(soc, kind, dtype, message):
     [
         (lambda core, x, l1, l0: core.copy(l0, x), "has no copy from GM to L0A"),
         (lambda core, x, l1, l0: core.copy(x, x), "has no copy from GM to GM"),
-        (lambda core, x, l1, l0: core.copy(l1, x.T), "only copies from L1"),
+        (lambda core, x, l1, l0: core.copy(l1[:, :16], x[:, ::2]), "needs contiguous rows"),
         (lambda core, x, l1, l0: core.copy(l0[:16], l1[8:24]), "row 8, column 0, inside a fractal"),
         (lambda core, x, l1, l0: l1.reshape(-1), "must keep the length of its rows"),
         (lambda core, x, l1, l0: core.get(l1, 0), "reaches UB and GM"),

@@ -213,9 +213,10 @@ def test_a_wrong_load_gives_the_chips_wrong_product(soc, reorders_a):
         for row in range(2):
             stride, first = (2, row) if reorders_a else (1, 2 * row)
             to, source = at(a)._replace(address=1024 * row), at(a1)._replace(address=512 * first)
-            issue(core, FractalLoad(to, source, 2, stride))
+            issue(core, FractalLoad(to, source, (Axis(2, (1, stride)),)))
             source = at(b1)._replace(address=b1.address + 512 * row)
-            issue(core, FractalLoad(at(b)._replace(address=1024 * row), source, 2, 2, 0, True))
+            to = at(b)._replace(address=1024 * row)
+            issue(core, FractalLoad(to, source, (Axis(2, (1, 2)),), square=(1, 1)))
         issue(core, Mmad(at(c), at(a), at(b), 32, 32, 32))
         core.fixpipe(y, c)
 
@@ -228,7 +229,7 @@ def test_a_wrong_load_gives_the_chips_wrong_product(soc, reorders_a):
 
 def test_a_load_of_fractals_is_charged_its_own_bytes():
     l1, l0 = (Operand(Buffer("t", Memory(name), 0, 8192), 0, F16) for name in ("L1", "L0A"))
-    assert build(SOC, FractalLoad(l0, l1, 16)).transfer.charged_bytes == 8192
+    assert build(SOC, FractalLoad(l0, l1, (Axis(16, (1, 1)),))).transfer.charged_bytes == 8192
 
 
 def test_loops_stand_for_several_instructions():

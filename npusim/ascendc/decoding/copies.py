@@ -1,17 +1,30 @@
-"""DataCopy and DataCopyPad, and the registers that change them."""
+"""The calls that are recorded as copies, the cube's among them; the registers that change them."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from npusim.ascendc.decoding.bursts import LOWER, Ends
+from npusim.ascendc.decoding import bursts, cube, cube_loads, fixpipe
+from npusim.ascendc.decoding.bursts import Ends
+from npusim.ascendc.decoding.chips import naming_other_chips
 from npusim.ascendc.decoding.core import Calls, Core, Doubt, Fields, Numbered, from_bits
 from npusim.ascendc.decoding.places import IN_GM, IN_GM_PAST_L2
 from npusim.ascendc.lacking import lacked
 from npusim.base.dtypes import DType
 from npusim.base.errors import fault
 from npusim.base.findings import Kind
-from npusim.isa.machine import Atomic, Copy, Filler, NdCopy, Operand
+from npusim.isa.machine import (
+    Atomic,
+    Copy,
+    Fill,
+    Filler,
+    Form,
+    FractalLoad,
+    ImageLoad,
+    MatrixCopy,
+    NdCopy,
+    Operand,
+)
 from npusim.isa.opcodes import VECTOR_OPCODES
 from npusim.isa.rules import along, require_range
 from npusim.isa.views import Axis, Buffer
@@ -19,6 +32,7 @@ from npusim.lang.lowering.lanewise import lanewise
 from npusim.soc import BLOCK_BYTES, Memory
 
 CALLS = Calls()
+_LOWER = bursts.LOWER | cube.LOWER | cube_loads.LOWER | fixpipe.LOWER
 _SOMEWHERE = Buffer("GM", Memory.GM, 0, 0)  # Until a use says which tensor it is.
 _LOOPED = "DataCopy", "DataCopy of bursts", "DataCopyPad"
 
@@ -30,47 +44,46 @@ class _Step(NamedTuple):
     if it stays within the core.
     """
 
-    form: Copy | NdCopy
+    form: Form
     offset: int
     span_bytes: int
     numbers: dict[tuple[Buffer, bool] | None, Numbered]
 
 
 class _Plan(NamedTuple):
-    steps: tuple[_Step, ...]
-    doubts: tuple[Doubt, ...]
-    pads_with: DType | None = None
+    """Without `steps`, this kind of core skips the call."""
+
+    steps: tuple[_Step, ...] | None
+    doubts: tuple[Doubt, ...] = ()
+    writes_gm: bool = False
+    scalar_dtype: DType | None = None
     pads_from_register: bool = False
 
 
-@CALLS.named(*LOWER)
+@CALLS.named(*_LOWER)
 def _copy(core: Core, name: str, site: int, fields: Fields) -> None:
     atomic = core.atomic and (core.atomic, core.atomic_dtype)
-    key = name, fields[2:], atomic, core.padding is None, *core.copy_loops.items()
+    key = name, fields[2:], core.has_cube, atomic, core.padding is None, *core.copy_loops.items()
     plan: _Plan | None = core.plans.get(key)
-    if not core.has_vector and Memory.UB in (each.memory for each in _operands(core, fields)):
-        return core.skips(name.split()[0])
     if plan is None:
         plan = core.plans[key] = _plan(core, name, fields)
+    if plan.steps is None:
+        return core.skips(name.split(maxsplit=1)[0])
     for doubt in plan.doubts:
         core.warn(doubt)
     scalars: tuple[Any, ...] = ()
-    if plan.pads_with:
+    if plan.scalar_dtype:
         bits = core.padding or 0 if plan.pads_from_register else fields[1]
-        scalars = (from_bits(bits, plan.pads_with),)
+        scalars = (from_bits(bits, plan.scalar_dtype),)
     if not plan.steps:
         core.stream.skip()
     for form, offset, span_bytes, numbers in plan.steps:
         address = 0
         if span_bytes:
-            writes = form.dst.buffer is _SOMEWHERE
-            tensor, address = core.context.reach(fields[0] + offset, span_bytes, writes)
+            tensor, address = core.context.reach(fields[0] + offset, span_bytes, plan.writes_gm)
             use = tensor.buffer, address % core.soc.bursts.align_bytes == 0
             if use not in numbers:
-                placed = form.dst._replace(buffer=tensor.buffer, address=address)
-                numbers[use] = core.number(
-                    form._replace(dst=placed) if writes else form._replace(src=placed)
-                )
+                numbers[use] = core.number(_placed(form, plan.writes_gm, tensor.buffer, address))
             number, doubts = numbers[use]
         else:
             number, doubts = numbers[None]
@@ -80,44 +93,78 @@ def _copy(core: Core, name: str, site: int, fields: Fields) -> None:
     return None
 
 
+def _outside(form: Form, writes_gm: bool) -> Operand | None:
+    if not isinstance(form, Copy | NdCopy | FractalLoad | MatrixCopy):
+        return None
+    end = form.dst if writes_gm else form.src
+    operand = end if isinstance(end, Operand) else end.start
+    return operand if operand.memory is Memory.GM else None
+
+
+def _placed(form: Any, writes_gm: bool, tensor: Buffer, address: int) -> Any:
+    side = "dst" if writes_gm else "src"
+    end = getattr(form, side)
+    if isinstance(end, Operand):
+        return form._replace(**{side: Operand(tensor, address, end.dtype)})
+    return form._replace(**{side: end._replace(start=Operand(tensor, address, end.start.dtype))})
+
+
 def _operands(core: Core, fields: Fields) -> list[Operand]:
-    found = []
+    found: list[Operand] = []
     for place, address, text in (fields[2:5], fields[5:8]):
-        dtype = core.places.dtype(text)
-        if core.atomic and core.atomic_dtype and fields[2] in (IN_GM, IN_GM_PAST_L2):
-            dtype = core.atomic_dtype
+        dtype = core.places.stored_as(text)
         outside = place in (IN_GM, IN_GM_PAST_L2)
         found.append(
             Operand(_SOMEWHERE, 0, dtype) if outside else core.places.operand(place, address, dtype)
         )
+    dst, src = found
+    if core.atomic and core.atomic_dtype and dst.memory is Memory.GM and dst.dtype == src.dtype:
+        return [each._replace(dtype=core.atomic_dtype) for each in found]
     return found
 
 
 def _plan(core: Core, name: str, fields: Fields) -> _Plan:
     dst, src = _operands(core, fields)
-    if not {dst.memory, src.memory} <= {Memory.GM, Memory.UB} and name.endswith(("NZ", "ND")):
-        raise lacked(f"{name} for the cube")
-    call, steps = Ends(core, dst, src, []), []
-    forms = LOWER[name](call, *fields[8:])
+    by_vector_core = (dst if src.memory is Memory.GM else src).memory is Memory.UB
+    if not (core.has_vector if by_vector_core else core.has_cube):
+        return _Plan(None)
+    if (src.memory, dst.memory) == (Memory.UB, Memory.L1):
+        if "UB_L1" not in core.soc.paths:
+            raise lacked("the copy from UB to L1 that goes through GM")
+        dst = core.in_peer(dst)
+    elif (src.memory, dst.memory) == (Memory.L1, Memory.UB):
+        dst = core.in_peer(dst)
+    call, steps = Ends(core, dst, src, [], core.places.format(fields[7])), []
+    forms, writes_gm = _LOWER[name](call, *fields[8:]), dst.memory is Memory.GM
     for form in forms:
-        form = form._replace(l2=IN_GM_PAST_L2 not in (fields[2], fields[5]))
-        if name in _LOOPED and {dst.memory, src.memory} == {Memory.GM, Memory.UB}:
-            form = form._replace(loops=core.copy_loops.get(dst.memory, ()) + form.loops)
-        if dst.memory is Memory.GM and isinstance(form, Copy):
+        if isinstance(form, Copy | NdCopy):
+            if name in _LOOPED and {dst.memory, src.memory} == {Memory.GM, Memory.UB}:
+                form = form._replace(loops=core.copy_loops.get(dst.memory, ()) + form.loops)
+            if _is_empty(form):
+                continue
+        if writes_gm and isinstance(form, Copy | MatrixCopy):
             form = form._replace(atomic=core.atomic)
-        if not _is_empty(form):
-            outside = form.dst if dst.memory is Memory.GM else form.src
-            steps.append(_Step(form, outside.address, _span_bytes(form), {}))
-            if outside.memory is not Memory.GM:
-                steps[-1].numbers[None] = _within_core(core, form)
-    pads = any(form.filler is Filler.SCALAR for form in forms)
+        if not (outside := _outside(form, writes_gm)):
+            steps.append(_Step(form, 0, 0, {None: _within_core(core, form)}))
+        elif span_bytes := _span_bytes(core, form):
+            form = form._replace(l2=IN_GM_PAST_L2 not in (fields[2], fields[5]))  # type: ignore[call-arg]
+            steps.append(_Step(form, outside.address, span_bytes, {}))
+    scalar_dtype = next(filter(None, map(_scalar_dtype, forms)), None)
     from_register = name == "DataCopyPad" and not fields[14]
-    return _Plan(tuple(steps), tuple(call.doubts), dst.dtype if pads else None, from_register)
+    return _Plan(tuple(steps), tuple(call.doubts), writes_gm, scalar_dtype, from_register)
 
 
-def _within_core(core: Core, form: Copy | NdCopy) -> Numbered:
+def _scalar_dtype(form: Form) -> DType | None:
+    if isinstance(form, MatrixCopy):
+        return np.dtype(np.uint64) if form.quantises else None
+    if isinstance(form, Copy | NdCopy):
+        return form.dst.dtype if form.filler is Filler.SCALAR else None
+    return form.dst.dtype if isinstance(form, Fill | ImageLoad) else None
+
+
+def _within_core(core: Core, form: Form) -> Numbered:
     """From UB to UB, the vector unit copies."""
-    if isinstance(form, NdCopy) or not form.dst.memory is form.src.memory is Memory.UB:
+    if not (isinstance(form, Copy) and form.dst.memory is form.src.memory is Memory.UB):
         return core.number(form)
     pitches = form.burst_bytes + form.dst_gap_bytes, form.burst_bytes + form.src_gap_bytes
     axes = *form.loops, Axis(form.bursts, pitches), Axis(form.burst_bytes // 2, (2, 2))
@@ -134,10 +181,11 @@ def _is_empty(form: Copy | NdCopy) -> bool:
     return 0 in (form.bursts, form.burst_bytes, *(axis.length for axis in form.loops))
 
 
-def _span_bytes(form: Copy | NdCopy) -> int:
-    """Of its side in GM; 0 if it has none."""
-    if Memory.GM not in (form.dst.memory, form.src.memory):
-        return 0
+def _span_bytes(core: Core, form: Form) -> int:
+    """Of its side in GM; 0 if it does nothing."""
+    if not isinstance(form, Copy | NdCopy):
+        built = naming_other_chips(core.soc, form)
+        return built.gm.footprint.span_bytes if built and built.gm else 0
     side = int(form.src.memory is Memory.GM)
     if isinstance(form, NdCopy):
         axes, run_bytes = form.axes, form.src.dtype.itemsize
@@ -145,6 +193,12 @@ def _span_bytes(form: Copy | NdCopy) -> int:
         pitch = form.burst_bytes + (form.dst_gap_bytes, form.src_gap_bytes)[side]
         axes, run_bytes = (Axis(form.bursts, (pitch, pitch)),), form.burst_bytes
     return run_bytes + sum((axis.length - 1) * axis.strides[side] for axis in (*form.loops, *axes))
+
+
+@CALLS.named("clear the unit flags")
+def _clear_unit_flags(core: Core, _: str, site: int, fields: Fields) -> None:
+    core.stream.unit_flags.clear()
+    core.charge(site)
 
 
 @CALLS.named("SetPadValue")

@@ -21,6 +21,7 @@ from npusim.isa.rules import window
 from npusim.isa.views import Axis, round_up
 from npusim.lang.allocator import Allocator
 from npusim.program.flags import Flag, Flags
+from npusim.program.parcels import require_peer
 from npusim.program.recorder import NOTHING
 from npusim.soc import BLOCK_BYTES, CoreKind, Memory, Pipe
 
@@ -97,6 +98,7 @@ class Core:
         self.flags = Flags(self.stream)
         self.places = Places(context)
         self.has_vector = self.stream.block.kind is not CoreKind.CUBE or self.soc.cores.coupled
+        self.has_cube = self.stream.block.kind is not CoreKind.VECTOR or self.soc.cores.coupled
         self.plans: dict[Hashable, Any] = self.recorder.plans
         """What calls were decoded to, for all cores of the launch."""
 
@@ -173,8 +175,18 @@ class Core:
 
     def skips(self, name: str) -> None:
         """A mixed kernel's source runs on both kinds of core."""
-        message = f"a cube core has no UB, so it skips {name}"
-        self.warn(Doubt(Kind.UNSUPPORTED, message, "put it under `if ASCEND_IS_AIV`"))
+        lacks, test = ("cube", "AIC") if self.has_vector else ("UB", "AIV")
+        message = f"a {self.stream.block.kind} core has no {lacks}, so it skips {name}"
+        self.warn(Doubt(Kind.UNSUPPORTED, message, f"put it under `if ASCEND_IS_{test}`"))
+
+    def in_peer(self, operand: Operand, peer: int = 0) -> Operand:
+        """The same place in a core of the other kind, if copies go there and cores are apart."""
+        if self.soc.cores.coupled or "UB_L1" not in self.soc.paths:
+            return operand
+        require_peer(self.context.meetings.blocks, self.stream.block, peer)
+        own = operand.buffer
+        theirs = self.recorder.buffer(own.name, own.memory, own.address, own.nbytes, own.slot, peer)
+        return operand._replace(buffer=theirs)
 
     def finish(self) -> None:
         self.flags.finish()

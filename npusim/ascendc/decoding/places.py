@@ -22,6 +22,14 @@ _NAMING = re.compile(
     r"|LocalTensor<[^;(]*>\s+(\w+)\s*[({]"
 )
 _LONGEST_CALL_LINES = 4
+# The types that copies move as bytes, and their formats in the cube.
+_FORMATS = {
+    "int4": "int4",
+    "fp4x2_e1m2_t": "float4_e1m2",
+    "fp4x2_e2m1_t": "float4_e2m1",
+    "fp8_e8m0_t": "float8_e8m0",
+    "hifloat8_t": "hifloat8",
+}
 
 
 class Places:
@@ -43,7 +51,7 @@ class Places:
             for buffer in self.declared.values():
                 if buffer.memory is Memory.UB and 0 <= address - buffer.address < buffer.nbytes:
                     return buffer
-            return self._recorder.buffer("UB", Memory.UB, 0, ub_bytes)
+            return self.whole(Memory.UB)
         if place == COMPARISON:
             # Instructions take only memory, so the last block of UB's reserve stands in for it.
             return self._recorder.buffer("CMPMASK", Memory.UB, ub_bytes - BLOCK_BYTES, BLOCK_BYTES)
@@ -58,6 +66,18 @@ class Places:
         """Where the last of the buffers ends that records have named in UB."""
         in_ub = (each for each in self._buffers.values() if each.memory is Memory.UB)
         return max((each.address + each.nbytes for each in in_ub), default=0)
+
+    def whole(self, memory: Memory) -> Buffer:
+        """For a memory that a call uses without naming a tensor in it."""
+        return self._recorder.buffer(
+            memory.value, memory, 0, self._recorder.soc.memories[memory].bytes
+        )
+
+    def format(self, text: int) -> str:
+        return _FORMATS.get(self._context.texts[text], "")
+
+    def stored_as(self, text: int) -> DType:
+        return as_dtype("uint8") if self.format(text) else self.dtype(text)
 
     def operand(self, place: int, address: int, dtype: DType, *strides: int) -> Operand:
         buffer = self.buffer(place, address)

@@ -54,7 +54,8 @@ def _raise(core: Core, name: str, site: int, fields: Fields) -> None:
     flag = core.queue_flags.get((place, event, flag_id))
     if flag is None:
         queue, pipes = core.places.buffer(place).name, pipes_of(event)
-        if not core.has_vector and core.places.buffer(place).memory == "UB":
+        is_here = core.has_vector if core.places.buffer(place).memory == "UB" else core.has_cube
+        if not is_here or pipes[0] is pipes[1]:
             return
         _require_id(core, queue, pipes, flag_id)
         flag = core.queue_flags[place, event, flag_id] = core.flags.lent(*pipes, flag_id, queue)

@@ -45,7 +45,7 @@ def _usable_bytes(core: Core, _: str, site: int, fields: Fields) -> int:
     return core.soc.capacity_bytes(MEMORIES[fields[0]])
 
 
-@CALLS.named("Nop", "DataSyncBarrier", "SetDeqScale", "NdDmaDci")
+@CALLS.named("Nop", "DataSyncBarrier", "SetDeqScale", "NdDmaDci", "set a register")
 def _scalar_work(core: Core, _: str, site: int, fields: Fields) -> None:
     core.charge(site, *fields)
 

@@ -26,11 +26,11 @@ def pipes_of(event: int) -> tuple[Pipe, Pipe]:
 @CALLS.named("SetFlag", "WaitFlag")
 def _flag(core: Core, name: str, site: int, fields: Fields) -> None:
     (src, dst), flag_id = pipes_of(fields[0]), fields[1]
-    if Pipe.V in (src, dst) and not core.has_vector:
+    if not {src, dst} <= {Pipe.S, *core.flags.pipes}:
         core.skips(name)
-    elif src is dst is Pipe.V:
+    elif src is dst and src in (Pipe.V, Pipe.FIX):
         if name == "WaitFlag":
-            core.flags.barrier(Pipe.V, site)
+            core.flags.barrier(src, site)
     elif name == "WaitFlag":
         core.flags.wait(core.flags.own(f"{src}_{dst}", flag_id), site)
     else:
@@ -98,7 +98,7 @@ def _cross_core_wait(core: Core, _: str, site: int, fields: Fields) -> None:
 def _cross_core_id(core: Core, flag_id: int) -> int:
     """The field has four bits. The vendor's own calls use the ids that a chip file leaves out."""
     if flag_id not in range(core.soc.sync.cross_core_ids, 16):
-        return core.context.meetings.check_id(flag_id)
+        return core.context.meetings.check_id(flag_id, core.stream.block.kind)
     return flag_id
 
 

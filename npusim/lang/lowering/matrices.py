@@ -103,7 +103,7 @@ def as_matrix_copy(soc: Soc, path: Path, dst: Tensor, src: Tensor) -> MatrixCopy
                 Kind.OPERAND,
                 f"a copy from {src.memory} to {dst.memory} needs contiguous rows, but {view} "
                 f"has strides of {view.strides} B",
-                "only copies from L1 to L0A and L0B can transpose",
+                "transpose in a copy from L1 to L0A or L0B",
                 buffer=view.name,
             )
         if view.memory is Memory.UB and rows > 1 and view.strides[-2] % BLOCK_BYTES:
@@ -144,10 +144,10 @@ def row_of(soc: Soc, name: str, tensor: Tensor, length: int) -> Operand:
     """A bias, or the scales of columns. In L1, only a buffer with one axis lies as a plain row."""
     matrix = tensor[None] if tensor.ndim == 1 else None
     if matrix is not None and tensor.size == length:
-        start, order, stride, _ = locate(soc, matrix, on_fractal=False).matrix
-        is_plain = order is Order.ND or stride == 1
+        found = locate(soc, matrix, on_fractal=False).matrix
+        is_plain = found.order is Order.ND or found.stride == 1
         if is_plain and (length < 2 or tensor.strides == (tensor.dtype.itemsize,)):
-            return start
+            return found.start
     message = f"{name} needs a contiguous row of {length} elements, not {tensor}"
     raise fault(Kind.OPERAND, message, "allocate it with one axis", buffer=tensor.name)
 

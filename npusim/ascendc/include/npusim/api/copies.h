@@ -175,6 +175,13 @@ inline Record copy_record(Operand dst, Operand src, int64_t padding = 0) {
   return {outside, padding, dst.place, dst.address, dst.type, src.place, src.address, src.type};
 }
 
+inline void copy_bursts(Site site, Operand dst, Operand src,
+                        const AscendC::DataCopyParams& bursts) {
+  copy_record(dst, src)
+      .add({bursts.blockCount, bursts.blockLen, bursts.srcStride, bursts.dstStride})
+      .send("DataCopy of bursts", site);
+}
+
 template <class Params>
 void copy_padded(Site site, Operand dst, Operand src, const Params& bursts,
                  AscendC::PaddingMode mode, bool pads = false, int64_t left = 0, int64_t right = 0,
@@ -213,9 +220,7 @@ namespace AscendC {
   template <class T>                                                                           \
   void DataCopy(const Dst<T>& dst, const Src<T>& src, const DataCopyParams& bursts,            \
                 npusim::Site site = {}) {                                                      \
-    npusim::copy_record(dst.operand(), src.operand())                                          \
-        .add({bursts.blockCount, bursts.blockLen, bursts.srcStride, bursts.dstStride})         \
-        .send("DataCopy of bursts", site);                                                     \
+    npusim::copy_bursts(site, dst.operand(), src.operand(), bursts);                           \
   }                                                                                            \
   template <class T>                                                                           \
   void DataCopy(const Dst<T>& dst, const Src<T>& src, const SliceInfo dstSlices[],             \
@@ -264,8 +269,8 @@ inline void ResetLoopModePara(DataCopyMVType way, npusim::Site site = {}) {
   npusim::tell("ResetLoopModePara", site, {static_cast<int64_t>(way)});
 }
 
-template <class T, bool enableSmallC0 = false>
-void DataCopy(const LocalTensor<T>& dst, const GlobalTensor<T>& src, const Nd2NzParams& shape,
+template <class T, bool enableSmallC0 = false, template <class> class Source>
+void DataCopy(const LocalTensor<T>& dst, const Source<T>& src, const Nd2NzParams& shape,
               npusim::Site site = {}) {
   if (enableSmallC0 && shape.dValue <= 4) npusim::lack("DataCopy with enableSmallC0", site);
   npusim::copy_record(dst.operand(), src.operand())

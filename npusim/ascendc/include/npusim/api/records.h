@@ -54,7 +54,10 @@ constexpr const char* type_name() {
 }
 
 template <class T>
-constexpr int64_t BITS = std::is_same_v<T, int4b_t> ? 4 : 8 * sizeof(T);
+constexpr bool is_nibble = std::is_same_v<T, int4b_t> || std::is_same_v<T, fp4x2_e1m2_t> ||
+                           std::is_same_v<T, fp4x2_e2m1_t>;
+template <class T>
+constexpr int64_t BITS = is_nibble<T> ? 4 : 8 * sizeof(T);
 
 template <class T>
 constexpr int64_t bytes_of(int64_t elements) {
