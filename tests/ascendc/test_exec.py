@@ -107,6 +107,12 @@ def test_events_give_simulated_time_on_one_device(run):
     assert warm.cycles < cold.cycles
 
 
+def test_a_graph_runs_when_it_is_replayed_and_not_when_it_is_captured(run):
+    assert list(shown(run("graph")[1]).values()) == [5, 5 * 2**3, 100000]
+    tasks = json.loads(Path("graph.json").read_text())
+    assert [task["name"] for task in tasks] == ["named", "aclrtMemcpyAsync"]
+
+
 def test_reading_back_what_nothing_wrote_is_a_warning(run):
     status, output, _ = run("half", "--json", "report.json")
     (warning,) = report()["warnings"]

@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 #include <ucontext.h>
 
+#include "npusim/graphs.h"
 #include "wire.h"
 
 namespace npusim {
@@ -160,12 +161,45 @@ void set_blocks(int64_t blocks, Site site) {
   launch_site = site_number(site);
 }
 
+namespace {
+
+// A launch in a graph. Its addresses follow it, and then its body.
+struct alignas(max_align_t) Captured {
+  Kernel kernel;
+  void (*run)(const void*);
+  int64_t blocks;
+  int64_t site;
+  int count;
+
+  static size_t body_offset(int count) { return sizeof(Captured) + (count + 1) / 2 * 16; }
+
+  static void replay(const void* task) {
+    const DeviceLock lock;
+    const auto* own = static_cast<const Captured*>(task);
+    configured = true;
+    next_blocks = own->blocks;
+    launch_site = own->site;
+    launch(own->kernel, own->run, static_cast<const char*>(task) + body_offset(own->count), 0,
+           reinterpret_cast<const int64_t*>(own + 1), own->count);
+  }
+};
+
+}  // namespace
+
 void launch(const Kernel& kernel, void (*run)(const void*), const void* shared_body,
-            const int64_t* addresses, int count) {
+            size_t body_bytes, const int64_t* addresses, int count) {
   const DeviceLock lock;
   if (in_kernel()) return run(shared_body);  // One kernel calls another as a function.
   if (!configured) refuse(kernel.site, "this kernel is called without <<<blocks>>>");
   configured = false;
+  const size_t offset = Captured::body_offset(count);
+  if (auto* task =
+          static_cast<char*>(add_task(kernel.name, Captured::replay, offset + body_bytes))) {
+    *reinterpret_cast<Captured*>(task) = {kernel, run, next_blocks, launch_site, count};
+    memcpy(task + sizeof(Captured), addresses, count * sizeof *addresses);
+    memcpy(task + offset, shared_body, body_bytes);
+    return;
+  }
   run_body = run;
   body = shared_body;
 

@@ -8,10 +8,12 @@
 #include <string.h>
 
 #include "npusim/builtins.h"
+#include "npusim/graphs.h"
 #include "npusim/host.h"
 
 using aclError = int;
 using aclFloat16 = uint16_t;
+using aclmdlRI = void*;
 using aclrtContext = void*;
 using aclrtEvent = void*;
 using aclrtStream = void*;
@@ -29,6 +31,12 @@ constexpr aclError ACL_ERROR_RT_MEMORY_ALLOCATION = 207001;
 #define ACL_STREAM_FAST_LAUNCH 0x1U
 #define ACL_STREAM_FAST_SYNC 0x2U
 
+enum aclmdlRICaptureMode {
+  ACL_MODEL_RI_CAPTURE_MODE_GLOBAL,
+  ACL_MODEL_RI_CAPTURE_MODE_THREAD_LOCAL,
+  ACL_MODEL_RI_CAPTURE_MODE_RELAXED,
+};
+enum aclrtLastErrLevel { ACL_RT_THREAD_LEVEL };
 enum aclrtRunMode { ACL_DEVICE, ACL_HOST };
 enum aclrtMemAttr { ACL_DDR_MEM, ACL_HBM_MEM };
 enum aclrtMemMallocPolicy {
@@ -88,6 +96,8 @@ struct Event {
 
 inline aclError aclInit(const char* /*configPath*/) { return ACL_SUCCESS; }
 inline aclError aclFinalize() { return ACL_SUCCESS; }
+// A kernel that fails ends the program, so no error is ever left to fetch.
+inline aclError aclrtGetLastError(aclrtLastErrLevel /*level*/) { return ACL_SUCCESS; }
 inline const char* aclGetRecentErrMsg() { return ""; }
 
 inline aclError aclrtSetDevice(int32_t device) {
@@ -196,7 +206,8 @@ inline aclError aclrtMemcpy(void* dst, size_t room, const void* src, size_t byte
 inline aclError aclrtMemcpyAsync(void* dst, size_t room, const void* src, size_t bytes,
                                  aclrtMemcpyKind kind, aclrtStream /*stream*/,
                                  npusim::Site site = {}) {
-  return aclrtMemcpy(dst, room, src, bytes, kind, site);
+  return npusim::submit("aclrtMemcpyAsync",
+                        [=] { return aclrtMemcpy(dst, room, src, bytes, kind, site); });
 }
 inline aclError aclrtMemset(void* dst, size_t room, int32_t value, size_t bytes,
                             npusim::Site site = {}) {
@@ -207,7 +218,30 @@ inline aclError aclrtMemset(void* dst, size_t room, int32_t value, size_t bytes,
 }
 inline aclError aclrtMemsetAsync(void* dst, size_t room, int32_t value, size_t bytes,
                                  aclrtStream /*stream*/, npusim::Site site = {}) {
-  return aclrtMemset(dst, room, value, bytes, site);
+  return npusim::submit("aclrtMemsetAsync",
+                        [=] { return aclrtMemset(dst, room, value, bytes, site); });
+}
+
+inline aclError aclmdlRICaptureBegin(aclrtStream /*stream*/, aclmdlRICaptureMode /*mode*/) {
+  return npusim::open_graph() ? ACL_SUCCESS : ACL_ERROR_INVALID_PARAM;
+}
+inline aclError aclmdlRICaptureEnd(aclrtStream /*stream*/, aclmdlRI* graph) {
+  void* closed = npusim::close_graph();
+  return closed != nullptr ? npusim::answer(graph, closed) : ACL_ERROR_INVALID_PARAM;
+}
+inline aclError aclmdlRIExecuteAsync(aclmdlRI graph, aclrtStream /*stream*/) {
+  const bool done = graph != nullptr && npusim::replay(static_cast<npusim::Graph*>(graph));
+  return done ? ACL_SUCCESS : ACL_ERROR_INVALID_PARAM;
+}
+inline aclError aclmdlRIDebugJsonPrint(aclmdlRI graph, const char* path, uint32_t /*flags*/) {
+  const bool done =
+      graph != nullptr && npusim::describe_graph(static_cast<npusim::Graph*>(graph), path);
+  return done ? ACL_SUCCESS : ACL_ERROR_INVALID_PARAM;
+}
+inline aclError aclmdlRIDestroy(aclmdlRI graph) {
+  if (graph == nullptr) return ACL_ERROR_INVALID_PARAM;
+  npusim::destroy_graph(static_cast<npusim::Graph*>(graph));
+  return ACL_SUCCESS;
 }
 
 inline float aclFloat16ToFloat(aclFloat16 value) { return npusim::widened(value, 10); }

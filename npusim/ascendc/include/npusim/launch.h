@@ -1,6 +1,7 @@
 // Starts kernels. Sources do not call this themselves: rewriting.py makes them.
 #pragma once
 
+#include <stddef.h>
 #include <stdint.h>
 
 #include <type_traits>
@@ -31,7 +32,7 @@ auto with_any_pointers(void (*kernel)(Parameters...)) {
       std::conditional_t<std::is_pointer_v<Parameters>, const void*, Parameters>...)>(kernel);
 }
 
-void launch(const Kernel& kernel, void (*run)(const void*), const void* body,
+void launch(const Kernel& kernel, void (*run)(const void*), const void* body, size_t body_bytes,
             const int64_t* addresses, int count);
 
 template <class T>
@@ -51,7 +52,7 @@ void enter(const Kernel& kernel, const Body& body, const Arguments&... arguments
     Body own = *static_cast<const Body*>(shared);
     own();
   };
-  launch(kernel, run, &body, addresses, sizeof...(arguments));
+  launch(kernel, run, &body, sizeof body, addresses, sizeof...(arguments));
 }
 
 // An argument of ACLRT_LAUNCH_KERNEL, whose caller does not see the kernel's declaration.
