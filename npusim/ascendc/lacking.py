@@ -27,11 +27,8 @@ FAMILIES = (
         r"DataCopyEnhancedParams BlockMode CubeResGroupHandle KfcWorkspace",
     ),
     Family(
-        "the rest of the high-level library",
-        r"\w*Soft[Mm]ax\w* (Layer|Rms|Deep|Batch|Group)Norm\w* Normalize\w* Welford\w+ "
-        r"Ascend(Anti|De)?[Qq]uant\w* (Anti|De)?[Qq]uantize\w* TransData(Config|Params)? "
-        r"DropOut\w* SelectWithBytesMask\w* PhiloxRandom Hccl\w* Conv3[Dd]\w* Get\w+TmpSize "
-        r"(lib|adv_api)/.*\.h",
+        "the library's collectives and convolutions",
+        r"Hccl\w* Conv3[Dd]\w* (lib|adv_api)/(hccl|conv)\w*/.*\.h",
     ),
     Family(
         "the 950's register functions",
@@ -49,9 +46,8 @@ FAMILIES = (
     Family("SIMT", r"__simt_\w+ __launch_bounds__ Simt (thread|block)Idx dim3 simt_api/.*\.h"),
     Family("the C API", r"asc_\w+ c_api/.*\.h"),
     Family(
-        "the tensor API and layouts",
-        r"Te Make(Shape|Stride|Layout|Coord|Tensor\w*) TensorTrait Layout Shape Stride Crd2Idx "
-        r"is_(layout|tensorTrait) tensor_api/.*\.h",
+        "the tensor API",
+        r"Te MakeTensor\w* TensorTrait is_tensorTrait tensor_api/.*\.h",
     ),
 )
 

@@ -79,14 +79,17 @@ def _within(namespace: str, lines: list[str]) -> list[str]:
 
 def _need(function: Function, itemsize: int) -> str:
     """The most that any of its dtypes of that size needs, with either algorithm."""
-    needs = [sized_by] if isinstance(sized_by := function.sized_by, Need) else []
-    if isinstance(sized_by, Formula):
-        names = "float16", "float32", "int16", "int32"
-        taken = [as_dtype(name) for name in names if name in function.vendor.dtypes.split()]
-        sized = [each for each in taken if each.itemsize == itemsize] or taken
-        choices = [{"algorithm": at} for at in (0, 1)] if _takes(function, "algorithm") else [{}]
-        needs = [sized_by.need(dtype, None, **options) for dtype in sized for options in choices]
-    return f"{{{', '.join(str(max(figures)) for figures in zip(*needs, strict=True))}}}"
+    names = "float16", "float32", "int16", "int32"
+    taken = [as_dtype(name) for name in names if name in function.vendor.dtypes.split()]
+    sized = [each for each in taken if each.itemsize == itemsize] or taken
+    choices = [{"algorithm": at} for at in (0, 1)] if _takes(function, "algorithm") else [{}]
+    parts = [Need()]
+    for part in function.sized_by:
+        if isinstance(part, Formula):
+            needs = [part.need(dtype, **options) for dtype in sized for options in choices]
+            part = Need(*map(max, zip(*needs, strict=True)))
+        parts.append(part)
+    return f"{{{', '.join(str(sum(figures)) for figures in zip(*parts, strict=True))}}}"
 
 
 def _takes(function: Function, option: str) -> bool:

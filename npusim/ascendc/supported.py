@@ -1,15 +1,18 @@
 """The list of what npusim has of Ascend C. `python -m npusim.ascendc.supported` prints it."""
 
 import sys
+from collections.abc import Iterator
 
 from npusim.ascendc.headers import LANEWISE
 from npusim.ascendc.lacking import FAMILIES
+from npusim.library.functions import ASCEND, EVERY_CHIP, FUNCTIONS, ONLY_950
 from npusim.soc import Soc, load_soc, part_names
 
 # `Name:row` is for a call that a chip has if its file has that row under `vector.ops`, and
 # `Name:3510` for one that the manual gives to that architecture.
 GROUPS = {
-    "Tensors": "LocalTensor GlobalTensor ShapeInfo ListTensorDesc TensorDesc",
+    "Tensors": "LocalTensor GlobalTensor ShapeInfo ListTensorDesc TensorDesc Layout MakeLayout "
+    "MakeShape MakeStride MakeCoord Crd2Idx",
     "Memory": "TPipe TQue TQueBind TBuf TBufPool LocalMemAllocator GetTPipePtr PopStackBuffer",
     "Copies": "DataCopy DataCopyPad SetPadValue Fill SetAtomicAdd SetAtomicMax SetAtomicMin "
     "SetAtomicType DisableDmaAtomic NdDmaParams:3510 NdDmaDci:3510 SetLoopModePara:3510 "
@@ -60,8 +63,20 @@ def listing() -> str:
     lines = ["| Group | Names in `AscendC`, with the chips if only some have it |", "|---|---|"]
     for group, calls in GROUPS.items():
         lines.append(f"| {group} | {', '.join(_entry(call, chips) for call in calls.split())} |")
+    lines += _library(chips)
     lines += ["", "npusim lacks these, and says so by name:", ""]
     return "\n".join([*lines, *(f"- {family.title}" for family in FAMILIES), ""])
+
+
+def _library(chips: dict[str, Soc]) -> Iterator[str]:
+    """A row for each set of chips."""
+    listed: set[str] = set()
+    for architectures in (EVERY_CHIP, ASCEND, ONLY_950):
+        names = {x.vendor.name for x in FUNCTIONS.values() if x.vendor.on == architectures} - listed
+        listed |= names
+        having = [family for family, soc in chips.items() if soc.architecture in architectures]
+        where = f" ({', '.join(having)})" * (len(having) < len(chips))
+        yield f"| [Library](library.md){where} | {', '.join(f'`{x}`' for x in sorted(names))} |"
 
 
 def _entry(call: str, chips: dict[str, Soc]) -> str:

@@ -9,7 +9,7 @@ from npusim.base.findings import Finding, Kind, element_range
 from npusim.check.explain import Party, shared_bytes
 from npusim.check.uses import Use, local_uses
 from npusim.isa.instruction import Access, Mode
-from npusim.isa.views import Buffer
+from npusim.isa.views import FREE_SCRATCH, Buffer
 from npusim.program.program import Program
 from npusim.soc import Memory
 
@@ -88,7 +88,7 @@ def _follow(
                 continue
             for cell in cells:
                 lost = own.get((cell, buffer))
-                if lost and latest[cell][1].buffer is not buffer:
+                if lost and latest[cell][1].buffer is not buffer and buffer.name != FREE_SCRATCH:
                     sides = lost, latest[cell], (row, use)
                     yield _describe(*(Party.of(program, position, *side) for side in sides))
                     break

@@ -11,6 +11,9 @@ import numpy as np
 from npusim.base.dtypes import Array, DType, name_of
 from npusim.soc import BLOCK_BYTES, Memory
 
+FREE_SCRATCH = "library scratch"
+"""The name of what a library call takes of free UB. It holds nothing from one call to the next."""
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Buffer:

@@ -13,7 +13,7 @@ from npusim.isa.machine import Operand
 from npusim.isa.rules import require_aligned, require_memory
 from npusim.lang.core import Core
 from npusim.lang.tensor import Tensor
-from npusim.library.formulas import NOTHING, Formula, Need
+from npusim.library.formulas import Formula, Need
 from npusim.library.steps import NoRoomError, Room, Row, Steps, end_of
 from npusim.program.flags import Flags
 from npusim.program.stream import Stream
@@ -69,21 +69,22 @@ class Plan(NamedTuple):
     rows: list[Row]
     shortfall: int
 
-    def run(self, stream: Stream, site: int) -> None:
-        for number, scalars in self.rows:
-            stream.execute(number, site, 0, scalars)
+    def run(self, stream: Stream, site: int) -> Any:
+        """Returns what was last left in a register."""
         if not self.rows:
             stream.skip()
+        left = [stream.execute(number, site, 0, scalars) for number, scalars in self.rows]
+        return next((each for each in reversed(left) if each is not None), None)
 
 
 @dataclass(frozen=True, eq=False)
 class Function:
-    """`body` takes `Steps`, and then the operands. `sized_by` says what scratch it needs."""
+    """`body` takes `Steps`, and then the operands. Its scratch is the sum of `sized_by`."""
 
     name: str
     body: Callable[..., None]
     vendor: Vendor
-    sized_by: Formula | Need
+    sized_by: Sequence[Formula | Need]
     signature: inspect.Signature
 
     def __repr__(self) -> str:
@@ -170,9 +171,7 @@ def _within(label: str, error: KernelError) -> KernelError:
 FUNCTIONS: dict[str, Function] = {}
 
 
-def function(
-    vendor: Vendor, sized_by: Formula | Need = NOTHING, name: str = ""
-) -> Callable[[_F], _F]:
+def function(vendor: Vendor, *sized_by: Formula | Need, name: str = "") -> Callable[[_F], _F]:
     """Adds a function of `Steps` and operands to the table."""
 
     def register(body: _F) -> _F:
@@ -194,7 +193,7 @@ def lanewise(name: str, *facts: Any, exact: bool = False, **more: Any) -> Callab
         results = [inspect.Parameter(x, only) for x in ("dst", "dst1") if x in more["parameters"]]
         own_only = [x if x.kind is x.KEYWORD_ONLY else x.replace(kind=only) for x in own]
         vendor = Vendor(name, *facts, **more)
-        _add(body.__name__, formula.lanewise, vendor, formula, [*results, *own_only])
+        _add(body.__name__, formula.lanewise, vendor, [formula], [*results, *own_only])
         return body
 
     return register
@@ -204,7 +203,7 @@ def _add(
     name: str,
     body: Callable[..., None],
     vendor: Vendor,
-    sized_by: Formula | Need,
+    sized_by: Sequence[Formula | Need],
     parameters: Sequence[inspect.Parameter],
 ) -> None:
     signature = inspect.Signature([each.replace(annotation=each.empty) for each in parameters])

@@ -51,7 +51,7 @@ def log1p(x: Value) -> Value:
     template="T, uint8_t terms, reuse",
     parameters="T[] dst, T[] src, scratch?, count",
 )
-def taylor_exp(x: Value, *, terms: int = 0) -> Value:
+def taylor_exp(x: Value, *, terms: int = 10) -> Value:
     """The series is for the fraction."""
     if not terms:
         return exp(x)

@@ -1,5 +1,6 @@
 """Broadcasts, padding, transposes and progressions."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,7 +8,7 @@ from npusim.base.dtypes import bits_of, name_of
 from npusim.base.errors import fault
 from npusim.base.findings import Kind
 from npusim.isa.transposes import tile_shape
-from npusim.isa.views import Axis, round_up, runs
+from npusim.isa.views import Axis, ceil_div, round_up, runs
 from npusim.lang.lowering.shapes import require_distinct_elements, stretched
 from npusim.lang.tensor import Tensor
 from npusim.library.formulas import Formula, Need
@@ -31,6 +32,7 @@ from npusim.soc import BLOCK_BYTES
 
 _WORDS = f"{FLOATS} int16 uint16 int32 uint32"
 _FOR_OFFSETS = Need(0, 5 * 32, 6 * BLOCK_BYTES)
+_CHANNELS = 16
 
 
 def _digits(lengths: Sequence[int]) -> list[Value]:
@@ -80,12 +82,55 @@ def _rows_start_on_blocks(*views: Tensor) -> bool:
     return not any(each % BLOCK_BYTES for each in (*steps, *(view.address for view in views)))
 
 
-def _is_whole_tiles_turned(dst: Tensor, src: Tensor) -> bool:
+def _is_turned(dst: Tensor, src: Tensor) -> bool:
+    """Whether the source's columns could be the rows of tiles, and fill most of them."""
     if src.ndim < 2 or src.dtype.itemsize > 4 or src.strides[-2] != src.dtype.itemsize:
         return False
-    height, width = tile_shape(src.dtype)
-    is_whole = src.shape[-1] % height == src.shape[-2] % width == 0
-    return is_whole and all(map(_rows_start_on_blocks, (dst, src.swapaxes(-1, -2))))
+    is_dense = dst.strides[-1] == dst.dtype.itemsize and min(src.shape[-2:]) > 1
+    steps = [
+        step
+        for view in (dst, src.swapaxes(-1, -2))
+        for length, step in (*zip(view.shape[:-1], view.strides, strict=False), (2, view.address))
+        if length > 1
+    ]
+    return is_dense and not any(step % BLOCK_BYTES for step in steps)
+
+
+def _turn(steps: Steps, dst: Tensor, src: Tensor) -> None:
+    """Swaps the last two axes."""
+    tile = tile_shape(src.dtype)
+    rows, columns = (n - n % side for n, side in zip(src.shape[-2:], tile, strict=True))
+    if rows and columns:
+        steps.transpose(dst[..., :columns, :rows], src[..., :rows, :columns])
+    _turn_padded(steps, dst[..., columns:, :rows], src[..., :rows, columns:])
+    _turn_padded(steps, dst[..., rows:], src[..., rows:, :])
+
+
+def _turn_padded(steps: Steps, dst: Tensor, src: Tensor) -> None:
+    """By way of whole tiles in scratch, in halves if they do not fit."""
+    if not src.size:
+        return
+    units = [1] * (src.ndim - 2) + list(tile_shape(src.dtype))
+    counts = list(map(ceil_div, src.shape, units))
+    *outer, rows, columns = shape = tuple(map(round_up, src.shape, units))
+    # Whole rows of tiles can be read where they are, to the end of their last block.
+    is_short = rows > src.shape[-2]
+    if (
+        max(counts) > 1
+        and (1 + is_short) * math.prod(shape) * src.dtype.itemsize > steps.free_bytes
+    ):
+        axis = counts.index(max(counts))
+        middle = counts[axis] // 2 * units[axis]
+        for half in (slice(middle), slice(middle, None)):
+            part = (*[slice(None)] * axis, half)
+            _turn_padded(steps, dst.swapaxes(-1, -2)[part].swapaxes(-1, -2), src[part])
+        return
+    with steps.frame():
+        before = steps.take(shape, src.dtype) if is_short else strided(src, shape, src.strides)
+        if is_short:
+            steps.copy(before[..., : src.shape[-2], : src.shape[-1]], src)
+        steps.transpose(after := steps.take((*outer, columns, rows), src.dtype), before)
+        steps.copy(dst, after[..., : dst.shape[-2], : dst.shape[-1]])
 
 
 def rearrange(steps: Steps, dst: Tensor, src: Tensor) -> None:
@@ -99,8 +144,8 @@ def rearrange(steps: Steps, dst: Tensor, src: Tensor) -> None:
             src = strided(spare, src.shape, src.strides)
         if _rows_start_on_blocks(dst, src):
             steps.copy(dst, src)
-        elif _is_whole_tiles_turned(dst, src):
-            steps.transpose(dst, src.swapaxes(-1, -2))
+        elif _is_turned(dst, src):
+            _turn(steps, dst, src.swapaxes(-1, -2))
         elif not runs(dst)[0]:
             _gather(steps, dst, src)
         else:
@@ -112,8 +157,8 @@ def aligned_copy(steps: Steps, src: Tensor) -> Tensor:
     *outer, width = src.shape
     whole = steps.take((*outer, round_up(width, BLOCK_BYTES // src.dtype.itemsize)), src.dtype)
     with steps.frame():
-        if whole.shape == src.shape:
-            rearrange(steps, whole, src)
+        if whole.shape == src.shape or _is_turned(whole[..., :width], src):
+            rearrange(steps, whole[..., :width], src)
         else:
             _gather(steps, whole, src)
     return whole[..., :width]
@@ -158,6 +203,19 @@ def unpad(steps: Steps, dst: Tensor, src: Tensor) -> None:
 @function(Vendor("Transpose", ASCEND, _WORDS, "int8 uint8 bfloat16", apart=False), _FOR_OFFSETS)
 def transpose(steps: Steps, dst: Tensor, src: Tensor) -> None:
     rearrange(steps, dst, src)
+
+
+@function(Vendor("TransData", ASCEND, "int16 uint16 float16 bfloat16"), Need(32, 0, 1024))
+def trans_data(steps: Steps, dst: Tensor, src: Tensor) -> None:
+    """Between (N, D, C, HW) and (N, D, C1, HW, 16), whose N and C may be padded with zeros."""
+    plain, blocked = (src, dst) if dst.ndim > src.ndim else (dst, src)
+    if blocked is dst and dst.size > src.size:
+        steps.duplicate(_span(dst), 0)
+    for group, first in enumerate(range(0, plain.shape[2], _CHANNELS)):
+        channels = plain[:, :, first : first + _CHANNELS]
+        lanes = blocked[: len(plain), :, group, :, : channels.shape[2]]
+        sides = (lanes, channels) if blocked is dst else (channels, lanes)
+        _turn(steps, *(each.view(bits_of(each.dtype)) for each in sides))
 
 
 @Formula

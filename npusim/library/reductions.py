@@ -3,9 +3,11 @@
 from functools import partial
 
 from npusim.base.dtypes import name_of
+from npusim.base.errors import fault
+from npusim.base.findings import Kind
 from npusim.isa.views import round_up
 from npusim.lang.tensor import Tensor
-from npusim.library.formulas import Formula, Need
+from npusim.library.formulas import Formula, Need, as_matrix
 from npusim.library.functions import ASCEND, FLOATS, NUMBERS, Vendor, function
 from npusim.library.logic import xor
 from npusim.library.rearranging import aligned_copy, rearrange
@@ -35,6 +37,10 @@ def _on_blocks(steps: Steps, src: Tensor) -> Tensor:
 
 
 def _along(steps: Steps, dst: Tensor, src: Tensor, *, axis: int, operation: str) -> None:
+    if axis not in (0, 1) or not as_matrix(src).shape[axis]:
+        raise fault(Kind.OPERAND, f"{src} has no elements along axis {axis}", "give 0 or 1")
+    if not isinstance(dst, Tensor):
+        raise fault(Kind.OPERAND, f"the destination is a {type(dst).__name__}, not a tensor")
     src, divisor = _on_blocks(steps, src), src.shape[axis] * (operation == "mean")
     operation = operation.replace("mean", "sum")
     if axis and operation == "mul":
@@ -68,7 +74,7 @@ for _name, _operation, _dtypes, _more in (
     ("All", "min", "uint8 float32", ""),
 ):
     function(
-        Vendor(f"Reduce{_name}", ASCEND, _dtypes, _more), _FOR_ROWS, f"reduce_{_name.lower()}"
+        Vendor(f"Reduce{_name}", ASCEND, _dtypes, _more), _FOR_ROWS, name=f"reduce_{_name.lower()}"
     )(partial(_along, operation=_operation))
 
 

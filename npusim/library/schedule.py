@@ -78,6 +78,7 @@ def schedule(
 
     `overlaps` has the inputs that each result's memory shares. A `borrowable` one serves as a
     register until its own value is due, and so does an `expendable` input after its last use.
+    An input that a result replaces in place has that result's position.
     """
     finals = dict(results)
     order = _in_order(list(results.values()))
@@ -86,7 +87,7 @@ def schedule(
         due = order.index(value.stored)
         is_early = any(last_use.get(each, -1) > due for each in (overlaps or {}).get(position, ()))
         is_taken = value in inputs or list(finals.values()).count(value) > 1
-        if is_early or is_taken or value.op == "view" or _is_read_later(value, last_use):
+        if is_early or is_taken or value.op == "view":
             finals[position] = Value("copy", value.dtype, value.extent, (value,))
             order.append(finals[position])
     plan = Schedule([value for value in order if value not in inputs])
@@ -94,11 +95,6 @@ def schedule(
     plan.homes |= {value: Given(at) for at, value in finals.items()}
     _give_registers(plan, finals, borrowable or {}, expendable)
     return plan
-
-
-def _is_read_later(value: Value, last_use: Mapping[Value, int]) -> bool:
-    """A packed result may start within a block, where no instruction could read it."""
-    return value.extent is Extent.PACKED and value in last_use
 
 
 def _give_registers(

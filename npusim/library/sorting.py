@@ -1,12 +1,28 @@
 """Sorts by falling score. A record is 8 B: a score, and then its index."""
 
-from npusim.isa.views import ceil_div
+import math
+
+from npusim.base.dtypes import bits_of
+from npusim.base.errors import fault
+from npusim.base.findings import Kind
+from npusim.isa.views import ceil_div, round_up
 from npusim.lang.tensor import Tensor
-from npusim.library.formulas import Formula, Need
-from npusim.library.functions import ASCEND, FLOATS, Vendor, function
+from npusim.library.formulas import Formula, Need, as_matrix
+from npusim.library.functions import ASCEND, FLOATS, NUMBERS, ONLY_950, Vendor, function
 from npusim.library.rearranging import rearrange
 from npusim.library.steps import Steps
-from npusim.library.values import BYTE, FLOAT, HALF, INT, PerRow, Value, across, where
+from npusim.library.values import (
+    BYTE,
+    FLOAT,
+    HALF,
+    INT,
+    PerRow,
+    Value,
+    across,
+    converted,
+    taken,
+    where,
+)
 from npusim.soc import BLOCK_BYTES
 
 RECORD_BYTES = 8
@@ -43,6 +59,53 @@ def extract(steps: Steps, scores: Tensor, indices: Tensor, records: Tensor) -> N
 
 
 @Formula
+def _keys(order: Value, *, table: Tensor, first: int, step: int, sign: int, wraps: bool) -> Value:
+    """Elements of `table`, as floats. With `wraps`, they are unsigned digits of 16 bits."""
+    keys = converted(taken(table, order * step + first), FLOAT)
+    return (where(keys < 0, keys + 65536, keys) if wraps else keys) * sign
+
+
+@Formula
+def _in_order(order: Value, *, table: Tensor) -> Value:
+    return taken(table, order * table.dtype.itemsize)
+
+
+@function(
+    Vendor("Sort", ONLY_950, NUMBERS), Need(8 * (2 * RECORD_BYTES + 4 + 4), 0, 32 * BLOCK_BYTES)
+)
+def sort_elements(
+    steps: Steps,
+    dst: Tensor,
+    dst_indices: Tensor | None,
+    src: Tensor,
+    src_indices: Tensor | None,
+    *,
+    descending: bool,
+) -> None:
+    """It is stable, so integers can be sorted by one digit of 16 bits after another."""
+    if not (count := src.size):
+        return
+    padded, size = round_up(count, _RUN), src.dtype.itemsize
+    table = src.view("int16") if src.dtype.kind in "iu" and size > 1 else src
+    steps.create_vec_index(order := steps.take((padded,), INT), 0)
+    steps.duplicate(keys := steps.take((padded,), FLOAT), -math.inf)
+    used, sign = order[None, :count], 1 if descending else -1
+    for first in range(0, size, table.dtype.itemsize):
+        wraps = table is not src and (src.dtype.kind == "u" or first < size - 2)
+        digit = {"first": first, "step": size, "sign": sign, "wraps": wraps}
+        _keys(steps, keys[None, :count], used, table=table, **digit)
+        with steps.frame():
+            sort(steps, records := steps.take((2 * padded,), FLOAT), keys, order.view("uint32"))
+            extract(steps, keys, order, records)
+    for result, source in ((dst, src), (dst_indices, src_indices)):
+        if source is not None and result is not None:
+            bits = bits_of(source.dtype)
+            _in_order(steps, result.view(bits)[None], used, table=source.view(bits))
+        elif result is not None:
+            steps.copy(result, order[:count].view(result.dtype))
+
+
+@Formula
 def _unless_finished(indices: Value, is_finished: PerRow, *, invalid: float) -> Value:
     return where(across(is_finished).equals(0), indices, invalid)
 
@@ -63,7 +126,11 @@ def top_k(
     invalid_index: int = 0,
 ) -> None:
     """Rows are multiples of 32 long. The indices of a `finished` one are all `invalid_index`."""
-    (rows, columns), k = src.shape, values.shape[1]
+    (rows, columns), k = as_matrix(src).shape, as_matrix(values).shape[1]
+    if columns % _RUN or k > columns or not values.shape == as_matrix(indices).shape == (rows, k):
+        message = f"it cannot fill {values} and {indices} from {src}"
+        fix = "give each the same rows, and the source a multiple of 32 columns, at least k"
+        raise fault(Kind.OPERAND, message, fix)
     results = [
         steps.take(each.shape, each.dtype) if rows > 1 and each.strides[0] % BLOCK_BYTES else each
         for each in (values, indices)

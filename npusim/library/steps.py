@@ -3,21 +3,25 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from npusim.base.dtypes import DType
 from npusim.isa import control
 from npusim.isa.fusing import fuse
 from npusim.isa.instruction import Role
-from npusim.isa.views import Buffer, footprint, layout_of, round_up
+from npusim.isa.opcodes import VECTOR_OPCODES
+from npusim.isa.views import FREE_SCRATCH, Buffer, footprint, layout_of, round_up
 from npusim.lang.allocator import padded
-from npusim.lang.lowering import copies
+from npusim.lang.lowering import copies, lanewise, packed
 from npusim.lang.tensor import Tensor
 from npusim.lang.vector_calls import VectorCalls
 from npusim.program.flags import Flags
 from npusim.program.program import orders_vector
 from npusim.program.stream import Stream
 from npusim.soc import BLOCK_BYTES, Memory, Pipe
+
+_LONG_MULTIPLY = partial(lanewise.lanewise, VECTOR_OPCODES["mull"])
 
 Row = tuple[int, tuple[Any, ...]]
 """An instruction's number, and its scalars."""
@@ -54,6 +58,13 @@ class Steps(VectorCalls):
     def copy(self, dst: Tensor, src: Tensor) -> None:
         self._issuer.issue(copies.copy, 0, (dst, src), (False, None, True))
 
+    def long_multiply(self, low: Tensor, high: Tensor, a: Tensor, b: Tensor) -> None:
+        self._issuer.issue(_LONG_MULTIPLY, 0, (low, high, a, b))
+
+    def count_set(self, dst: Tensor, src: Tensor, bits: Tensor) -> None:
+        """As the last step, it leaves the number of ones in the register that `Plan.run` reads."""
+        self._issuer.issue(packed.compress, 0, (dst, src, bits))
+
     @property
     def free_bytes(self) -> int:
         return (self._room.end - self._room.start) // BLOCK_BYTES * BLOCK_BYTES - self._used_bytes
@@ -68,7 +79,7 @@ class Steps(VectorCalls):
             return Tensor(buffer, start + self._used_bytes - nbytes, layout)
         # From the top, since later buffers are dealt out from below.
         address = end - self._used_bytes
-        buffer = self._stream.recorder.buffer("library scratch", Memory.UB, address, nbytes)
+        buffer = self._stream.recorder.buffer(FREE_SCRATCH, Memory.UB, address, nbytes)
         return Tensor(buffer, address, layout)
 
     def require(self, nbytes: int) -> None:
@@ -80,6 +91,13 @@ class Steps(VectorCalls):
         used_bytes = self._used_bytes
         yield
         self._used_bytes = used_bytes
+
+    def in_bands(self, rows: int, row_bytes: int) -> Iterator[slice]:
+        """As many rows at a time as the scratch holds, each band in a frame of its own."""
+        height = max(1, self.free_bytes // row_bytes)
+        for top in range(0, rows, height):
+            with self.frame():
+                yield slice(top, min(top + height, rows))
 
     def finish(self, label: str, stands_alone: bool) -> list[Row]:
         """Marks each instruction as a stand-in. Unless the caller fuses them, orders them too."""
@@ -119,3 +137,7 @@ def end_of(tensor: Tensor) -> int:
 
 def overlap(a: Tensor, b: Tensor) -> bool:
     return max(a.address, b.address) < min(end_of(a), end_of(b))
+
+
+def coincide(a: Tensor, b: Tensor) -> bool:
+    return (a.address, a.shape, a.strides) == (b.address, b.shape, b.strides)

@@ -35,7 +35,7 @@ def issue(
 def _part(operand: Tensor, extent: Extent, down: slice, along: slice) -> Tensor:
     if extent is Extent.FULL:
         return operand[down, along]
-    return operand[None, along] if extent is Extent.COLUMNS else operand[down]
+    return operand.reshape(1, -1)[:, along] if extent is Extent.COLUMNS else operand[down]
 
 
 def _tile_shape(steps: Steps, plan: Schedule, rows: int, columns: int) -> tuple[int, int]:
@@ -110,8 +110,8 @@ class _Tile:
         """Only a reduction can write single elements."""
         self._steps.whole_reduce_max(dst, src[:, :1])
 
-    def by_row(self, dst: Tensor, src: Tensor, operation: str) -> None:
-        size = src.dtype.itemsize
+    def by_row(self, dst: Tensor, src: Tensor, operation: str, used: int | None) -> None:
+        src, size = src[:, :used], src.dtype.itemsize
         while (columns := src.shape[1]) * size > REPEAT_BYTES:
             # Blocks reduce faster than repeats do, but only those of 32-bit lanes.
             group, nbytes = ("block", BLOCK_BYTES) if size == 4 else ("whole", REPEAT_BYTES)

@@ -35,6 +35,7 @@ class Value:
     sources: tuple["Value", ...] = ()
     options: tuple[Any, ...] = ()
     depth: int = field(init=False)
+    in_blocks: "Value | None" = None  # So that a packed value is spread only once.
 
     def view(self, dtype: DType) -> "Value":
         """The same bits, as another dtype of their width."""
@@ -89,6 +90,9 @@ class Value:
 Operand: TypeAlias = Value | float
 PerRow: TypeAlias = Annotated[Value, Extent.BLOCKS]
 PerColumn: TypeAlias = Annotated[Value, Extent.COLUMNS]
+PerRowIfAny: TypeAlias = Annotated[Value | None, Extent.BLOCKS]
+PerColumnIfAny: TypeAlias = Annotated[Value | None, Extent.COLUMNS]
+Number: TypeAlias = Annotated[Value, Extent.NUMBER]
 
 
 def number(value: Any, dtype: DType) -> Value:
@@ -219,7 +223,10 @@ def horner(x: Value, coefficients: list[float]) -> Value:
 
 
 def blocks(x: Value) -> Value:
-    return Value("brcb", x.dtype, Extent.BLOCKS, (x,)) if x.extent is Extent.PACKED else x
+    if x.extent is not Extent.PACKED:
+        return x
+    x.in_blocks = x.in_blocks or Value("brcb", x.dtype, Extent.BLOCKS, (x,))
+    return x.in_blocks
 
 
 def across(x: Value) -> Value:
@@ -227,9 +234,9 @@ def across(x: Value) -> Value:
     return x if x.extent is Extent.FULL else Value("copy", x.dtype, Extent.FULL, (blocks(x),))
 
 
-def by_row(operation: str, x: Value) -> Value:
-    """The sum, max or min of each row."""
-    return Value("by_row", x.dtype, Extent.PACKED, (x,), (operation,))
+def by_row(operation: str, x: Value, columns: int | None = None) -> Value:
+    """The sum, max or min of each row, or of its first `columns`."""
+    return Value("by_row", x.dtype, Extent.PACKED, (x,), (operation, columns))
 
 
 def by_column(operation: str, x: Value) -> Value:

@@ -33,7 +33,6 @@ _NAMES = {
     "type_utils": "graph/utils/type_utils",
     "helpers": _below(("", "op_host/", "op_common/op_host/"), _UTILITIES),
     "arithmetic": "op_kernel/math_util op_kernel/platform_util",
-    "secure": "securec",
     "template_keys": "ascendc/host_api/tiling/template_argument tiling/template_argument "
     "graph/c_types",
 }

@@ -48,7 +48,7 @@ def _library(core: Core, _: str, site: int, fields: Fields) -> None:
     plan, doubts = core.plans[key]
     for doubt in doubts:
         core.warn(doubt)
-    plan.run(core.stream, site)
+    core.results["kept"] = plan.run(core.stream, site)
     core.mask, core.counting = EVERY_LANE, None
     return None
 

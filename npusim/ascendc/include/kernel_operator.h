@@ -14,6 +14,7 @@
 #include "npusim/api/debug.h"
 #include "npusim/api/fixpipe.h"
 #include "npusim/api/generated.h"
+#include "npusim/api/layouts.h"
 #include "npusim/api/lists.h"
 #include "npusim/api/masks.h"
 #include "npusim/api/pools.h"

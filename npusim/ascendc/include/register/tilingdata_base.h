@@ -2,10 +2,10 @@
 #pragma once
 
 #include "npusim/tiling_fields.h"
+#include "securec.h"
 
 // An operator project has its own.
 #ifndef REGISTER_TILING_DATA_CLASS
-#define NPUSIM_SAVE_TILING(Name, buffer, capacity) \
-  if ((capacity) >= sizeof(Name)) __builtin_memcpy(buffer, this, sizeof(Name))
+#define NPUSIM_SAVE_TILING(Name, buffer, capacity) memcpy_s(buffer, capacity, this, sizeof(Name))
 #define REGISTER_TILING_DATA_CLASS(owner, Name)
 #endif

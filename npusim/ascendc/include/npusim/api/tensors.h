@@ -1,6 +1,7 @@
 // LocalTensor and GlobalTensor, and the scalar unit's access to their elements.
 #pragma once
 
+#include "npusim/api/formats.h"
 #include "npusim/api/records.h"
 
 #ifndef K_MAX_SHAPE_DIM
@@ -33,7 +34,6 @@ enum class TPosition : uint8_t {
 using QuePosition = TPosition;
 
 enum class Hardware : uint8_t { GM, UB, L1, L0A, L0B, L0C, BIAS, FIXBUF, MAX };
-enum class DataFormat : uint8_t { ND, NZ, NCHW, NC1HWC0, NHWC };
 enum class CacheMode : uint8_t {
   CACHE_MODE_DISABLE = 0,
   CACHE_MODE_NORMAL = 1,

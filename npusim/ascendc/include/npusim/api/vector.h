@@ -2,6 +2,7 @@
 // opcode of the simulator.
 #pragma once
 
+#include "npusim/api/control.h"
 #include "npusim/api/tensors.h"
 
 namespace AscendC {
@@ -344,6 +345,9 @@ struct AscendCUtils {
     if (isSetMask) SetVectorMask<T>(length, site);
   }
   static void ResetMask(npusim::Site site = {}) { AscendC::ResetMask(site); }
+  static void SetOverflow(int64_t overflows, npusim::Site site = {}) {
+    SetCtrlSpr<48, 48>(overflows, site);
+  }
 };
 
 template <class T>

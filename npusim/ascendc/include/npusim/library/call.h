@@ -66,6 +66,27 @@ constexpr int64_t padded(int64_t columns) {
   return whole_blocks(bytes_of<T>(columns)) * 8 / BITS<T>;
 }
 
+// A matrix whose rows count only as far as `used`, and the tensors that go with it.
+struct Rows {
+  int64_t count, pitch, used;
+  bool is_packed = true;  // Or else what goes by row has a block for each.
+
+  template <class T>
+  View whole(const AscendC::LocalTensor<T>& tensor) const {
+    return shaped(tensor, {count, pitch});
+  }
+
+  template <class T>
+  T whole(T number) const {
+    return number;
+  }
+
+  template <class T>
+  View each(const AscendC::LocalTensor<T>& tensor) const {
+    return is_packed ? lanes(tensor, count) : shaped(tensor, {count, padded<T>(1)});
+  }
+};
+
 template <class T>
 View scratch(const AscendC::LocalTensor<T>& tensor) {
   const int64_t bytes = tensor.local().bytes;
@@ -76,6 +97,9 @@ View scratch(const AscendC::LocalTensor<T>& tensor) {
 
 // In place of scratch.
 struct FreeUb {};
+
+// In place of an operand.
+struct Nothing {};
 
 struct Option {
   const char* name;
@@ -105,6 +129,8 @@ inline void put(Record& record, const View& view) {
 }
 
 inline void put(Record& /*record*/, FreeUb /*none*/) {}
+
+inline void put(Record& record, Nothing /*none*/) { put(record, Item::NONE); }
 
 inline void put(Record& record, Option option) {
   put(record, Item::OPTION, {text(option.name), option.value});

@@ -3,7 +3,10 @@
 
 #include "npusim/api/composites.h"
 #include "npusim/library/generated.h"
+#include "npusim/library/norm_parameters.h"
 #include "npusim/library/parameters.h"
+#include "npusim/library/quantisation_parameters.h"
+#include "npusim/library/softmax_parameters.h"
 #include "npusim/library/sorting.h"
 
 // The manual has most calls twice, with a sharedTmpBuffer and without.
@@ -51,6 +54,32 @@ void Broadcast(const LocalTensor<T>& dst, const LocalTensor<T>& src, const uint3
   }
   npusim::library("broadcast", site, npusim::dense(dst, tiling->rank, dstShape),
                   npusim::dense(src, tiling->rank, srcShape));
+}
+
+template <uint16_t rounds = 7, class T>
+void PhiloxRandom(const LocalTensor<T>& dst, const PhiloxKey& key, const PhiloxCounter& counter,
+                  const PhiloxRandomParams& shape, npusim::Site site = {}) {
+  static_assert(rounds == 7 || rounds == 10, "PhiloxRandom takes 7 or 10 rounds");
+  npusim::library("philox_random", site, npusim::shaped(dst, {shape.row, shape.column}), key[0],
+                  key[1], counter[0], counter[1], counter[2], counter[3],
+                  npusim::Option{"rounds", rounds}, npusim::Option{"stride", shape.stride});
+}
+
+template <uint16_t rounds = 7, class T>
+void PhiloxRandom(const LocalTensor<T>& dst, const PhiloxKey& key, const PhiloxCounter& counter,
+                  uint32_t count, npusim::Site site = {}) {
+  PhiloxRandom<rounds>(dst, key, counter, PhiloxRandomParams{count, 1, count}, site);
+}
+
+template <class T, class Stat, bool isDataFormatNZ = false, uint8_t stepSizeMode = 0>
+bool AdjustSoftMaxRes(const LocalTensor<T>& shares, const LocalTensor<Stat>& maxima, uint32_t from,
+                      npusim::Given<T> to, const SoftMaxShapeInfo& shape, npusim::Site site = {}) {
+  const npusim::Rows rows{shape.srcM, shape.srcK, shape.oriSrcK, stepSizeMode != 0};
+  Stat sought;
+  __builtin_memcpy(&sought, &from, sizeof sought);
+  npusim::library("adjust_softmax", site, rows.whole(shares), rows.each(maxima), sought, to,
+                  npusim::Option{"nz", isDataFormatNZ});
+  return npusim::inquire("kept", site, {1}) != 0;
 }
 
 }  // namespace AscendC

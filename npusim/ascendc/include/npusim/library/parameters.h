@@ -2,6 +2,7 @@
 #pragma once
 
 #include "npusim/api/composites.h"
+#include "npusim/api/layouts.h"
 #include "npusim/library/call.h"
 #include "npusim/library/choices.h"
 
@@ -66,6 +67,33 @@ struct UnPadParams {
   uint16_t rightPad = 0;
 };
 
+template <class From, class To>
+struct TransDataParams {
+  From srcLayout;
+  To dstLayout;
+};
+
+struct DropOutShapeInfo {
+  uint32_t firstAxis = 0;
+  uint32_t srcLastAxis = 0;
+  uint32_t maskLastAxis = 0;
+};
+
+struct SelectWithBytesMaskShapeInfo {
+  uint32_t firstAxis = 0;
+  uint32_t srcLastAxis = 0;
+  uint32_t maskLastAxis = 0;
+};
+
+using PhiloxKey = uint32_t[2];
+using PhiloxCounter = uint32_t[4];
+
+struct PhiloxRandomParams {
+  uint32_t stride;
+  uint32_t row;
+  uint32_t column;
+};
+
 }  // namespace AscendC
 
 namespace npusim {
@@ -108,6 +136,21 @@ Views transposed(const AscendC::LocalTensor<T>& dst, const AscendC::LocalTensor<
     return {laid(dst, {s * h * heads, 16, h * heads, heads * 16}), as_nz(src)};
   }
   return {type == Type::TRANSPOSE_NZ2ND_012_WITH_N ? laid(dst, {}) : as_nz(dst), as_nz(src)};
+}
+
+// The two sides of a TransData, from the (N, C, D, H, W) of the plain one.
+template <class T, class Shape>
+Views by_channels(const AscendC::LocalTensor<T>& blocked, AscendC::DataFormat format,
+                  const AscendC::LocalTensor<T>& plain, const Shape& shape) {
+  using AscendC::Std::get;
+  const int64_t n = get<0>(shape), c = get<1>(shape), d = get<2>(shape);
+  const int64_t area = int64_t{1} * get<3>(shape) * get<4>(shape), pitch = padded<T>(area);
+  const int64_t groups = (c + 15) / 16, all_n = (n + 15) / 16 * 16, pixel = all_n * 16;
+  return {format == AscendC::DataFormat::NDC1HWC0
+              ? shaped(blocked, {n, d, groups, area, 16})
+              : shaped(blocked, {all_n, d, groups, area, 16},
+                       {16, groups * area * pixel, area * pixel, pixel}),
+          shaped(plain, {n, d, c, area}, {c * d * pitch, pitch, d * pitch})};
 }
 
 }  // namespace npusim

@@ -6,6 +6,17 @@
 
 #include "npusim/library/generated_queries.h"
 
+namespace npusim {
+
+inline Sizes quantising_sizes(const ge::Shape& shape, uint32_t itemsize) {
+  const Need need = needs::QUANTIZE.of(itemsize);
+  const int64_t rows = std::max<int64_t>(rows_of(shape), 1);
+  return {need.bytes(rows, std::max<int64_t>(columns_of(shape), 64), rows),
+          need.bytes(1, 64, rows)};
+}
+
+}  // namespace npusim
+
 namespace AscendC {
 
 inline void GetPowerMaxMinTmpSize(const TensorShape& base, const TensorShape& exponent,
@@ -25,14 +36,7 @@ inline void GetGeluMaxMinTmpSize(const TensorShape& shape, uint32_t itemsize, ui
                                  uint32_t& minValue) {
   npusim::needs::FASTER_GELU_V2.by_lanes(shape, itemsize).into(maxValue, minValue);
 }
-
-inline uint32_t GetGeluMaxTmpSize(const TensorShape& shape, uint32_t itemsize) {
-  return npusim::needs::FASTER_GELU_V2.by_lanes(shape, itemsize).most;
-}
-
-inline uint32_t GetGeluMinTmpSize(const TensorShape& shape, uint32_t itemsize) {
-  return npusim::needs::FASTER_GELU_V2.by_lanes(shape, itemsize).least;
-}
+NPUSIM_EACH_BOUND(Gelu)
 
 inline void GetSwiGLUMaxMinTmpSize(const TensorShape& shape, uint32_t itemsize, uint32_t& maxValue,
                                    uint32_t& minValue, bool /*isReuseSource*/) {
@@ -168,6 +172,82 @@ inline void GetCumSumMaxMinTmpSize(const TensorShape& shape, uint32_t itemsize, 
   const int64_t columns = npusim::columns_of(shape), groups = (npusim::rows_of(shape) + 15) / 16;
   minValue = isLastAxis ? need.bytes(1, columns) : (itemsize == 4 ? 0 : 8 * columns + 64);
   maxValue = isLastAxis ? std::max<int64_t>(groups, 1) * minValue : minValue;
+}
+
+inline void GetSortMaxMinTmpSize(const TensorShape& shape, TensorDataType /*type*/,
+                                 TensorDataType /*indexType*/, bool /*isReuseSource*/,
+                                 const SortConfig& /*config*/, uint32_t& maxValue,
+                                 uint32_t& minValue) {
+  maxValue = minValue = npusim::needs::SORT_ELEMENTS.by_lanes(shape, 4).most;
+}
+
+// The least is for one tile before it is turned, and one after.
+inline bool GetTransDataMaxMinTmpSize(const platform_ascendc::PlatformAscendC& /*platform*/,
+                                      const TensorShape& shape, const TensorShape& /*dst*/,
+                                      TensorDataType /*type*/, const TransDataConfig& /*config*/,
+                                      uint32_t& maxValue, uint32_t& minValue) {
+  return npusim::needs::TRANS_DATA.by_lanes(shape, 2).into(maxValue, minValue);
+}
+
+inline void GetDropOutMaxMinTmpSize(const TensorShape& shape, uint32_t itemsize,
+                                    bool /*isReuseSource*/, uint32_t& maxValue,
+                                    uint32_t& minValue) {
+  npusim::needs::DROP_OUT.by_lanes(shape, itemsize).into(maxValue, minValue);
+}
+NPUSIM_EACH_BOUND(DropOut)
+
+inline void GetSelectMaxMinTmpSize(const TensorShape& /*src0*/, const TensorShape& /*src1*/,
+                                   uint32_t itemsize, const TensorShape& mask,
+                                   uint32_t /*maskItemsize*/, bool /*isReuseMask*/,
+                                   uint32_t& maxValue, uint32_t& minValue) {
+  npusim::needs::SELECT.by_lanes(mask, itemsize).into(maxValue, minValue);
+}
+inline constexpr auto& GetSelectWithBytesMaskMaxMinTmpSize = GetSelectMaxMinTmpSize;
+NPUSIM_EACH_BOUND(Select)
+NPUSIM_EACH_BOUND(SelectWithBytesMask)
+
+#define NPUSIM_QUANTISING_QUERIES(Name)                                               \
+  inline void Get##Name##MaxMinTmpSize(const TensorShape& shape, uint32_t itemsize,   \
+                                       uint32_t& maxValue, uint32_t& minValue) {      \
+    npusim::quantising_sizes(shape, itemsize).into(maxValue, minValue);               \
+  }                                                                                   \
+  inline void Get##Name##TmpBufferFactorSize(uint32_t& times, uint32_t& extraBytes) { \
+    npusim::needs::QUANTIZE.factors(2, times, extraBytes);                            \
+  }                                                                                   \
+  inline void Get##Name##TmpBufferFactorSize(const TensorShape&, uint32_t& times,     \
+                                             uint32_t& extraBytes) {                  \
+    npusim::needs::QUANTIZE.factors(4, times, extraBytes);                            \
+  }
+NPUSIM_QUANTISING_QUERIES(AscendQuant)
+NPUSIM_QUANTISING_QUERIES(AscendDequant)
+NPUSIM_QUANTISING_QUERIES(Quantize)
+NPUSIM_QUANTISING_QUERIES(Dequantize)
+#undef NPUSIM_QUANTISING_QUERIES
+
+// Factors that go by row are first turned.
+inline void GetAscendAntiQuantMaxMinTmpSize(const TensorShape& shape, const TensorShape& scale,
+                                            bool isTranspose, TensorDataType /*from*/,
+                                            TensorDataType /*to*/, uint32_t& maxValue,
+                                            uint32_t& minValue) {
+  npusim::quantising_sizes(shape, 4).into(maxValue, minValue);
+  const int64_t turned = npusim::columns_of(scale) * (npusim::rows_of(scale) + 16) * 2 * 4 + 1024;
+  if (isTranspose) maxValue += (turned + 31) / 32 * 32, minValue += (turned + 31) / 32 * 32;
+}
+NPUSIM_EACH_BOUND(AscendAntiQuant)
+inline constexpr auto& GetAntiQuantizeMaxMinTmpSize = GetAscendAntiQuantMaxMinTmpSize;
+
+inline void GetAntiQuantizeTmpBufferFactorSize(const TensorShape& /*shape*/,
+                                               const TensorShape& /*scale*/,
+                                               TensorDataType /*from*/, TensorDataType /*to*/,
+                                               uint32_t& times, uint32_t& extraBytes) {
+  npusim::needs::ANTI_QUANTIZE.factors(1, times, extraBytes);
+}
+
+inline void GetAscendAntiQuantTmpBufferFactorSize(const TensorShape& shape,
+                                                  const TensorShape& scale, bool /*isTranspose*/,
+                                                  TensorDataType from, TensorDataType to,
+                                                  uint32_t& times, uint32_t& extraBytes) {
+  GetAntiQuantizeTmpBufferFactorSize(shape, scale, from, to, times, extraBytes);
 }
 
 inline uint32_t GetConcatTmpSize(const platform_ascendc::PlatformAscendC& /*platform*/,

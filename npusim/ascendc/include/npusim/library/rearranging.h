@@ -50,6 +50,24 @@ NPUSIM_TRANSPOSE(Transpose)
 NPUSIM_TRANSPOSE(ConfusionTranspose)
 #undef NPUSIM_TRANSPOSE
 
+template <const TransDataConfig& config, class T, class From, class To>
+void TransData(const LocalTensor<T>& dst, const LocalTensor<T>& src,
+               NPUSIM_SCRATCH_PARAMETER const TransDataParams<From, To>& params,
+               npusim::Site site = {}) {
+  constexpr bool is_from_plain = config.srcFormat == DataFormat::NCDHW;
+  constexpr DataFormat blocked = is_from_plain ? config.dstFormat : config.srcFormat;
+  static_assert((is_from_plain || config.dstFormat == DataFormat::NCDHW) &&
+                    (blocked == DataFormat::NDC1HWC0 || blocked == DataFormat::FRACTAL_Z_3D),
+                "TransData goes between NCDHW and either NDC1HWC0 or FRACTAL_Z_3D");
+  if constexpr (is_from_plain) {
+    const auto [to, from] = npusim::by_channels(dst, blocked, src, params.srcLayout.GetShape());
+    npusim::library("trans_data", site, NPUSIM_SCRATCH, to, from);
+  } else {
+    const auto [from, to] = npusim::by_channels(src, blocked, dst, params.dstLayout.GetShape());
+    npusim::library("trans_data", site, NPUSIM_SCRATCH, to, from);
+  }
+}
+
 }  // namespace AscendC
 
 #endif

@@ -1,4 +1,4 @@
-// Reductions along one axis, running sums, and the largest elements.
+// Reductions along one axis, running sums, the largest elements, and sorts of plain elements.
 #ifdef NPUSIM_SCRATCH
 
 namespace AscendC {
@@ -77,6 +77,32 @@ void TopK(const LocalTensor<T>& values, const LocalTensor<int32_t>& indices,
       npusim::lanes(finished, shape.outter).only_if(isHasfinish),
       npusim::Option{"largest", isLargest}, npusim::Option{"invalid_index", shape.n},
       npusim::Unused{"RADIX_SELECT", config.algo == TopKAlgo::RADIX_SELECT});
+}
+
+template <class T, class Index, bool isReuseSource = false,
+          const SortConfig& config = DEFAULT_SORT_CONFIG>
+void Sort(const LocalTensor<T>& dst, const LocalTensor<Index>& dstIndices,
+          const LocalTensor<T>& src, const LocalTensor<Index>& srcIndices,
+          NPUSIM_SCRATCH_PARAMETER int64_t count, npusim::Site site = {}) {
+  npusim::sort_elements(site, config, NPUSIM_SCRATCH, npusim::lanes(dst, count),
+                        npusim::lanes(dstIndices, count), npusim::lanes(src, count),
+                        npusim::lanes(srcIndices, count));
+}
+
+template <class T, bool isReuseSource = false, const SortConfig& config = DEFAULT_SORT_CONFIG>
+void Sort(const LocalTensor<T>& dst, const LocalTensor<uint32_t>& dstIndices,
+          const LocalTensor<T>& src, NPUSIM_SCRATCH_PARAMETER int64_t count,
+          npusim::Site site = {}) {
+  npusim::sort_elements(site, config, NPUSIM_SCRATCH, npusim::lanes(dst, count),
+                        npusim::lanes(dstIndices, count), npusim::lanes(src, count),
+                        npusim::Nothing());
+}
+
+template <class T, bool isReuseSource = false, const SortConfig& config = DEFAULT_SORT_CONFIG>
+void Sort(const LocalTensor<T>& dst, const LocalTensor<T>& src,
+          NPUSIM_SCRATCH_PARAMETER int64_t count, npusim::Site site = {}) {
+  npusim::sort_elements(site, config, NPUSIM_SCRATCH, npusim::lanes(dst, count), npusim::Nothing(),
+                        npusim::lanes(src, count), npusim::Nothing());
 }
 
 }  // namespace AscendC

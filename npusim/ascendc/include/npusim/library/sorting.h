@@ -3,6 +3,17 @@
 
 #include "npusim/api/shuffles.h"
 #include "npusim/library/call.h"
+#include "npusim/library/choices.h"
+
+namespace npusim {
+
+template <class... Items>
+void sort_elements(Site site, const AscendC::SortConfig& config, const Items&... items) {
+  library("sort_elements", site, items..., Option{"descending", config.isDescend},
+          Unused{"RADIX_SORT", config.type == AscendC::SortType::RADIX_SORT});
+}
+
+}  // namespace npusim
 
 namespace AscendC {
 

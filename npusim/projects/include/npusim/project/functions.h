@@ -2,7 +2,7 @@
 #pragma once
 
 #include "npusim/project/contexts.h"
-#include "npusim/project/secure.h"
+#include "securec.h"
 
 #define NPUSIM_JOINED_(first, second) first##second
 #define NPUSIM_JOINED(first, second) NPUSIM_JOINED_(first, second)
