@@ -22,7 +22,6 @@ def _elements(core: Core, _: str, site: int, fields: Fields) -> None:
     """A run of accesses from one line, as `npusim::access` gathers them."""
     memory, writes, tag, first, stride, count = fields
     place, nbytes = divmod(tag, 256)
-    first, stride = min(first, first + stride * (count - 1)), abs(stride)
     loops = (Axis(count, (stride,)),) * (count > 1)
     if nbytes not in _WORDS:  # A struct.
         loops, nbytes = (*loops, Axis(nbytes, (1,))), 1

@@ -11,6 +11,10 @@ namespace {
 constexpr size_t LONGEST_TEXT = 1 << 16;
 constexpr int TEXT_BUCKETS = 1024;
 constexpr int MOST_RUNS = 32;
+constexpr int64_t LEAST_ROOM = 64;
+
+// A loop's runs overlap in time. Reads go first, unless they may have read what the loop wrote.
+enum class Turn : uint8_t { READ, WRITE, READ_AFTER_WRITE };
 
 struct Text {
   const char* string;
@@ -18,17 +22,40 @@ struct Text {
   Text* next;
 };
 
-// Scalar accesses from one site at a constant stride.
+// The scalar accesses from one site since the last call.
 struct Run {
   int call;
   Site site;
   Memory memory;
-  bool writes;
-  bool reads_written;  // It has read where an open run wrote.
-  int64_t tag, first, last, stride, count;
+  Turn turn;
+  int64_t tag, lowest, highest, accesses;
+  int64_t* addresses;
+  int64_t kept, room;
 
-  bool spans(int64_t address) const {
-    return stride < 0 ? last <= address && address <= first : first <= address && address <= last;
+  void sort_without_repeats() {
+    qsort(addresses, kept, sizeof *addresses, [](const void* a, const void* b) {
+      const int64_t gap = *static_cast<const int64_t*>(a) - *static_cast<const int64_t*>(b);
+      return static_cast<int>(gap > 0) - static_cast<int>(gap < 0);
+    });
+    int64_t distinct = 0;
+    for (int64_t at = 0; at < kept; ++at) {
+      if (at == 0 || addresses[at] != addresses[at - 1]) addresses[distinct++] = addresses[at];
+    }
+    kept = distinct;
+  }
+
+  void add(int64_t address) {
+    if (kept == room) {
+      if (kept > 0) sort_without_repeats();
+      room = 4 * kept + LEAST_ROOM;
+      void* larger = realloc(addresses, room * sizeof *addresses);
+      if (larger == nullptr) abort();
+      addresses = static_cast<int64_t*>(larger);
+    }
+    addresses[kept++] = address;
+    lowest = address < lowest ? address : lowest;
+    highest = address > highest ? address : highest;
+    ++accesses;
   }
 };
 
@@ -43,7 +70,30 @@ void put_or_wait(int call, int64_t site, const int64_t* fields, int64_t count) {
   put(call, site, fields, count);
 }
 
-// A loop's runs overlap in time. Reads go first, unless they may have read what the loop wrote.
+void put_strided(const Run& run, int64_t first, int64_t stride, int64_t count) {
+  const int64_t writes = run.turn == Turn::WRITE ? 1 : 0;
+  const int64_t fields[] = {
+      static_cast<int64_t>(run.memory), writes, run.tag, first, stride, count};
+  put_or_wait(run.call, site_number(run.site), fields, sizeof fields / sizeof *fields);
+}
+
+// Each address once, in stretches of one stride. Repeats only take time, so they go to the first.
+void put_run(Run& run) {
+  run.sort_without_repeats();
+  const int64_t* end = run.addresses + run.kept;
+  for (const int64_t* at = run.addresses; at < end;) {
+    const int64_t stride = at + 1 < end ? at[1] - at[0] : 0;
+    int64_t count = 1;
+    while (at + count < end && at[count] - at[count - 1] == stride) ++count;
+    // Any two addresses have a stride, but each new stride is a new instruction to prepare.
+    if (count == 2) count = 1;
+    put_strided(run, *at, stride, count);
+    at += count;
+  }
+  if (run.accesses > run.kept) put_strided(run, run.lowest, 0, run.accesses - run.kept);
+  free(run.addresses);
+}
+
 void close_runs() {
   if (run_count == 0) return;
   // Other cores may run while the buffer is emptied, and they use `runs` too.
@@ -51,31 +101,31 @@ void close_runs() {
   const int count = run_count;
   memcpy(closed, runs, count * sizeof(Run));
   run_count = 0;
-  for (int turn = 0; turn < 3; ++turn) {
-    for (const Run* run = closed; run < closed + count; ++run) {
-      if (turn != (run->writes ? 1 : 2 * static_cast<int>(run->reads_written))) continue;
-      const int64_t fields[] = {static_cast<int64_t>(run->memory),
-                                run->writes,
-                                run->tag,
-                                run->first,
-                                run->stride,
-                                run->count};
-      put_or_wait(run->call, site_number(run->site), fields, sizeof fields / sizeof *fields);
+  const Turn turns[] = {Turn::READ, Turn::WRITE, Turn::READ_AFTER_WRITE};
+  for (const Turn turn : turns) {
+    for (Run* run = closed; run < closed + count; ++run) {
+      if (run->turn == turn) put_run(*run);
     }
   }
 }
 
-Run& run_for(int call, Site site, Memory memory, bool writes, int64_t tag, int64_t address) {
+Turn turn_of_read(Memory memory, int64_t address) {
+  for (const Run* run = runs; run < runs + run_count; ++run) {
+    const bool spans = run->memory == memory && run->lowest <= address && address <= run->highest;
+    if (spans && run->turn == Turn::WRITE) return Turn::READ_AFTER_WRITE;
+  }
+  return Turn::READ;
+}
+
+Run& run_for(int call, Site site, Memory memory, Turn turn, int64_t tag, int64_t address) {
   for (Run* run = runs; run < runs + run_count; ++run) {
     if (run->site.line == site.line && run->site.file == site.file && run->call == call &&
-        run->memory == memory && run->writes == writes && run->tag == tag &&
-        (run->count == 1 || address == run->last + run->stride)) {
-      run->stride = address - run->last;
+        run->memory == memory && run->turn == turn && run->tag == tag) {
       return *run;
     }
   }
   if (run_count == MOST_RUNS) close_runs();
-  return runs[run_count++] = {call, site, memory, writes, false, tag, address, address, 0, 0};
+  return runs[run_count++] = {call, site, memory, turn, tag, address, address, 0, nullptr, 0, 0};
 }
 
 }  // namespace
@@ -127,13 +177,8 @@ void settle() {
 
 void* access(int call, Site site, Memory memory, bool writes, int64_t tag, int64_t address) {
   settle();
-  Run& run = run_for(call, site, memory, writes, tag, address);
-  run.last = address;
-  ++run.count;
-  for (const Run* other = runs; !writes && !run.reads_written && other < runs + run_count;
-       ++other) {
-    run.reads_written = other->writes && other->memory == memory && other->spans(address);
-  }
+  const Turn turn = writes ? Turn::WRITE : turn_of_read(memory, address);
+  run_for(call, site, memory, turn, tag, address).add(address);
   return pointer(memory, address);
 }
 

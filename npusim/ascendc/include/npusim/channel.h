@@ -85,7 +85,7 @@ int64_t ask(int call, Site site, Fields... fields) {
 void settle();
 
 // Settles, counts one scalar access, and returns where to make it. The caller checks the bounds.
-// Accesses from one site at a constant stride become one record, with the fields
+// Accesses from one site become a record for each stretch of one stride, with the fields
 // (memory, writes, tag, first address, stride in bytes, count). `tag` is the caller's own.
 void* access(int call, Site site, Memory memory, bool writes, int64_t tag, int64_t address);
 
