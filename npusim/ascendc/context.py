@@ -1,8 +1,7 @@
-"""What the decoder of one core's records is given, and what it provides."""
+"""What the decoder of one core's records is given."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
 from npusim.program.global_memory import GlobalTensor
 from npusim.program.meetings import Meetings
@@ -27,13 +26,3 @@ class Context:
     address on the device. What it only warns of may pass the end of the tensor's buffer."""
     site: Callable[[int], int]
     """The recorder's number for a word that `npusim::site_number` gave."""
-
-
-class CoreDecoder(Protocol):
-    """Turns one core's records into instructions. Meanwhile, `fault` cites the record's line."""
-
-    def decode(self, call: int, site: int, fields: tuple[int, ...]) -> int | None:
-        """The result is the answer, if the record came from `npusim::ask`."""
-
-    def finish(self, site: int) -> None:
-        """The kernel has returned. The site is the line where it is defined."""

@@ -10,7 +10,8 @@ from typing import NamedTuple
 from npusim.ascendc import crashes
 from npusim.ascendc.child import NO_SEAT, Child, Request
 from npusim.ascendc.context import MEMORIES, Context
-from npusim.ascendc.decoding import Decoder
+from npusim.ascendc.decoding import CALLS, finish
+from npusim.ascendc.decoding.core import Core
 from npusim.ascendc.quoting import quotable
 from npusim.ascendc.regions import Reach, Region, Space
 from npusim.base.errors import CURRENT_LINE, InputError, KernelError
@@ -147,8 +148,8 @@ class Blocks:
             child.receive()
         sites = self._sites
         reach = partial(self._reach, stream)
-        decoder = Decoder(Context(stream, meetings, count, driver.texts, reach, sites.__getitem__))
-        decode, receive, seat, word = decoder.decode, child.receive, stream.block.seat, 0
+        core = Core(Context(stream, meetings, count, driver.texts, reach, sites.__getitem__))
+        texts, receive, seat, word = driver.texts, child.receive, stream.block.seat, 0
 
         def current_line(label: str) -> Location:
             return stream.recorder.sites[sites[word]].located(label)
@@ -161,9 +162,10 @@ class Blocks:
                 call, word, first = words[at], words[at + 1], at + _HEADER_WORDS
                 at = first + words[at + 2]
                 if call >= 0:
-                    answer = decode(call, sites[word], words[first:at])
+                    name = texts[call]
+                    answer = CALLS[name](core, name, sites[word], words[first:at])
                 elif call == Request.END:
-                    decoder.finish(sites[0])
+                    finish(core, sites[0])
                     return self._finish(len(meetings.blocks))
                 else:
                     self._serve(Record(Request(call), word, words[first:at]), stream)

@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pytest
 from snippets import Snippets, marks_of
 
@@ -185,6 +186,13 @@ ONLY_ON_950 = {
         "DataCopyPad<float, PaddingMode::Compact>(z, xg, {2, 4, 0, 0, 0}, {});",
     )
 }
+HISTOGRAM = SOURCE.in_ub(
+    """auto bins = ub.Alloc<int32_t>(64);
+    for (int at = 0; at < 41; ++at) if (at != y(0)) bins(at * 17 % 41) = 0;
+    for (int at = 0; at < 1000; ++at) bins(x(at) + 20) += 1; // 1
+    for (int at = 0; at < 41; ++at) z(at) = bins(at);""",
+    "int32",
+)
 UNREAD = SOURCE.in_ub('ASSERT(undeclared != 0 && "the chip\'s build never reads this")')
 
 
@@ -216,3 +224,19 @@ def test_the_remedy_for_a_race_is_in_the_kernels_language():
 
 def test_assert_in_capitals_is_dropped_unread():
     assert (UNREAD()[0] == 7).all()
+
+
+def test_scattered_scalar_accesses_are_all_timed_in_a_few_instructions():
+    z, x, _ = arrays = HISTOGRAM.arrays(y=[-1])
+    run = HISTOGRAM.launch(arrays)
+    assert z[:41].tolist() == np.bincount(x[:1000] + 20).tolist()
+    assert run.warnings == []
+    operations = [run.trace.header.operations[number] for number in run.trace.columns.operation]
+    reads = [each.count for each in operations if each.name == "get"]
+    assert sum(reads) == 41 + 2 * 1000 + 41
+    assert len(reads) < 20
+
+
+def test_one_unwritten_element_among_scattered_accesses_is_found():
+    warnings = HISTOGRAM.launch(HISTOGRAM.arrays(y=[0], x=[0, -20])).warnings
+    assert [(each.kind, marks_of(each)) for each in warnings] == [("undefined", ["1"])]

@@ -1,8 +1,7 @@
 """Turns the records of include/npusim/api into instructions. Each module decodes some calls."""
 
-from npusim.ascendc.context import Context
 from npusim.ascendc.decoding import copies, elements, library, queues, reports, sync, vector
-from npusim.ascendc.decoding.core import Core, Decode, Fields
+from npusim.ascendc.decoding.core import Core, Decode
 
 CALLS: dict[str, Decode] = {
     name: decode
@@ -11,15 +10,6 @@ CALLS: dict[str, Decode] = {
 }
 
 
-class Decoder:
-    def __init__(self, context: Context) -> None:
-        self._core = Core(context)
-        self._texts = context.texts
-
-    def decode(self, call: int, site: int, fields: Fields) -> int | None:
-        name = self._texts[call]
-        return CALLS[name](self._core, name, site, fields)
-
-    def finish(self, site: int) -> None:
-        queues.finish(self._core, site)
-        self._core.finish()
+def finish(core: Core, site: int) -> None:
+    queues.finish(core, site)
+    core.finish()
