@@ -301,6 +301,16 @@ def test_a_cache_hint_holds_for_the_accesses_that_it_names():
     assert [detail.split("'")[1] for detail in details] == ["x", "z"]
 
 
+NIBBLES = SOURCE.in_ub("DataCopy(z.ReinterpretCast<int4b_t>(), xg.ReinterpretCast<int4b_t>(), 32);")
+
+
+def test_a_count_of_int4_moves_as_many_bytes_with_a_warning():
+    z, x, _ = arrays = NIBBLES.arrays()
+    (warning,) = NIBBLES.launch(arrays).warnings
+    assert "int4b_t" in warning.message
+    starts_with(z, x[:8])
+
+
 PRINTS = SOURCE.in_ub(
     """printf("%d %.1f\\n", 3, x(1)); Adds(x, x, half(1), 4);
     uint32_t shape[] = {2, 2}; DumpTensor(x, 5, 4, ShapeInfo(2, shape));""",

@@ -182,6 +182,18 @@ inline void copy_bursts(Site site, Operand dst, Operand src,
       .send("DataCopy of bursts", site);
 }
 
+// The manual's rule is `count * sizeof(T)`, which for int4 is twice what the elements take.
+template <class T>
+int64_t copied_bytes(int64_t count, Site site) {
+  if constexpr (BITS<T> < 8) {
+    warn(site, "operand",
+         "the manual gives DataCopy by count no int4b_t; npusim moves a byte, which holds two "
+         "elements, for each of the count",
+         "copy the tensors as int8_t");
+  }
+  return count * static_cast<int64_t>(sizeof(T));
+}
+
 template <class Params>
 void copy_padded(Site site, Operand dst, Operand src, const Params& bursts,
                  AscendC::PaddingMode mode, bool pads = false, int64_t left = 0, int64_t right = 0,
@@ -214,7 +226,7 @@ namespace AscendC {
   template <class T>                                                                           \
   void DataCopy(const Dst<T>& dst, const Src<T>& src, int64_t count, npusim::Site site = {}) { \
     npusim::copy_record(dst.operand(), src.operand())                                          \
-        .add({npusim::bytes_of<T>(count)})                                                     \
+        .add({npusim::copied_bytes<T>(count, site)})                                           \
         .send("DataCopy", site);                                                               \
   }                                                                                            \
   template <class T>                                                                           \
