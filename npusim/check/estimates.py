@@ -9,7 +9,7 @@ from npusim.program.program import Program
 
 # By element size: the relative tolerance that the vendor's manual says an estimate fails.
 _FAILED_TOLERANCES = {2: "1e-3 in float16", 4: "1e-4 in float32"}
-_EXACT_ROUTES = {"rsqrt": "use sqrt and div", "reciprocal": "use div"}
+_EXACT_ROUTES = {"rsqrt": ("sqrt", "div"), "reciprocal": ("div",)}
 
 
 def find_estimates(program: Program) -> Iterator[Finding]:
@@ -22,9 +22,10 @@ def find_estimates(program: Program) -> Iterator[Finding]:
     for (site, number), count in zip(*np.unique(uses, axis=0, return_counts=True), strict=True):
         instruction = program.instructions[number]
         message = f"{soc.name} only estimates {instruction.name}, where npusim computes it exactly"
-        route = _EXACT_ROUTES.get(instruction.name)
+        route = _EXACT_ROUTES.get(instruction.name, ())
         if route and (tolerance := _FAILED_TOLERANCES.get(instruction.accesses[0].itemsize)):
             message += f"; on the chip it fails a relative tolerance of {tolerance}"
-        fix = f"if that matters, {route}" if route else ""
+        calls = map(str.title, route) if program.sites[site].is_cpp else route
+        fix = f"if that matters, use {' and '.join(calls)}" if route else ""
         place = program.sites[site].located()
         yield Finding(Kind.ESTIMATE, message, (place,), fix, int(count))

@@ -21,7 +21,7 @@ from npusim.program.unit_flags import UnitFlags
 from npusim.program.unknown import UNKNOWN
 from npusim.soc import CoreKind, Memory
 
-ADVICE = "write those bytes first, copy with pad=, or leave those elements out"
+ADVICE = "write those bytes first, give the copy a padding value, or leave those elements out"
 ROW_WIDTH = 3  # The instruction's number, its site and its argument.
 _GM, _READ = Memory.GM, Mode.READ
 
