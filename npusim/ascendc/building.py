@@ -14,7 +14,7 @@ from npusim.ascendc import headers
 from npusim.ascendc.cache import cache_folder, cached, cached_text, digest, forget_unused
 from npusim.ascendc.compiler import Compiler, find_compiler
 from npusim.ascendc.diagnostics import PACKAGE, CompileError
-from npusim.ascendc.entries import Wanted, add_entry
+from npusim.ascendc.entries import Entry, add_entry
 from npusim.ascendc.rewriting import Unit
 from npusim.base.errors import InputError
 from npusim.base.files import PathLike, user_path
@@ -84,10 +84,10 @@ def build_program(sources: Sources, architecture: int) -> Path:
     return _build(sources, architecture, None)
 
 
-def build_kernel(sources: Sources, architecture: int, kernel: Wanted | None) -> Path:
+def build_kernel(sources: Sources, architecture: int, kernel: Entry) -> Path:
     """An executable that describes one kernel, or launches it with the arguments it is sent."""
     options = (*sources.options, "-Dmain=npusim_unused_main", "-include", "npusim/entry.h")
-    return _build(Sources(sources.files, options), architecture, kernel or "")
+    return _build(Sources(sources.files, options), architecture, kernel)
 
 
 def build_object(sources: Sources, architecture: int, target: Path, command: Sequence[str]) -> None:
@@ -108,7 +108,7 @@ def build_runtime_library(target: Path) -> None:
     compiler.run(["-shared", runtime_object(compiler), f"-Wl,-soname,{target.name}", "-o", target])
 
 
-def _build(sources: Sources, architecture: int, kernel: Wanted | None) -> Path:
+def _build(sources: Sources, architecture: int, kernel: Entry | None) -> Path:
     compiler = find_compiler()
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         texts = list(
@@ -134,7 +134,7 @@ def _build(sources: Sources, architecture: int, kernel: Wanted | None) -> Path:
 
 
 def _add_entry(
-    compiler: Compiler, units: Sequence[Unit], kernel: Wanted, sources: Sources, target: Path
+    compiler: Compiler, units: Sequence[Unit], kernel: Entry, sources: Sources, target: Path
 ) -> None:
     try:
         add_entry(units, kernel, str(sources))
@@ -186,6 +186,8 @@ def _compile(compiler: Compiler, unit: Unit, target: Path) -> None:
     try:
         compiler.run(command)
     except CompileError as error:
+        if signature := unit.launched_at(error.line_of_bad_arguments):
+            raise CompileError(f"{error}\n  in {signature}") from None
         if (error.undeclared or "", "<") not in pairwise(unit.words):
             raise
         # Clang finds `ReduceSum<T>(x)` in the namespace of x. g++ does so only from C++20 on.

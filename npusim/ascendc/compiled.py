@@ -13,7 +13,7 @@ from npusim.ascendc.building import Sources, build_kernel
 from npusim.ascendc.child import NO_SEAT, Child, Request
 from npusim.ascendc.context import NO_ADDRESS
 from npusim.ascendc.driver import Blocks, Driver, Record
-from npusim.ascendc.entries import Wanted
+from npusim.ascendc.entries import Entry, Keys, Wanted
 from npusim.ascendc.regions import Region
 from npusim.ascendc.signatures import Signature, read_signature
 from npusim.base.dtypes import Array
@@ -55,16 +55,17 @@ class Pointer(NamedTuple):
 class CompiledKernel:
     def __init__(self, sources: Sources, entry: Wanted | None) -> None:
         self._sources, self._entry = sources, entry
-        self._builds: dict[int, tuple[Path, Signature]] = {}
+        self._builds: dict[tuple[int, Entry], tuple[Path, Signature]] = {}
 
     def __repr__(self) -> str:
         return f"<CompiledKernel {f'{self._entry} of ' if self._entry else ''}{self._sources}>"
 
-    def _built(self, architecture: int) -> tuple[Path, Signature]:
-        if architecture not in self._builds or not self._builds[architecture][0].exists():
-            executable = build_kernel(self._sources, architecture, self._entry)
-            self._builds[architecture] = executable, read_signature(executable)
-        return self._builds[architecture]
+    def _built(self, architecture: int, keys: Keys = ()) -> tuple[Path, Signature]:
+        build = architecture, Entry(self._entry or "", keys)
+        if build not in self._builds or not self._builds[build][0].exists():
+            executable = build_kernel(self._sources, *build)
+            self._builds[build] = executable, read_signature(executable)
+        return self._builds[build]
 
     @contextmanager
     def _called(
@@ -72,6 +73,8 @@ class CompiledKernel:
     ) -> Iterator[tuple["Call", list[Any]]]:
         """`named` are the first of the tensors, which each `Pointer` among the arguments names."""
         executable, signature = self._built(card.soc.architecture)
+        if keys := signature.keys_without_struct(arguments):
+            executable, signature = self._built(card.soc.architecture, keys)
         values = signature.split(arguments)
         with Child(executable, (), card.soc) as child:
             driver = Driver(child, card.soc, str(self._sources))

@@ -11,6 +11,7 @@ from npusim.ascendc.quoting import quote
 from npusim.base.errors import InputError
 
 PACKAGE = Path(__file__).parent
+_ACL_HEADER = PACKAGE / "include/acl/acl.h"
 _PLACE = re.compile(r"(?:In file included from | +from )?(.+?):(\d+)[:,](?:\d+:)? *(.*)")
 _ERROR = re.compile(r"(?:fatal )?error: (.*)")
 _UNDEFINED = re.compile(r"undefined (?:reference to|symbol:) [`']?(.*?)'?$", re.MULTILINE)
@@ -22,6 +23,7 @@ _NO_MEMBER = re.compile(
     r"|no member named '(?P<e>\w+)' in '(?P<f>AscendC[\w:]*)"
     r"|'(?P<g>AscendC[\w:]*)::(?P<h>\w+)' has not been declared"
 )
+_BAD_ARGUMENTS = re.compile(r"too (few|many) arguments|conver(t|sion)|initialize a parameter")
 _SUGGESTION = re.compile(r"; did you mean .*")
 _SYSTEM = re.compile(r"/usr/(lib|include)|.*/(include/c\+\+|ziglang)/")
 _OURS = ("builds", "include")  # In the cache.
@@ -34,6 +36,7 @@ class CompileError(InputError):
 
     header: str | None = None
     undeclared: str | None = None
+    line_of_bad_arguments = 0
 
     @classmethod
     def parse(cls, output: str) -> Self:
@@ -48,12 +51,14 @@ class CompileError(InputError):
                 route = [(file, line, text), *route, *places[at + 1 :], *reversed(places[:at])]
                 file, line, _ = next((each for each in route if is_users(each[0])), route[0])
                 place = quote(file, int(line))
-                reason = lacking.explain(output) or _reworded(error[1])
+                reason = _left_out(error[1]) or lacking.explain(output) or _reworded(error[1])
                 made = cls(f"{place}: {reason}\n{place.excerpt()}")
                 if header := _NO_HEADER.fullmatch(error[1]):
                     made.header = header[1] or header[2]
                 if name := _UNDECLARED.match(error[1]):
                     made.undeclared = name[1]
+                if _BAD_ARGUMENTS.search(error[1]):
+                    made.line_of_bad_arguments = int(line)
                 return made
         return cls("\n".join(["the C++ compiler failed:", *lines[:_SHOWN_LINES]]))
 
@@ -73,6 +78,24 @@ def _undefined(symbol: str) -> str:
         )
     name = re.sub("^npusim_(launch|kernel)_", "", symbol)
     return f"{name} is used, but no source defines it; give all of the program's source files"
+
+
+def _left_out(message: str) -> str | None:
+    """What to add to a source, if the error is over a name that it has not been given."""
+    name = lacking.unknown_name(f"error: {message}") or ""
+    if name == "NpusimTilingData":
+        return (
+            "GET_TILING_DATA needs the tiling's struct: run the operator's whole folder, which "
+            "has it in op_host, or name it with REGISTER_TILING_DEFAULT"
+        )
+    if name == "TILING_KEY_VAR" or name.startswith("DTYPE_"):
+        return (
+            f"{name} comes from the build of an operator project: run its whole folder, "
+            "or give the value with -D or defines"
+        )
+    if name.startswith("acl") and name in re.findall(r"\w+", _ACL_HEADER.read_text()):
+        return f'{name} needs #include "acl/acl.h"'
+    return None
 
 
 def _reworded(message: str) -> str:

@@ -1,11 +1,12 @@
 """Gives a kernel that Python launches a `main`, which include/npusim/entry.h implements."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from npusim.ascendc.rewriting import Definition, Unit
+from npusim.ascendc.tokens import partner
 from npusim.base.errors import InputError, suggest
 
 _KEYWORDS = """
@@ -16,14 +17,25 @@ _KEYWORDS = """
     wchar_t xor
 """
 _NO_FIELD = re.compile(rf"_[A-Z_].*|{'|'.join(_KEYWORDS.split())}")
-
+_STRUCT = re.compile(
+    r"(?P<typedef>typedef )?(struct|class)( (alignas|__attribute__) \(.*\))?"
+    r"( (?P<name>\w+))?( : .*)?"
+)
 
 Wanted: TypeAlias = str | Callable[[Sequence[Definition]], str]
 """A kernel's name, or what finds it among the sources' kernels. Builds are kept by its repr."""
+Keys: TypeAlias = tuple[tuple[int, tuple[str, ...]], ...]
+"""The positions of pointers that are given mappings, each with that mapping's keys."""
 
 
-def add_entry(units: Sequence[Unit], wanted: Wanted, where: str) -> None:
+class Entry(NamedTuple):
+    wanted: Wanted
+    keys: Keys = ()
+
+
+def add_entry(units: Sequence[Unit], entry: Entry, where: str) -> None:
     """The name may bring template arguments, as `add<half, 128>` does."""
+    wanted, keys = entry.wanted, dict(entry.keys)
     if callable(wanted):
         wanted = wanted([kernel for unit in units for kernel in unit.kernels])
     name, bracket, arguments = wanted.partition("<")
@@ -34,7 +46,12 @@ def add_entry(units: Sequence[Unit], wanted: Wanted, where: str) -> None:
         )
     pointer = f"&{kernel.symbol}<{' '.join(arguments.split())}" if bracket else kernel.pointer
     names = ",".join(each.name for each in kernel.parameters)
-    structs = ", ".join(_struct_behind(each.name, kernel, unit) for each in kernel.parameters)
+    structs = ", ".join(
+        _struct_with(keys[at], unit.words[: kernel.body.start], each.name)
+        if at in keys
+        else _struct_behind(each.name, kernel, unit)
+        for at, each in enumerate(kernel.parameters)
+    )
     # Beside the kernel, its name is found whatever namespace it is in.
     unit.insert(
         kernel.end,
@@ -71,19 +88,59 @@ def _struct_behind(parameter: str, kernel: Definition, unit: Unit) -> str:
     return struct if re.search(rf"(struct|class) {last} [{{:]|}} {last} ;", before) else "void"
 
 
-def field_describer(words: Sequence[str]) -> str:
-    """C++ cannot list a struct's fields, but it can tell whether a name is one of them."""
-    names = {
+def _struct_with(keys: Sequence[str], words: list[str], parameter: str) -> str:
+    """The struct whose fields are most like the keys; `void` if none has any of them.
+
+    A kernel's class often has members of the same names, but more besides.
+    """
+    likeness = {
+        name: (len(shared), -len(fields))
+        for name, body in _structs(words)
+        if (shared := (fields := _possible_fields(body)).keys() & keys)
+    }
+    best = [name for name in likeness if likeness[name] == max(likeness.values())]
+    if len(best) > 1:
+        listed = " or ".join(name.removeprefix("::") for name in best)
+        raise InputError(f"{parameter} may point to {listed}; pass its bytes")
+    return best[0] if best else "void"
+
+
+def _structs(words: list[str], scope: str = "::") -> Iterator[tuple[str, list[str]]]:
+    """The full name and the body of each that lies in a namespace, and is no template."""
+    start = at = 0
+    while at < len(words):
+        if words[at] == "{":
+            head, end = " ".join(words[start:at]), partner(words, at)
+            body, at = words[at + 1 : end], end
+            if space := re.fullmatch(r'(?:inline )?namespace ?(.*)|extern "C.*"', head):
+                yield from _structs(
+                    body, f"{scope}{space[1]}::".replace(" ", "") if space[1] else scope
+                )
+            elif struct := _STRUCT.fullmatch(head):
+                name = words[end + 1] if struct["typedef"] else struct["name"]
+                if name and name.isidentifier():
+                    yield scope + name, body
+        at += 1
+        if words[at - 1] in (";", "}"):
+            start = at
+
+
+def _possible_fields(words: Sequence[str]) -> dict[str, None]:
+    return {
         word: None
         for word, after in pairwise(words)
         if after in (";", ",", "=", "[", "{", "__attribute__")
         and word.isidentifier()
         and not _NO_FIELD.fullmatch(word)
     }
+
+
+def field_describer(words: Sequence[str]) -> str:
+    """C++ cannot list a struct's fields, but it can tell whether a name is one of them."""
     tries = "".join(
         "if_valid([](auto& o) -> decltype(describe_field(o, 0, "
         f"&std::decay_t<decltype(o)>::{name})) "
         f'{{ describe_field(o, "{name}", &std::decay_t<decltype(o)>::{name}); }}, object);\n'
-        for name in names
+        for name in _possible_fields(words)
     )
     return f"template <class T> void npusim::describe_fields(const T& object) {{\n{tries}}}\n"

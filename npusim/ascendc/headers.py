@@ -31,7 +31,7 @@ _BASIC = (
 )
 _ALIASES = (
     *_BASIC,
-    *(f"basic_api/{name}" for name in _BASIC),
+    *(f"{folder}/{name}" for folder in ("basic_api", "interface") for name in _BASIC),
     *(f"utils/debug/asc_{name}.h" for name in ("assert", "dump", "printf")),
 )
 

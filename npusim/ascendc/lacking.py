@@ -41,8 +41,19 @@ FAMILIES = (
         r"GetProgramCounter GetArchVersion GetSsbufBaseAddr CheckLocalMemoryIA\w*",
     ),
     Family("the spilling of buffers to GM", r"(Init|Read|Write)SpmBuffer"),
-    Family("the vendor's CPU debugger", r"ToFile Print GetBaseAddr TBuffAddr"),
+    Family("the vendor's CPU debugger", r"ToFile Print GetBaseAddr TBuffAddr ICPU_SET_TILING_KEY"),
     Family("calls of older chips", r"Proposal(Concat|Extract) RpSort16 MrgSort4 VectorPadding"),
+    Family(
+        "the compiler's intrinsics, other than flags and barriers",
+        r"copy_(gm|ubuf|cbuf|matrix)_\w+ load_(gm|cbuf)_\w+ set_(mask|atomic|ffts)_\w+ "
+        r"set_vector_mask ffts_cross_core_sync wait_flag_dev get_(imm|acc_val|subblockid|sys_cnt) "
+        r"v(add|sub|mul|max|min)s? v(div|abs|exp|ln|relu|sqrt|brcb|sel) vc(add|max|min) "
+        r"vconv_\w+ vector_dup __(in|out|inout)_pipe__ __BLOCK_LOCAL__",
+    ),
+    Family(
+        "the rest of the acl runtime and the aclnn operators",
+        r"aclrt[A-Z]\w+ acl(nn|op|mdl|prof|Create|Destroy)\w+ aclTensor aclnn\w*[/.].*h",
+    ),
     Family("SIMT", r"__simt_\w+ __launch_bounds__ Simt (thread|block)Idx dim3 simt_api/.*\.h"),
     Family("the C API", r"asc_\w+ c_api/.*\.h"),
     Family(
@@ -67,10 +78,15 @@ def lacks(name: str) -> str | None:
     return None
 
 
+def unknown_name(compiler_output: str) -> str | None:
+    """The first identifier or header that the compiler did not know."""
+    unknown = _UNKNOWN.search(compiler_output)
+    return next(filter(None, unknown.groups())) if unknown else None
+
+
 def explain(compiler_output: str) -> str | None:
     """What to say in place of the compiler's first error, if that is over such a part."""
-    unknown = _UNKNOWN.search(compiler_output)
-    return lacks(next(filter(None, unknown.groups()))) if unknown else None
+    return lacks(unknown_name(compiler_output) or "")
 
 
 def lacked(what: str) -> KernelError:

@@ -64,6 +64,8 @@ class Unit:
         self.kernels: list[Definition] = []
         self._edits: list[tuple[int, int, str]] = []
         self._takes_any_pointer: dict[str, bool] = {}
+        self._signatures: dict[str, str] = {}
+        self._launched: dict[int, str] = {}
         for at, word in enumerate(self.words):
             with suppress(ValueError, IndexError):
                 if word == "__global__":
@@ -80,6 +82,10 @@ class Unit:
         for kernel in self.kernels:
             if not kernel.is_template and names.count(kernel.name) == 1:
                 self.insert(kernel.end, _loose_launcher(kernel))
+
+    def launched_at(self, line: int) -> str | None:
+        """The signature of the kernel that a `<<<>>>` on that line launches."""
+        return self._signatures.get(self._launched.get(line, ""))
 
     def insert(self, position: int, text: str) -> None:
         self._edits.append((position, position, text))
@@ -136,6 +142,8 @@ class Unit:
         is_plain = not _needs_its_call(words[first:named], words[opening:closing])
         is_overload = any(each.name == words[named] for each in self.kernels)
         self._takes_any_pointer[words[named]] = is_plain and not is_overload
+        declared = self._spelling(opening + 1, closing).strip()
+        self._signatures[words[named]] = f"{words[named]}({declared})"
         if words[body] != "{":
             return
         last, parameters = partner(words, body), list(self._parameters(opening + 1, closing))
@@ -214,6 +222,8 @@ class Unit:
             closing = (partner(words, closing) if words[closing] == "(" else closing) + 1
         last = partner(words, closing + 3)
         site = f"{{__builtin_FILE(), {self._tokens[named].line}}}"
+        lines = range(self._tokens[named].line, self._tokens[last].line + 1)
+        self._launched |= dict.fromkeys(lines, words[named])
         settings = self._spelling(at + 1, closing)
         self.insert(self._tokens[first].start, f"(::npusim::configure({site}, {settings}), ")
         if self._takes_any_pointer.get(words[named]):
@@ -232,8 +242,10 @@ def _needs_its_call(head: list[str], parameters: list[str]) -> bool:
 
 def _loose_launcher(kernel: Definition) -> str:
     """What ACLRT_LAUNCH_KERNEL calls, from a file that does not see the kernel."""
+    names = ", ".join(each.name or "..." for each in kernel.parameters)
     return (
         f' extern "C" __attribute__((weak)) void npusim_launch_{kernel.name}('
         "const ::npusim::Loose* arguments, int count, ::npusim::Site site) "
-        f"{{ ::npusim::call_loosely({kernel.pointer}, arguments, count, site); }}"
+        f'{{ ::npusim::call_loosely({kernel.pointer}, "{kernel.name}({names})", '
+        "arguments, count, site); }"
     )

@@ -10,6 +10,7 @@ import ml_dtypes
 import msgspec
 import numpy as np
 
+from npusim.ascendc.entries import Keys
 from npusim.base.errors import InputError, suggest
 
 _BYTES = bytes | bytearray | memoryview
@@ -39,6 +40,16 @@ class Signature(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.kernel}({', '.join(f'{t.name} {name}' for name, t in self.parameters)})"
+
+    def keys_without_struct(self, arguments: Sequence[Any]) -> Keys:
+        """Of the mappings for pointers such as a `GM_ADDR`, whose type does not name a struct."""
+        return tuple(
+            (at, tuple(sorted(map(str, value))))
+            for at, ((_, ctype), value) in enumerate(zip(self.parameters, arguments, strict=False))
+            if isinstance(value, Mapping)
+            and ctype.kind == "pointer"
+            and not (ctype.element and ctype.element.is_record)
+        )
 
     def split(self, arguments: Sequence[Any]) -> list[Any]:
         """Bytes for each argument that is passed by value. A pointer's is a tensor, or None."""
@@ -74,7 +85,9 @@ def read_signature(executable: Path) -> Signature:
 def _pointee(ctype: CType, value: Any, name: str) -> Any:
     if isinstance(value, Mapping):
         if not (ctype.element and ctype.element.is_record):
-            raise InputError(f"{name} points to no struct that has fields; pass an array, or bytes")
+            raise InputError(
+                f"{name} points to no struct with such fields; pass an array, or bytes"
+            )
         value = packed(ctype.element, value, name)
     if isinstance(value, _BYTES):
         return np.frombuffer(bytes(value), np.uint8)

@@ -50,6 +50,10 @@ def compiler(request, monkeypatch):
         ("local.SetValue(0, local)", "LocalTensor<float>"),  # This fails within our header.
         ("AscendC::Addd(local)", "npusim has no AscendC::Addd"),
         ("AscendC::MrgSort4(local)", "MrgSort4 belongs to calls of older chips"),
+        ("vadd(0, 0, 0)", "vadd belongs to the compiler's intrinsics"),
+        ("aclrtFree(nullptr)", 'aclrtFree needs #include "acl/acl.h"'),
+        ("GET_TILING_DATA(tiling, 0)", "GET_TILING_DATA needs the tiling's struct"),
+        ("DTYPE_X x", "DTYPE_X comes from the build of an operator project"),
         ('#include "absent.h"\n', "there is no header absent.h"),
     ],
 )
@@ -59,6 +63,34 @@ def test_a_compile_error_is_short_and_starts_at_the_users_line(step, message, tm
     first, _, quoted = str(caught.value).splitlines()
     assert first.startswith(f"{tmp_path / 'bad.cpp'}:4: ")
     assert step.strip() in quoted
+
+
+@pytest.mark.usefixtures("compiler")
+@pytest.mark.parametrize("arguments", ["nullptr", "nullptr,\n nullptr"], ids=["count", "type"])
+def test_a_launch_with_wrong_arguments_shows_the_signature(arguments, tmp_path, capfd):
+    source = tmp_path / "launch.cpp"
+    source.write_text(
+        "__global__ __aicore__ void scale(GM_ADDR x, float by);\n"
+        f"int main() {{ scale<<<1>>>({arguments}); }}"
+    )
+    status, _, errors = cli(capfd, "exec", source)
+    assert status == 2
+    assert errors.endswith("in scale(uint8_t* x, float by)\n")
+
+
+def test_code_for_the_vector_core_alone_is_compiled(tmp_path):
+    step = "\n#ifdef __DAV_C220_VEC__\nAscendC::Adds(local, local, 1.0F, 64);\n#endif\n"
+    assert result_of(tmp_path / "guarded.cpp", step) == 3
+
+
+def test_a_loose_launch_converts_its_numbers(tmp_path, capfd):
+    source = tmp_path / "loose.cpp"
+    source.write_text(
+        '#include "aclrtlaunch_show.h"\n'
+        '__global__ __aicore__ void show(GM_ADDR x, half by) { printf("%d %.1f", !x, by); }\n'
+        "int main() { ACLRT_LAUNCH_KERNEL(show)(1, nullptr, NULL, 2.5F); }"
+    )
+    assert cli(capfd, "exec", source)[:2] == (0, "1 2.5")
 
 
 @pytest.mark.usefixtures("compiler")

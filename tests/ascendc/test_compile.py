@@ -77,6 +77,14 @@ def test_a_struct_is_a_mapping_or_bytes(name, tiling):
     assert np.array_equal(z, x + y)
 
 
+def test_a_mapping_finds_the_struct_with_its_fields():
+    x, y, z = operands()
+    launch("planned", [x, y, z, {"total": x.size, "shift": 9}])
+    assert np.array_equal(z, x + y)
+    with pytest.raises(npusim.InputError, match="may point to plans::flat::Wide or Narrow; pass"):
+        launch("planned", [x, y, z, {"twin": 1}])
+
+
 @pytest.mark.parametrize(("optional", "total"), [(None, -1), (TILING, 16384)])
 def test_each_kind_of_argument_arrives(optional, total):
     seen = np.zeros(9)
@@ -137,7 +145,7 @@ def test_bad_arguments_to_compile(arguments, options, message):
 @pytest.mark.parametrize(
     ("name", "message"),
     [
-        (None, "several kernels; name one of add, add_any, div, echo, misbehave"),
+        (None, "several kernels; name one of add, add_any, div, planned, echo, misbehave"),
         ("ecko", "has no kernel 'ecko'; did you mean echo"),
         ("add_any", "add_any is a template; name it with its arguments"),
     ],

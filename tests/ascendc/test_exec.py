@@ -131,7 +131,7 @@ def test_reading_back_what_nothing_wrote_is_a_warning(run):
         ("overrun", "the host writes bytes 0 to 65,535", 'is("overrun")'),
         ("freed", "belongs to no tensor", "DataCopy(sum[at], c, tile)"),
         ("host pointer", "belongs to no tensor", "DataCopy(a, left[at], tile)"),
-        ("too few", "differ in their number of arguments", 'is("too few")'),
+        ("too few", "add(x, y, z, tiling) takes 4 arguments, but 3 are given", 'is("too few")'),
     ],
 )
 def test_a_fault_exits_with_1_and_names_the_line(run, case, message, line):

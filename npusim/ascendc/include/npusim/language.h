@@ -42,4 +42,12 @@
 #define __CCE_AICORE__ 300
 #endif
 
+// The vendor compiles once for each kind of core. Without these, guarded code would vanish.
+#if !defined(__DAV_CUBE__) && !defined(__DAV_C220_CUBE__)
+#define __DAV_VEC__ 1
+#if __NPU_ARCH__ == 2201
+#define __DAV_C220_VEC__ 1
+#endif
+#endif
+
 #define GM_ADDR uint8_t*

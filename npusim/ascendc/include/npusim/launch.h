@@ -3,9 +3,11 @@
 
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 
 #include <type_traits>
 
+#include "npusim/builtins.h"
 #include "npusim/channel.h"
 
 namespace npusim {
@@ -66,10 +68,11 @@ struct Loose {
   static Loose of(const T& value) {
     if constexpr (std::is_convertible_v<T, const void*>) {
       return {value};
-    } else if constexpr (std::is_class_v<T>) {
+    } else if constexpr (std::is_class_v<T> && !is_narrow_float<T>) {
       return {&value};
     } else {
-      return {&value, static_cast<int64_t>(value), static_cast<double>(value)};
+      // NULL is a number too, and must arrive as null.
+      return {nullptr, static_cast<int64_t>(value), static_cast<double>(value)};
     }
   }
 
@@ -77,7 +80,7 @@ struct Loose {
   T as() const {
     if constexpr (std::is_pointer_v<T>) {
       return static_cast<T>(const_cast<void*>(object));
-    } else if constexpr (std::is_class_v<T>) {
+    } else if constexpr (std::is_class_v<T> && !is_narrow_float<T>) {
       return *static_cast<const T*>(object);
     } else if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
       return static_cast<T>(whole);
@@ -99,9 +102,13 @@ struct InOrder {
 };
 
 template <class... Parameters>
-void call_loosely(void (*kernel)(Parameters...), const Loose* next, int count, Site site) {
+void call_loosely(void (*kernel)(Parameters...), const char* signature, const Loose* next,
+                  int count, Site site) {
   if (count != sizeof...(Parameters)) {
-    refuse(site, "the launch and the kernel differ in their number of arguments");
+    char message[1024];
+    snprintf(message, sizeof message, "%s takes %zu arguments, but %d are given", signature,
+             sizeof...(Parameters), count);
+    refuse(site, message);
   }
   InOrder{kernel, (next++)->template as<std::decay_t<Parameters>>()...};
 }
