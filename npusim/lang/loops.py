@@ -20,11 +20,16 @@ _FIXED_ATTRIBUTES = {"count", "index", "shape", "size"}  # Of a tensor or the co
 
 
 class Loop(NamedTuple):
-    """`can_exit` says that something other than its header may end it."""
+    """`may_be_left` says that an exception, or whoever takes what it yields, may end it."""
 
     node: ast.For | ast.While
     frame: FrameType
-    can_exit: bool
+    may_be_left: bool
+
+    @property
+    def can_exit(self) -> bool:
+        """Whether something other than its header may end it."""
+        return self.may_be_left or bool(_count(self.node, ast.Break, ast.Return))
 
     @property
     def drains_its_source(self) -> bool:
@@ -57,17 +62,17 @@ class Loop(NamedTuple):
         return None
 
     def outlasts(self, rounds: int) -> bool:
-        """Whether a `while` is sure to go on so long. Its test and its counters are run alone."""
-        if self.can_exit or not isinstance(self.node, ast.While):
+        """Whether a `while` is sure to go on so long. Its tests and counters are run alone."""
+        if self.may_be_left or not isinstance(self.node, ast.While):
             return False
         steps = _slice(self.node)
         if steps is None or not all(map(self._is_inert, _names(self.node.test, *steps))):
             return False
         lines = [
-            *(ast.unparse(step) for step in steps if step.lineno > self.frame.f_lineno),
+            *(_one_line(step) for step in steps if step.lineno > self.frame.f_lineno),
             f"for _ in range({rounds if steps else 1}):",
             f" if not ({ast.unparse(self.node.test)}): raise StopIteration",
-            *(f" {ast.unparse(step)}" for step in steps),
+            *(f" {_one_line(step)}" for step in steps),
         ]
         try:
             exec("\n".join(lines), self.frame.f_globals | self.frame.f_locals)
@@ -78,10 +83,13 @@ class Loop(NamedTuple):
     def _is_inert(self, name: str) -> bool:
         """Whether only an assignment in this function can change what the name stands for."""
         value = self.frame.f_locals.get(name, self.frame.f_globals.get(name, 0))
-        source = "".join(linecache.getlines(self.frame.f_code.co_filename))
-        return isinstance(value, Real | Tensor | VectorCalls) and not re.search(
-            rf"\b(global|nonlocal) .*\b{name}\b", source
-        )
+        if not isinstance(value, Real | Tensor | VectorCalls):
+            return False
+        code = self.frame.f_code
+        if name in code.co_varnames and name not in code.co_cellvars:
+            return True
+        source = "".join(linecache.getlines(code.co_filename))
+        return not re.search(rf"\b(global|nonlocal) .*\b{name}\b", source)
 
     def _value(self, node: ast.expr) -> Any:
         """What an expression gives now; None if working that out could have an effect."""
@@ -107,22 +115,46 @@ def current_loops() -> list[Loop]:
         for node in nodes[max(functions, default=0) :]:
             is_caught |= isinstance(node, ast.Try | ast.With)
             if isinstance(node, ast.For | ast.While):
-                exits = any(isinstance(each, ast.Break | ast.Return) for each in ast.walk(node))
-                loops.append(Loop(node, frame, exits or is_caught or may_be_dropped))
+                loops.append(Loop(node, frame, is_caught or may_be_dropped))
     return loops
 
 
 def _slice(loop: ast.While) -> list[ast.stmt] | None:
-    """The statements that decide a loop's test, if they are all plain arithmetic."""
+    """The statements that decide when a loop ends, if they are all plain arithmetic."""
+    guards = [each for each in loop.body if _is_guard(each)]
+    if _count(loop, ast.Break, ast.Return, ast.Continue) > len(guards):
+        return None
     steps: list[ast.stmt] = []
     while True:
         needed = _names(loop.test, *steps)
-        found = [each for each in loop.body if needed & _names(each, context=ast.Store)]
+        found = [
+            each for each in loop.body if each in guards or needed & _names(each, context=ast.Store)
+        ]
         if found == steps:
             break
         steps = found
-    are_assignments = all(isinstance(step, ast.Assign | ast.AugAssign) for step in steps)
-    return steps if are_assignments and _is_arithmetic([loop.test, *steps]) else None
+    are_plain = all(
+        step in guards or isinstance(step, ast.Assign | ast.AugAssign) for step in steps
+    )
+    return steps if are_plain and _is_arithmetic([loop.test, *steps]) else None
+
+
+def _is_guard(statement: ast.stmt) -> bool:
+    """As in `if at == end: break`."""
+    match statement:
+        case ast.If(body=[ast.Break() | ast.Return()], orelse=[]):
+            return True
+    return False
+
+
+def _one_line(step: ast.stmt) -> str:
+    if isinstance(step, ast.If):
+        return f"if {ast.unparse(step.test)}: raise StopIteration"
+    return ast.unparse(step)
+
+
+def _count(node: ast.AST, *kinds: type[ast.AST]) -> int:
+    return sum(isinstance(each, kinds) for each in ast.walk(node))
 
 
 def _is_arithmetic(nodes: Iterable[ast.AST]) -> bool:

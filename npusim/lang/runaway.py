@@ -5,7 +5,7 @@ The limit alone would take most of a minute to reach. Whatever is in doubt is le
 
 import ast
 import math
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
@@ -13,10 +13,13 @@ from typing import NamedTuple
 from npusim.base import limits
 from npusim.base.errors import KernelError, fault
 from npusim.base.findings import Finding, Kind, locate
+from npusim.base.text import byte_size
+from npusim.isa.instruction import Mode
 from npusim.lang.loops import Loop, current_loops
-from npusim.program.stream import Stream
+from npusim.program.stream import ROW_WIDTH, Stream
 
 LOOKS = 10  # The pace of a `for` loop is taken from this many looks at one core.
+OUTPUT_LOOKS = 4  # And the pace of an operator's stores from this many.
 PACED_TILES = 64
 PACED_SHARE = 0.02  # Of the limit: a run may always issue this much.
 MARGIN = 2  # The rounds of a `range` need not be as alike as tiles are.
@@ -34,6 +37,8 @@ class Lookout:
         self._stream = stream
         self._sightings: dict[ast.AST, deque[_Sighting]] = {}
         self._tried: set[ast.AST] = set()
+        self._rows_seen = 0
+        self._stored_bytes_per_row: deque[float] = deque(maxlen=OUTPUT_LOOKS)
 
     def tiles(self, starts: range, tiles_in_launch: int) -> Iterator[slice]:
         """Yields a core's tiles, unless the launch's tiles cannot fit at the least cost seen."""
@@ -62,6 +67,26 @@ class Lookout:
                 self._tried.add(loop.node)
                 if loop.outlasts(rows_left):
                     raise _endless(loop)
+        if self._stream.recorder.outputs:
+            self._check_stores()
+
+    def _check_stores(self) -> None:
+        """Whatever its loops look like, an operator has not finished until its outputs are full."""
+        stream, recorder, paces = self._stream, self._stream.recorder, self._stored_bytes_per_row
+        counts = Counter(stream.cells[self._rows_seen * ROW_WIDTH :: ROW_WIDTH])
+        self._rows_seen = stream.rows
+        stored_bytes = sum(
+            count * use.footprint.bursts * use.footprint.burst_bytes
+            for number, count in counts.items()
+            if (use := recorder.instructions[number].gm)
+            and use.mode is not Mode.READ
+            and use.buffer in recorder.outputs
+        )
+        paces.append(stored_bytes / max(counts.total(), 1))
+        if len(paces) == OUTPUT_LOOKS and all(paces):
+            nbytes = sum(each.nbytes for each in recorder.outputs)
+            if (needed := nbytes / max(paces)) > MARGIN * recorder.max_rows:
+                raise _too_many(f"the stores of {byte_size(nbytes)} of outputs", needed)
 
     def _check_pace(self, loop: Loop, seen: deque[_Sighting]) -> None:
         span, stream = seen[0].span, self._stream

@@ -109,7 +109,8 @@ def run_on(
         plan, tensors = plan_job(op, job, chosen)
         for name, tensor in kept.items():
             tensors[names.index(name)] = tensor
-        execution = execute_launch(plan, tensors, card, checks, names, progress)
+        outputs = names[len(job.inputs) :]
+        execution = execute_launch(plan, tensors, card, checks, names, progress, outputs)
         execution = replace(execution, inputs=op._definition.inputs)
     else:  # With nothing to compute, nothing is launched.
         execution = no_execution(job.soc)

@@ -1,7 +1,7 @@
 """What is launched, how it is executed on a card, and what comes of it."""
 
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -108,8 +108,12 @@ def execute_launch(
     checks: Checks,
     names: Sequence[str] = (),
     progress: Progress = quiet,
+    outputs: Collection[str] = (),
 ) -> Execution:
-    """Tensors are named by `names`, as far as those go, and then as the kernel names them."""
+    """Tensors are named by `names`, as far as those go, and then as the kernel names them.
+
+    `outputs` names those that the kernel must write whole.
+    """
     if isinstance(plan.kernel, Compiled):
         with plan.kernel._called(given, card) as (kernel, pointed_at):
             plan = replace(plan, kernel=kernel, claim_reserve=True)
@@ -124,6 +128,7 @@ def execute_launch(
         blocks_of(card.soc, plan.kernel.kind, block_count(plan, card.soc), plan.kernel._one_vector),
     )
     tensors = place(card, recorder, names, given)
+    recorder.outputs = [each for each in tensors if each.name in outputs]
     body = kernel._bound(tensors, plan.params)
     return execute(body, blocks, tensors, recorder, kernel._site(), progress)
 

@@ -42,6 +42,7 @@ class Recorder:
         self.fused: dict[tuple[int, ...], list[int]] = {}
         self.buffers: dict[Buffer, int] = {}
         self.sites: list[Site] = []
+        self.outputs: list[Buffer] = []  # An operator's, which its kernel must write whole.
         self.rows_left = self.max_rows = limits.INSTRUCTIONS.value
         self._rows_between_looks = max(self.max_rows // LOOKS_PER_LIMIT, LEAST_ROWS_BETWEEN_LOOKS)
         self.next_look = max(0, self.rows_left - self._rows_between_looks)

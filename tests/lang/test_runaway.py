@@ -47,6 +47,34 @@ def rounds_its_step_to_nothing(call, core, x):
             left -= min(left, 16) // 8 * 8
 
 
+def steps_over_its_break(call, core, x):
+    at = 0
+    while True:
+        call()
+        at += 8
+        if at == 60:
+            break
+
+
+def reaches_its_break(call, core, x):
+    at = 0
+    while True:
+        if at == ROUNDS:
+            return
+        call()
+        at += 1
+
+
+def skips_a_step_once(call, core, x):
+    at, rounds = 0, iter(range(ROUNDS + 1))
+    while at != 2 * ROUNDS + 1:
+        call()
+        at += 1
+        if next(rounds) == ROUNDS:
+            continue
+        at += 1
+
+
 def counts_too_far(call, core, x):
     for _ in range(x.size**3):
         call()
@@ -219,6 +247,7 @@ def counted(loop, calls):
         (never_advances, "while at < x.size:"),
         (steps_over_its_end, "while at != 60:"),
         (rounds_its_step_to_nothing, "while left > 0:"),
+        (steps_over_its_break, "while True:"),
         (counts_too_far, "262,144 rounds"),
         (walks_a_long_list, "1,000 rounds"),
         (has_tiny_tiles, "100,000 tiles need at least 200,000 instructions"),
@@ -244,6 +273,8 @@ def test_the_rounds_of_all_cores_count(loop, cores):
         ends,
         zips_an_endless_generator,
         breaks,
+        reaches_its_break,
+        skips_a_step_once,
         has_a_long_round,
         restarts,
         is_ended_by_data,
@@ -264,6 +295,47 @@ def test_a_long_loop_that_ends_is_left_alone(loop):
     calls = []
     on_one_core(counted(loop, calls), [np.zeros(64, "float32")], check="off")
     assert len(calls) >= ROUNDS // 3
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "attrs", "tiling"),
+    [
+        ("Add", 2, {}, {"tile": 1}),
+        ("TensorMove", 1, {}, {"tile": 1}),
+        ("Softmax", 1, {}, {"tile_rows": 1, "tile_columns": 16}),
+        (
+            "SplitV",
+            1,
+            {"size_splits": [256, -1], "split_dim": 1, "num_split": 2},
+            {"tile_bytes": 32},
+        ),
+    ],
+)
+def test_an_operator_with_tiny_tiles_is_stopped_early(op, inputs, attrs, tiling):
+    x = npusim.TensorSpec((8192, 512), "float16")
+    with pytest.raises(npusim.KernelError, match="at their pace so far"):
+        npusim.run(op, [x] * inputs, attrs, soc="910b", tiling=tiling)
+
+
+@pytest.mark.parametrize("slow_target", ["y", "scratch"])
+def test_an_operator_may_start_slowly(slow_target):
+    @npusim.kernel
+    def fill(core, x, y, scratch):
+        t = core.buffer("t", 8192, y.dtype)
+        target, slow_stores = (y, 2000) if slow_target == "y" else (scratch, ROUNDS)
+        for at in range(slow_stores):
+            core.copy(target[at : at + 1], t[:1])
+        for part in core.tiles(y.size, t.size):
+            core.copy(y[part], t)
+
+    @npusim.operator
+    class Fill:
+        inputs, outputs, dtypes, reference = ["x"], ["y"], ["float32"], np.copy
+
+        def launch(self, job, tiling):
+            return npusim.Launch(fill, 1, extras=[npusim.Workspace(ROUNDS, "float32")])
+
+    assert npusim.run(Fill, [npusim.TensorSpec(2**20, "float32")], soc="910b", check="off").cycles
 
 
 def test_calls_on_no_elements_meet_the_limit(monkeypatch):
