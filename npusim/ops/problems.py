@@ -1,6 +1,7 @@
 """Turns what a caller passes into a valid job, or says why it is not one."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -124,10 +125,26 @@ def choose_tiling(op: Operator, job: Job, given: Mapping[str, object] | None) ->
     choose = Chooser(given or {})
     if any(spec.size for spec in job.outputs):
         op._definition.tiling(job, choose)
+        if given and given.keys() - choose._chosen.keys():
+            choose = _strategy_taking(op, job, given, choose) or choose
         _check_parameters(op, given or {}, choose._chosen)
     else:
         check_unused_tiling(op, job, given or {})
     return choose
+
+
+def _strategy_taking(
+    op: Operator, job: Job, given: Mapping[str, object], default: Chooser
+) -> Chooser | None:
+    """A parameter that only another strategy asks for implies that strategy."""
+    for name, options in default._options.items():
+        for word in options[1:] if name not in given and isinstance(options[0], str) else ():
+            choose = Chooser({**given, name: word})
+            with suppress(InputError):
+                op._definition.tiling(job, choose)
+                if given.keys() <= choose._chosen.keys():
+                    return choose
+    return None
 
 
 def _check_parameters(op: Operator, given: Iterable[str], known: Collection[str]) -> None:

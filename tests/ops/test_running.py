@@ -100,6 +100,19 @@ def test_bad_definitions(members, message):
         variant(**members)
 
 
+def test_a_parameter_of_another_strategy_implies_it():
+    def tiling(self, job, choose):
+        if choose("strategy", "plain", ["odd", "banded"]) == "banded":
+            choose("band", 4)
+
+    idle = npusim.Launch(npusim.kernel(lambda core, x, y: None), 1)
+    op, x = variant(tiling=tiling, launch=lambda *_: idle), TensorSpec(8, "float32")
+    run = npusim.run(op, [x], soc="910b", tiling={"band": 8})
+    assert run.tiling == {"strategy": "banded", "band": 8}
+    with pytest.raises(InputError, match="no tiling parameter 'band' here"):
+        npusim.run(op, [x], soc="910b", tiling={"strategy": "plain", "band": 8})
+
+
 def test_an_edited_file_is_read_again(tmp_path):
     path = tmp_path / "op.py"
     for factor in (5, 6):
