@@ -196,6 +196,8 @@ def _search(op: Operator, jobs: list[Job], plan: Plan) -> list[Exploration | Npu
         with progress_bar(op.name) as progress:
             return explore_jobs(op, jobs, plan, watch)
     except KeyboardInterrupt:
+        if not latest.done:
+            raise
         lines = [f"Stopped after {latest.done} of {latest.total} trials."]
         if latest.best and len(jobs) == 1:
             best = f"{latest.best.time_us:,.2f} us with {settings_text(latest.best.tiling)}"

@@ -67,6 +67,11 @@ class Defaults:
         return rtol, atol
 
     def compare(self, job: Job, outputs: Sequence[Array]) -> str | None:
+        if not callable(self.reference):
+            raise InputError(
+                f"the reference of operator {type(self).__name__} must be a function, "
+                f"not {self.reference!r}; give one, or pass --timing-only"
+            )
         with np.errstate(all="ignore"):
             expected = self.reference(*job.arrays, **job.attrs)
         expected = expected if isinstance(expected, list | tuple) else [expected]

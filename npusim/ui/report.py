@@ -69,7 +69,7 @@ def path_name(path: str) -> str:
 def bottleneck(study: Study) -> Text:
     limit, cycles = next(iter(study.limits.items()), ("", 0))
     share = percent(cycles, study.header.cycles)
-    note = f"; the {limit} limit is {cycles:,} cycles ({share})" if cycles else ""
+    note = f"; the {limit} limit is {counted(cycles, 'cycle')} ({share})" if cycles else ""
     return field("Bottleneck", Text(study.bottleneck, "bold red"), note)
 
 

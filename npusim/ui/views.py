@@ -71,8 +71,9 @@ def summary_view(study: Study, scope: Scope, width: int) -> Iterator[Text]:
         ends = analysis.end_cycles.values()
         spread = f"cores end from cycle {min(ends):,} to {max(ends):,}"
         yield field("Balance", f"{analysis.balance:.0%}: {spread}")
-    yield field("Critical", _shares(path.by_cause, cycles))
-    yield field("  by pipe", _shares(path.by_pipe, cycles))
+    if cycles:
+        yield field("Critical", _shares(path.by_cause, cycles))
+        yield field("  by pipe", _shares(path.by_pipe, cycles))
     sites = {f"{site.file}:{site.line}": site for site in study.lines}
     hottest = [(sites[key], count) for key, count in path.by_line.items() if key in sites]
     for at, (site, count) in enumerate(hottest[:MOST_LINES]):

@@ -38,6 +38,7 @@ def signalled(how, event, name, disposition="SIG_DFL"):
     ("line", "how", "event", "name"),
     [
         ("ops", signal.SIGINT, "import", "numpy"),
+        (f"{EXPLORE} --results kept.jsonl", signal.SIGTERM, "open", "kept.jsonl"),
         ("export TRACE --to chrome -o t.json", signal.SIGTERM, "os.rename", ".npusim-"),
         ("export TRACE --to csv -o tables", signal.SIGHUP, "os.rename", ".npusim-"),
         ("run TensorMove -i x=64:fp32 --trace t.npz", signal.SIGINT, "os.rename", ".npusim-"),

@@ -228,3 +228,9 @@ def test_limits_refuse_under_a_memory_cap(arguments, status, message):
     command = [sys.executable, "-c", capped, "run", SCALE, *arguments]
     done = subprocess.run(command, capture_output=True, text=True, env=environment, check=False)
     assert (done.returncode, message in done.stderr) == (status, True), done.stderr
+
+
+def test_a_reference_that_is_no_function_is_bad_input(capsys):
+    path = edited("def reference(", "reference = None\n\n    def _unused(")
+    status, _, errors = cli(capsys, "run", path)
+    assert (status, "reference of operator Scale must be a function" in errors) == (2, True)

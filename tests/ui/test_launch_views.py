@@ -6,7 +6,7 @@ from pathlib import Path
 
 from support import cli
 
-from npusim import Trace
+from npusim import Device, Trace
 from npusim.trace.trace import joined
 from npusim.ui.navigation import Navigator
 
@@ -53,3 +53,9 @@ def test_the_viewer_steps_from_launch_to_launch():
     at.reset()
     at.change_launch(-1)
     assert at.window == (first.cycles + second.cycles, trace.cycles)
+
+
+def test_a_trace_of_no_launch_has_no_critical_path(capsys, tmp_path):
+    Device("910b").trace.save(tmp_path / "idle.npz")
+    status, out, _ = cli(capsys, "show", tmp_path / "idle.npz")
+    assert (status, "Critical" in out) == (0, False)
