@@ -106,6 +106,16 @@ def test_each_kind_of_finding_has_an_example(kind, tmp_path, monkeypatch):
     assert caught.value.findings[0].kind == kind
 
 
+def test_the_kernel_with_a_value_for_each_row_is_right(tmp_path):
+    (code,) = (
+        b for b in blocks((DOCS / "kernel-api.md").read_text(), "python") if "below_top" in b
+    )
+    (tmp_path / "rows.py").write_text(f"import npusim\n{code}")
+    x, y = np.random.default_rng(0).random((2, 8, 20), np.float32)
+    npusim.launch(runpy.run_path(tmp_path / "rows.py")["below_top"], [x, y], soc="910b", cores=1)
+    np.testing.assert_array_equal(y, x - x.max(axis=1, keepdims=True))
+
+
 def test_the_chip_file_loads(tmp_path):
     (tmp_path / "chip.toml").write_text(blocks((DOCS / "chips.md").read_text(), "toml")[0])
     assert npusim.load_soc(tmp_path / "chip.toml").cores.vector == 32
