@@ -58,6 +58,10 @@ class Flags:
         self._pairs: set[tuple[Pipe, Pipe]] = set()
         if kind is CoreKind.VECTOR or soc.cores.coupled:
             self._pairs.update(soc.sync.vector_pairs)
+        # The compiler adds no flags to a cube's pipes.
+        self._automatic = {pipe for pair in self._pairs if Pipe.S in pair for pipe in pair} - {
+            Pipe.S
+        }
         if kind is CoreKind.CUBE or soc.cores.coupled:
             self._pairs.update(soc.sync.cube_pairs)
         self._pairs |= {(b, a) for a, b in self._pairs}
@@ -191,7 +195,7 @@ class Flags:
             return
         for number in dict.fromkeys(stream.cells[self._rows_seen * ROW_WIDTH :: ROW_WIDTH]):
             earlier = stream.recorder.instructions[number]
-            if earlier.accesses and (earlier.pipe, Pipe.S) in self._pairs:
+            if earlier.accesses and earlier.pipe in self._automatic:
                 self._unfinished.setdefault(earlier.pipe, _Unfinished()).add(earlier)
         self._rows_seen = stream.rows
         for pipe in [

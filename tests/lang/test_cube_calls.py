@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support import on_one_core
 
-from npusim import KernelError, load_soc
+from npusim import KernelError, Trace, load_soc
 
 M, K, N = 40, 64, 48
 RNG = np.random.default_rng(0)
@@ -115,6 +115,31 @@ def test_unit_flags_order_the_cube_and_its_store_and_let_them_overlap():
     path = load_soc("910b").paths["L0C_GM"]
     store_cycles = 128 * 128 * 4 / path.bytes_per_cycle + path.latency_cycles
     assert coarse.cycles - fine.cycles == pytest.approx(store_cycles + 63 * 8, abs=30)
+
+
+def test_a_trace_with_unit_flags_accounts_for_every_cycle(tmp_path):
+    two_tiles().trace.save(tmp_path / "t.npz")
+    trace = Trace.load(tmp_path / "t.npz")
+    analysis = trace.analyse()
+    for causes in (analysis.critical_path.by_cause, *analysis.pipes["c0"].values()):
+        assert sum(causes.values()) == trace.cycles
+        assert min(causes.values()) >= 0
+
+
+@pytest.mark.parametrize("has_flag", [False, True])
+def test_a_cube_cores_scalar_unit_waits_for_a_store_only_by_a_flag(has_flag):
+    def body(core, x, w, y):
+        c, a, b = operands(core, x, w)
+        core.mmad(c, a, b, unit_flag=3)
+        core.fixpipe(y, c, unit_flag=3)
+        if has_flag:
+            core.set_flag("FIX_S")
+            core.wait_flag("FIX_S")
+        assert core.get(y, 0) == (X @ W)[0, 0]
+
+    tensors = [X.astype("int8"), W.astype("int8"), np.zeros((M, N), "int32")]
+    run = on_one_core(body, tensors, "910b", "cube", check="warn")
+    assert [finding.kind for finding in run.findings] == ["race"] * (not has_flag)
 
 
 @pytest.mark.parametrize(
