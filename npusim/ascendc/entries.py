@@ -93,9 +93,10 @@ def _struct_with(keys: Sequence[str], words: list[str], parameter: str) -> str:
 
     A kernel's class often has members of the same names, but more besides.
     """
+    closed = [*words, *"}" * (words.count("{") - words.count("}")), ";"]  # The kernel's namespaces.
     likeness = {
         name: (len(shared), -len(fields))
-        for name, body in _structs(words)
+        for name, body in _structs(closed)
         if (shared := (fields := _possible_fields(body)).keys() & keys)
     }
     best = [name for name in likeness if likeness[name] == max(likeness.values())]
