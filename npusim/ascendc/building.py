@@ -1,5 +1,6 @@
 """Builds Ascend C sources into a program for this machine: preprocess, rewrite, compile, link."""
 
+import codecs
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -44,12 +45,28 @@ class Sources:
         if not (files := absolute_paths(source)):
             raise InputError("no source file is given")
         for file in files:
-            if not os.path.isfile(file):  # noqa: PTH113 - Path's raises for a long name
-                raise InputError(f"there is no source file {short_path(str(file))}")
+            _require_source(file)
         return cls(files, compiler_options(defines, include_dirs))
 
     def __str__(self) -> str:
         return ", ".join(short_path(str(file)) for file in self.files)
+
+
+def _require_source(file: Path) -> None:
+    name = short_path(str(file))
+    if not os.path.isfile(file):  # noqa: PTH113 - Path's raises for a long name
+        if "\n" in name:
+            raise InputError("a source is given by its path, not by its text")
+        raise InputError(f"there is no source file {name}")
+    try:
+        with file.open("rb") as stream:
+            start = stream.read(8)
+    except OSError as error:
+        raise InputError(f"cannot read {name}: {error.strerror}") from None
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise InputError(f"{name} is in UTF-16, which compilers do not read; save it as UTF-8")
+    if b"\0" in start:
+        raise InputError(f"{name} is a binary file, not a C++ source")
 
 
 def compiler_options(

@@ -19,6 +19,7 @@ from npusim.ascendc.signatures import Signature, read_signature
 from npusim.base.dtypes import Array
 from npusim.base.errors import InputError
 from npusim.base.files import PathLike
+from npusim.base.tensors import TensorSpec
 from npusim.isa.views import Buffer, round_up
 from npusim.program.execute import Body
 from npusim.program.global_memory import GlobalTensor
@@ -111,7 +112,7 @@ class Call:
             elif value is None:
                 value = struct.pack("q", NO_ADDRESS)
             elif ctype.kind == "pointer":
-                value = struct.pack("q", self._place(name, value))
+                value = struct.pack("q", self._point_at(name, value))
             sent += value.ljust(round_up(len(value), 8), b"\0")
         driver.child.reply(NO_SEAT, len(sent) // 8, memoryview(sent).cast("q"))
         self._started = driver.started(self._expect(Request.LAUNCH))
@@ -124,6 +125,14 @@ class Call:
         self.tensors.append(tensor)
         self._regions[name] = self._driver.space.add(as_given(tensor, name, self._card).nbytes)
         return self._regions[name].start
+
+    def _point_at(self, name: str, tensor: Any) -> int:
+        """An array that is given twice is one tensor, as a kernel that works in place needs."""
+        if not isinstance(tensor, TensorSpec):
+            for placed, region in zip(self.tensors, self._regions.values(), strict=True):
+                if placed is tensor:
+                    return region.start
+        return self._place(name, tensor)
 
     def _expect(self, request: Request) -> Record:
         record = self._driver.next_request()

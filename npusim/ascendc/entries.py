@@ -44,6 +44,8 @@ def add_entry(units: Sequence[Unit], entry: Entry, where: str) -> None:
         raise InputError(
             f"{kernel.name} is a template; name it with its arguments: kernel='{kernel.name}<...>'"
         )
+    if bracket and not kernel.is_template:
+        raise InputError(f"{kernel.name} is no template; name it as kernel='{kernel.name}'")
     pointer = f"&{kernel.symbol}<{' '.join(arguments.split())}" if bracket else kernel.pointer
     names = ",".join(each.name for each in kernel.parameters)
     structs = ", ".join(

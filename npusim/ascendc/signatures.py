@@ -33,6 +33,14 @@ class CType(msgspec.Struct):
     def is_record(self) -> bool:
         return self.kind in ("struct", "union")
 
+    @property
+    def is_real(self) -> bool:
+        return self.kind == "float" or self.name.rpartition("::")[2] in ("half", "bfloat16_t")
+
+    @property
+    def is_number(self) -> bool:
+        return self.is_real or self.kind in ("int", "uint")
+
 
 class Signature(NamedTuple):
     kernel: str
@@ -90,9 +98,18 @@ def _pointee(ctype: CType, value: Any, name: str) -> Any:
             )
         value = packed(ctype.element, value, name)
     if isinstance(value, _BYTES):
-        return np.frombuffer(bytes(value), np.uint8)
+        return np.frombuffer(value if isinstance(value, bytearray) else bytes(value), np.uint8)
     if isinstance(value, numbers.Number | str):
         raise InputError(f"{name} is a pointer, and takes an array or a TensorSpec, not {value!r}")
+    # Bytes may stand for anything, and whole numbers for the bits of a type that NumPy lacks.
+    element, dtype = ctype.element, getattr(value, "dtype", None)
+    if (
+        element
+        and element.is_number
+        and element.bytes > 1
+        and getattr(dtype, "itemsize", 1) not in (1, element.bytes)
+    ):
+        raise InputError(f"{name} points to {element.name}, but is given {dtype}")
     return value
 
 
@@ -103,7 +120,7 @@ def packed(ctype: CType, value: Any, name: str) -> bytes:
         if len(raw := bytes(value)) != ctype.bytes:
             raise InputError(f"{name} takes {ctype.bytes} bytes, not {len(raw)}")
         return raw
-    if ctype.name.rpartition("::")[2] in ("half", "bfloat16_t") or ctype.kind == "float":
+    if ctype.is_real:
         return _real(ctype, value, name)
     if ctype.is_record:
         return _record(ctype, value, name)

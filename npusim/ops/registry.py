@@ -63,6 +63,11 @@ def find_operator(op: OpLike) -> Operator:
     text = os.fspath(op).strip()
     parts = re.fullmatch(r"(.*\.py)(?::(.*))?", text, re.IGNORECASE | re.DOTALL)
     if not parts:
+        if text.lower().endswith((".asc", ".cpp", ".cc")):
+            raise InputError(
+                f"{text} is C++: give a whole program to `npusim exec`, a kernel to "
+                "npusim.compile, or an operator project by its folder"
+            )
         if isinstance(op, os.PathLike) or is_folder(text):
             from npusim.ops.projects import project  # Most runs do without the C++ front end.
 

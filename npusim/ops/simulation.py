@@ -97,7 +97,8 @@ def block_count(plan: Launch, soc: Soc) -> int:
 
 def tensor_names(plan: Launch, count: int) -> list[str]:
     if not isinstance(plan.kernel, Launchable):
-        raise InputError(f"{plan.kernel!r} is not a kernel; decorate it with @npusim.kernel")
+        fix = "decorate it with @npusim.kernel" if callable(plan.kernel) else "see npusim.compile"
+        raise InputError(f"{plan.kernel!r} is not a kernel; {fix}")
     return plan.kernel._tensor_names(count, plan.params)
 
 

@@ -1,6 +1,7 @@
 """`npusim.compile`, and launching what it gives."""
 
 import struct
+import sys
 from functools import cache
 from pathlib import Path
 
@@ -47,6 +48,29 @@ def test_python_gives_the_same_values_and_the_same_cycles_apart_from_scalar_time
     python = npusim.launch(add, [*inputs, theirs], soc=soc, cores=4, params={"tile": 512})
     assert np.array_equal(ours, theirs)
     assert cpp.cycles == python.cycles
+
+
+def test_an_array_given_twice_is_changed_in_place():
+    x, y, _ = operands()
+    expected, raw = x + y, bytearray(x.nbytes)
+    launch("add", [x, y, raw, TILING])
+    assert raw == expected.tobytes()
+    run = launch("add", [x, y, x, TILING])
+    assert np.array_equal(x, expected)
+    assert [each is x for each in run.outputs] == [True]
+
+
+def test_a_source_in_utf_16_is_named(tmp_path):
+    (tmp_path / "wide.cpp").write_text("int x;", "utf-16")
+    with pytest.raises(npusim.InputError, match=r"wide\.cpp is in UTF-16"):
+        npusim.compile(tmp_path / "wide.cpp")
+
+
+def test_a_source_given_in_place_of_a_kernel_points_to_compile():
+    with pytest.raises(npusim.InputError, match=r"see npusim\.compile"):
+        npusim.launch(SOURCE, [], soc="910b")
+    with pytest.raises(npusim.InputError, match=r"a kernel to npusim\.compile"):
+        npusim.run(str(SOURCE), [], soc="910b")
 
 
 def test_a_template_takes_its_arguments_from_the_name():
@@ -98,6 +122,7 @@ def test_each_kind_of_argument_arrives(optional, total):
     [
         (0, 3, "out is a pointer, and takes an array or a TensorSpec, not 3"),
         (0, {"a": 1}, "out points to no struct"),
+        (0, np.zeros(18, np.float32), "out points to double, but is given float32"),
         (1, 128, "small takes -128 to 127, not 128"),
         (1, 1.5, "small takes a whole number, not 1.5"),
         (2, 1e6, "narrow is 1000000.0, which does not fit half"),
@@ -129,6 +154,8 @@ def test_so_is_a_wrong_number_of_arguments():
     ("arguments", "options", "message"),
     [
         (["missing.cpp"], {}, "there is no source file missing.cpp"),
+        (["int x;\nint y;"], {}, "by its path, not by its text"),
+        ([sys.executable], {}, "is a binary file"),
         ([[]], {}, "no source file is given"),
         ([SOURCE, 3], {}, "kernel must be the name of a __global__ function"),
         ([SOURCE], {"defines": ["A"]}, "defines must be a mapping"),
@@ -147,6 +174,7 @@ def test_bad_arguments_to_compile(arguments, options, message):
     [
         (None, "several kernels; name one of add, add_any, div, planned, echo, misbehave"),
         ("ecko", "has no kernel 'ecko'; did you mean echo"),
+        ("echo<half>", "echo is no template"),
         ("add_any", "add_any is a template; name it with its arguments"),
     ],
 )
