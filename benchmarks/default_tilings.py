@@ -35,6 +35,7 @@ PROBLEMS = [
     ("RmsNorm", "16x4096:float16", {}),
     ("RmsNorm", "512x768:float32", {}),
     ("SplitV", "1024x1024:float16", split(1, 256, 256, 512)),
+    ("SplitV", "1024x2560:float16", split(1, 4, 12, 48, 2496)),
     ("SplitV", "613x85:float32", split(1, 4, 1, 80)),
     ("SplitV", "256x4096:float32", split(1, 1, 3, 5, 4087)),
     ("SplitV", "20000x9:uint8", split(1, 1, 3, 5)),

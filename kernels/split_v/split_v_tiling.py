@@ -78,7 +78,7 @@ class _Split(Loop):
 
     def cycles(self, size: int, cores: int, bypass: bool = False) -> float:
         """A core takes its share of the bands, and then of the direct pieces."""
-        cycles, lean = 0.0, replace(self, buffers=1)
+        cycles, lone_cycles, lean = 0.0, [], replace(self, buffers=1)
         for are_bands in [True] * bool(self.plan.bands) + [False] * bool(self.plan.direct):
             cost, tiles, skew = _mean_tile(lean, are_bands, size, bypass)
             cost = cost.sometimes("table", min(1, max(cores, len(self.plan.patterns)) / tiles))
@@ -90,7 +90,24 @@ class _Split(Loop):
                 out_buffers=self.buffers * are_bands,
                 cache=self.chip.cache,
             )
-        return cost.launch_cycles(cores) + cycles
+            lone_cycles.append(cost.cycles(cache=self.chip.cache))
+        if len(lone_cycles) > 1:  # The first direct tile is loaded while the last band is stored.
+            cycles -= min(lone_cycles) / 2
+        return cost.launch_cycles(cores) + max(cycles, self._narrow_cycles(size, cores, bypass))
+
+    def _narrow_cycles(self, size: int, cores: int, bypass: bool) -> float:
+        """Direct pieces of less than a burst can take longer than the cores that get them allow."""
+        pieces = self.plan.direct
+        if not (narrow := [piece for piece in pieces if piece.width < BURST_BYTES]):
+            return 0
+        share = len(narrow) * BURST_BYTES / sum(max(each.width, BURST_BYTES) for each in pieces)
+        alone = replace(self, buffers=1, plan=replace(self.plan, direct=narrow))
+        cost, tiles, _ = _mean_tile(alone, False, size, bypass)
+        turns = tiles / max(1, cores * share)
+        cost = cost * min(1, turns)
+        return cost.cycles(
+            max(1, turns), buffers=self.buffers, out_buffers=0, cache=self.chip.cache
+        )
 
 
 def _width(task: Piece | Band) -> int:
