@@ -24,6 +24,7 @@ LANE_UNIT = 16
 MIDDLE_L2_SHARE = 1 / 8
 GUESSED_AREA, GUESSED_TAPS = 8192, 512
 CONTENDER = 1.15  # A plan whose first guess is this far behind is not tuned further.
+CUBE_GAIN = 1.05  # For less, keep to the vector unit, where a NaN spreads only as torch's does.
 
 
 class Plan(NamedTuple):
@@ -208,8 +209,9 @@ def plans(
     found.sort(key=lambda plan: _rated(plan, _guess))
     limit = CONTENDER * _rated(found[0], _guess)[0]
     close = [plan for plan in found[:3] if _rated(plan, _guess)[0] <= limit]
+    close.sort(key=lambda plan: _rated(plan, _fastest)[0] * CUBE_GAIN ** (plan.strategy == "cube"))
     best: dict[str, Plan] = {}
-    for plan in (*sorted(close, key=lambda plan: _rated(plan, _fastest)), *found):
+    for plan in (*close, *found):
         best.setdefault(plan.strategy, plan)
     return best
 
