@@ -138,12 +138,34 @@ def _possible_fields(words: Sequence[str]) -> dict[str, None]:
     }
 
 
+def _about_members(words: Sequence[str]) -> Iterator[str]:
+    """Without the names that a struct's body does not declare, and that follow no `.` or `->`."""
+    is_in_struct, is_heading = [False], False
+    for before, word in pairwise(["", *words]):
+        if word in ("{", "("):
+            is_in_struct.append(is_heading and word == "{")
+        elif word in ("}", ")") and is_in_struct[1:]:
+            is_in_struct.pop()
+        is_heading |= word in ("struct", "class", "union") and before not in ("<", ",")
+        is_heading &= word not in (";", "{")
+        yield word if is_in_struct[-1] or before in (".", "->") or not word.isidentifier() else ""
+
+
 def field_describer(words: Sequence[str]) -> str:
-    """C++ cannot list a struct's fields, but it can tell whether a name is one of them."""
+    """C++ cannot list a struct's fields, but it can tell whether a name is one of them.
+
+    Every name is tried on every struct, so each try has to be cheap to compile.
+    """
+    names = _possible_fields(list(_about_members(words)))
     tries = "".join(
-        "if_valid([](auto& o) -> decltype(describe_field(o, 0, "
-        f"&std::decay_t<decltype(o)>::{name})) "
-        f'{{ describe_field(o, "{name}", &std::decay_t<decltype(o)>::{name}); }}, object);\n'
-        for name in _possible_fields(words)
+        f"template <class T> static auto try_{name}(const T* o) -> "
+        f"decltype(describe_field(*o, 0, &T::{name})) "
+        f'{{ describe_field(*o, "{name}", &T::{name}); }} '
+        f"static void try_{name}(const void*) {{}}\n"
+        for name in names
     )
-    return f"template <class T> void npusim::describe_fields(const T& object) {{\n{tries}}}\n"
+    calls = "".join(f"npusim::try_{name}(&object);\n" for name in names)
+    return (
+        f"namespace npusim {{\n{tries}"
+        f"template <class T> void describe_fields(const T& object) {{\n{calls}}}\n}}\n"
+    )

@@ -69,11 +69,6 @@ auto describe_field(const T& object, const char* name, Field Owner::* member)
   print("], ");
 }
 
-template <class Try, class T>
-void if_valid(const Try& attempt, const T& object) {
-  if constexpr (std::is_invocable_v<Try, const T&>) attempt(object);
-}
-
 template <class T>
 T receive() {
   if constexpr (std::is_pointer_v<T>) {
