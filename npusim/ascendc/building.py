@@ -136,7 +136,7 @@ def _build(sources: Sources, architecture: int, kernel: Entry | None) -> Path:
         )
 
         def make(target: Path) -> None:
-            units = [Unit(text.decode("latin-1")) for text in texts]
+            units = [Unit(text.decode("latin-1"), kernel is None) for text in texts]
             if kernel is not None:
                 _add_entry(compiler, units, kernel, sources, target)
             objects = [target.with_name(f"{at}.o") for at in range(len(units))]

@@ -55,10 +55,14 @@ class Definition(NamedTuple):
 
 
 class Unit:
-    """One translation unit. Its text is in Latin-1, which leaves every byte as it is."""
+    """One translation unit. Its text is in Latin-1, which leaves every byte as it is.
 
-    def __init__(self, source: str) -> None:
-        self._source = source
+    If its host code will not run, its launches are dropped. The vendor's build of an operator's
+    kernel takes some that could not be compiled.
+    """
+
+    def __init__(self, source: str, runs_host_code: bool = True) -> None:
+        self._source, self._runs_host_code = source, runs_host_code
         self._tokens = users_tokens(source)
         self.words = [token.text for token in self._tokens]
         self.kernels: list[Definition] = []
@@ -221,6 +225,10 @@ class Unit:
                 return
             closing = (partner(words, closing) if words[closing] == "(" else closing) + 1
         last = partner(words, closing + 3)
+        if not self._runs_host_code:
+            self.insert(self._tokens[first].start, "void()")
+            self._erase(first, last)
+            return
         site = f"{{__builtin_FILE(), {self._tokens[named].line}}}"
         lines = range(self._tokens[named].line, self._tokens[last].line + 1)
         self._launched |= dict.fromkeys(lines, words[named])

@@ -14,6 +14,7 @@ from npusim.isa.machine import (
     MAX_BURSTS,
     MAX_GAP_BYTES,
     MAX_ND_AXES,
+    MAX_PADDING,
     MAX_WIDE_FIELD,
     Copy,
     Filler,
@@ -81,7 +82,7 @@ def _require_fields(soc: Soc, op: Copy) -> None:
     require_range("copy", "burst count", op.bursts, op.pieces * MAX_BURSTS)
     require_range("copy", "burst length", op.burst_bytes, op.pieces * MAX_BURST_BYTES)
     for pad_bytes in (op.left_pad_bytes, op.right_pad_bytes):
-        require_range("copy", "padding in bytes", pad_bytes, BLOCK_BYTES)
+        require_range("copy", "padding", pad_bytes // op.dst.dtype.itemsize, MAX_PADDING)
         if pad_bytes and op.dst.memory is Memory.GM:
             raise fault(Kind.OPERAND, "a copy to GM cannot pad")
     for operand, gap_bytes in ((op.dst, op.dst_gap_bytes), (op.src, op.src_gap_bytes)):

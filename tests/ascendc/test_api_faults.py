@@ -114,9 +114,7 @@ fault("range", "block stride of Add is 256", "Add(z, x, y, 1, 1, {1, 256, 1, 8, 
 fault("range", "count of abs is -8", "Abs(z, x, -8);")
 fault("range", "burst count of copy is 4,096", "DataCopyPad(z, xg, {4096, 4, 0, 0, 0}, {});")
 fault("range", "blockLen of DataCopyParams is 65,536", "DataCopyPad(z, xg, {1, 65536, 0, 0}, {});")
-fault(
-    "range", "padding in bytes of copy is 36", "DataCopyPad(z, xg, {1, 4, 0, 0}, {true, 9, 0, 0});"
-)
+fault("range", "padding of copy is 256", "DataCopyPad(z, xg, {1, 4, 0, 0}, {true, 256, 0, 0});")
 fault("range", "gap in bytes of copy is -32", "DataCopyPad(z, xg, {2, 32, -32, 0, 0}, {});")
 
 fault("range", "mode of Compare is 9", "Compare(z, x, y, CMPMODE(9), 64);")
@@ -146,6 +144,7 @@ warning(
     "auto small = ub.Alloc<float>(8);\nReduceMax(z, x, small, 1024); // 1",
 )
 warning("range", "a repeat has 64 lanes", "Abs(z, x, 128, 1, {});")
+warning("range", "pads with 36 B", "DataCopyPad(z, xg, {1, 4, 0, 0}, {true, 9, 0, 0});")
 warning("alignment", "leaves out 8 of these 40 B", "DataCopy(z, xg, 10);")
 warning("alignment", "a multiple of 64 elements", "Compare(y, x, z, CMPMODE::LT, 70);")
 warning("operand", "counts 16-bit words", "And(z, x, y, 8);", "int32")

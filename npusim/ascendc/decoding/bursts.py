@@ -109,6 +109,9 @@ def _padded(
         return [_bursts(call, count, nbytes, *gaps)._replace(filler=filler, compact=True)]
     if not loads:
         return [_bursts(call, count, nbytes, src_gap * BLOCK_BYTES, dst_gap)]
+    if (most := max(left, right) * size) > BLOCK_BYTES:  # The vendor's own operators do this.
+        message = f"DataCopyPad pads with {most:,} B, where the manual allows {BLOCK_BYTES}"
+        call.doubts.append(Doubt(Kind.RANGE, message, "skip whole blocks with dstStride"))
     copy = _bursts(call, count, nbytes, src_gap, dst_gap * BLOCK_BYTES)._replace(
         left_pad_bytes=left * size,
         right_pad_bytes=right * size,

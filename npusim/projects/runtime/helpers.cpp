@@ -118,6 +118,15 @@ bool BroadcastShape(const gert::Shape* first, const gert::Shape* second, gert::S
   return true;
 }
 
+bool BroadcastShape(const std::vector<const gert::Shape*>& shapes, gert::Shape* result) {
+  gert::Shape all;
+  for (const gert::Shape* shape : shapes) {
+    if (!BroadcastShape(&all, shape, &all)) return false;
+  }
+  *result = all;
+  return true;
+}
+
 bool reduce_shape(const gert::Shape& shape, const gert::Shape& axes, bool keeps,
                   gert::Shape& result) {
   const auto rank = static_cast<int64_t>(EnsureNotScalar(shape).GetDimNum());

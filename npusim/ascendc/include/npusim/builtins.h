@@ -4,6 +4,7 @@
 #include <stdint.h>
 #include <stdio.h>
 
+#include <cstdint>
 #include <type_traits>
 
 struct half;

@@ -41,6 +41,7 @@ ge::graphStatus TileMix(gert::TilingContext* context) {
 }
 
 ge::graphStatus InferChunks(gert::InferShapeContext* context) {
+  OP_LOGD("a message in the place of the operator's name");
   const int64_t count = *context->GetAttrs()->GetInt(0);
   for (int64_t at = 0; at < count; ++at) {
     *context->GetOutputShape(at) = {context->GetInputShape(0)->GetShapeSize() / count};

@@ -35,3 +35,6 @@ __global__ __aicore__ void mix(GM_ADDR x, GM_ADDR bias, GM_ADDR weights, GM_ADDR
     PipeBarrier<PIPE_ALL>();
   }
 }
+
+// It gives no template arguments, which does no harm, since nothing calls it.
+void launch(std::uint8_t* any) { mix<<<1, nullptr, nullptr>>>(any, any, any, any, any, any); }

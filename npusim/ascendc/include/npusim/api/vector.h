@@ -336,6 +336,7 @@ void SetVectorMask(int64_t length, npusim::Site site = {}) {
 
 // The manual leaves these out, but shipped kernels use them.
 struct AscendCUtils {
+  static constexpr int32_t GetBitSize(int32_t bytes) { return 8 * bytes; }
   template <class T, bool isSetMask = true>
   static void SetMask(uint64_t high, uint64_t low, npusim::Site site = {}) {
     if (isSetMask) SetVectorMask<T>(high, low, site);

@@ -1,6 +1,8 @@
 // The toolkit's helpers for inference and tiling.
 #pragma once
 
+#include <vector>
+
 #include "npusim/builtins.h"
 #include "npusim/project/arithmetic.h"
 #include "npusim/project/type_utils.h"
@@ -48,6 +50,7 @@ void GetValueToShape(const gert::Tensor* tensor, gert::Shape& shape) {
 }
 
 bool BroadcastShape(const gert::Shape* first, const gert::Shape* second, gert::Shape* result);
+bool BroadcastShape(const std::vector<const gert::Shape*>& shapes, gert::Shape* result);
 bool reduce_shape(const gert::Shape& shape, const gert::Shape& axes, bool keeps,
                   gert::Shape& result);
 

@@ -8,7 +8,7 @@
 namespace npusim {
 
 // `level` is D, I, W or E.
-void log(char level, Site site, const char* format, ...);
+void log(char level, Site site, const char* format = "", ...);
 
 inline const char* c_string(const char* text) { return text; }
 inline const char* c_string(const std::string& text) { return text.c_str(); }
@@ -23,8 +23,8 @@ void log_parts(Site site, const char* title, const Parts&... parts) {
 
 }  // namespace npusim
 
-// The first argument names the operator, which the report does anyway.
-#define NPUSIM_LOG(level, ...) ::npusim::log(level, {__FILE__, __LINE__}, __VA_ARGS__)
+// The first argument names the operator, which the report does anyway. There may be no other.
+#define NPUSIM_LOG(level, ...) ::npusim::log(level, {__FILE__, __LINE__} __VA_OPT__(, ) __VA_ARGS__)
 #define OP_LOGD(who, ...) NPUSIM_LOG('D', __VA_ARGS__)
 #define OP_LOGI(who, ...) NPUSIM_LOG('I', __VA_ARGS__)
 #define OP_LOGW(who, ...) NPUSIM_LOG('W', __VA_ARGS__)
