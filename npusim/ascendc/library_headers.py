@@ -20,14 +20,20 @@ from npusim.library.formulas import Formula, Need
 from npusim.library.functions import FUNCTIONS, Function, Vendor
 
 _PARTS = {
-    "activation": "gelu geglu logsoftmax reglu sigmoid silu softmax swiglu swish",
+    "activation": "gelu geglu logsoftmax reglu sigmoid silu softmax softmaxflash softmaxflashv2 "
+    "softmaxflashv3 softmaxgrad simplesoftmax swiglu swish",
     "broadcast": "broadcast",
-    "math": "acos acosh asin asinh atan atanh axpy ceil clamp cos cosh erf erfc exp floor fmod "
-    "frac log power round sign sin sinh tan tanh trunc xor",
-    "normalization": "layernorm rmsnorm",
+    "filter": "dropout",
+    "index": "arithprogression",
+    "math": "acos acosh asin asinh atan atanh axpy ceil clamp cos cosh cumsum digamma erf erfc exp "
+    "floor fmod frac lgamma log power round sign sin sinh tan tanh trunc xor",
+    "normalization": "batchnorm deepnorm groupnorm layernorm layernormgrad normalize rmsnorm",
     "pad": "broadcast pad",
+    "quantization": "ascend_antiquant ascend_dequant ascend_quant",
     "reduce": "mean reduce sum",
+    "select": "selectwithbytesmask",
     "sort": "sort topk",
+    "transpose": "confusion_transpose transdata",
 }
 
 
@@ -63,6 +69,8 @@ def _aliases() -> dict[str, str]:
     parts = [f"{folder}/{name}" for folder, names in _PARTS.items() for name in names.split()]
     for_kernels = [f"{root}/{part}.h" for root in ("lib", "adv_api") for part in parts]
     for_hosts = [f"{root}/{x}_tiling.h" for root in ("lib", "adv_api", "tiling") for x in parts]
+    for_kernels += ["adv_api/kernel_api.h", "lib/kernel_api.h"]
+    for_hosts += ["adv_api/tiling_api.h", "lib/tiling_api.h"]
     return {
         **dict.fromkeys(for_kernels, '#include "kernel_operator.h"\n'),
         **dict.fromkeys(for_hosts, '#include "tiling/tiling_api.h"\n'),
