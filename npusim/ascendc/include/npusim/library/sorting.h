@@ -20,7 +20,7 @@ namespace AscendC {
 // Both are in elements of T, as kernels index their tensors with them.
 template <class T>
 constexpr uint32_t GetSortLen(uint32_t records) {
-  return records * 8 / sizeof(T);
+  return records * (8 / sizeof(T));
 }
 
 template <class T>
