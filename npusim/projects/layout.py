@@ -13,6 +13,7 @@ HOST, KERNEL = PARTS = "op_host", "op_kernel"
 _SOURCES = (".cpp", ".cc", ".cxx", ".asc")
 _FOR_ONE_CHIP = re.compile(r"arch\d+|(ascend|kirin)x?\d\w*")
 _NOT_HOST_CODE = {"op_api", "tests"}
+_INCLUDE = re.compile(rb'#\s*include\s*"(op_host/\w+)\.h"')
 _SHOWN_FOLDERS = 3
 
 
@@ -70,7 +71,18 @@ def host_sources(folder: Path, soc: Soc | None) -> list[Path]:
     found = [each for each in _sources(folder / HOST, soc) if not each.name.startswith("aclnn_")]
     if not found:
         raise InputError(f"{short_path(str(folder / HOST))} has no .cpp file")
-    return found
+    return found + shared_sources(folder, found)
+
+
+def shared_sources(folder: Path, users: Sequence[Path]) -> list[Path]:
+    """Those in a repository's `common/src` whose headers in `common/inc` these files include."""
+    names = {os.fsdecode(name) for file in users for name in _INCLUDE.findall(file.read_bytes())}
+    return [
+        source
+        for root in folder.parents
+        for name in sorted(names)
+        if (source := root / f"common/src/{name}.cpp").is_file()
+    ]
 
 
 def kernel_source(folder: Path, names: Sequence[str], soc: Soc) -> Path:

@@ -9,7 +9,7 @@ from pathlib import Path
 from npusim.ascendc.cache import cache_folder, cached, digest
 from npusim.ascendc.compiler import find_compiler
 from npusim.ascendc.diagnostics import CompileError
-from npusim.projects.layout import PARTS
+from npusim.projects.layout import PARTS, shared_sources
 
 _TEXTS = (".h", ".hh", ".hpp", ".inc", ".inl", ".cpp", ".cc", ".cxx", ".asc")
 _PATH = re.compile(r"(?:\\[ #]|\S)+")
@@ -18,6 +18,7 @@ _PATH = re.compile(r"(?:\\[ #]|\S)+")
 def files_of(folder: Path, options: Sequence[str]) -> dict[str, bytes]:
     """By path: the C++ in the project's two folders, and the user's files that it includes."""
     own = [file for part in PARTS for file in (folder / part).rglob("*") if file.suffix in _TEXTS]
+    own += shared_sources(folder, own)
     paths = set(own)
     for source in (file for file in own if file.suffix.startswith((".c", ".a"))):
         with suppress(CompileError):  # It may be for another chip. If not, its build will tell.

@@ -6,6 +6,7 @@ import pytest
 from support import cli
 
 import npusim
+from npusim.projects.layout import host_sources
 
 X, Y = np.random.default_rng(1).integers(-99, 99, (2, 1003)).astype(np.float16)
 SHAPES = "-i", "x=1003:float16", "-i", "y=1003:float16"
@@ -190,3 +191,13 @@ def test_a_built_in_lends_its_reference_and_its_time(capsys, scale_add):
     assert record["like"]["cycles"] == npusim.run("Add", [X, Y], soc="910b").cycles
     assert verdict(capsys, *command)["verdict"] == "wrong"
     assert f"{record['like']['cycles']:,}" in cli(capsys, "run", *command)[1]
+
+
+def test_a_shared_header_brings_its_source(tmp_path):
+    host, shared = tmp_path / "image/resize/op_host", tmp_path / "common/src/op_host"
+    for folder in (host, shared):
+        folder.mkdir(parents=True)
+    (host / "tiling.cpp").write_text('#include "op_host/used.h"\n#include "op_host/inline.h"\n')
+    for name in ("used", "unused"):
+        (shared / f"{name}.cpp").touch()
+    assert host_sources(host.parent, None) == [host / "tiling.cpp", shared / "used.cpp"]
