@@ -40,6 +40,7 @@ class Request(IntEnum):
     RELEASE = -8
     HOST_ACCESS = -9
     CLOCK = -10
+    RETURN = -11
 
 
 def figures(soc: Soc) -> bytes:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from npusim.program.global_memory import GlobalTensor
 from npusim.program.meetings import Meetings
@@ -11,6 +12,7 @@ from npusim.soc import Memory
 MEMORIES = tuple(map(Memory, ("GM", "UB", "L1", "L0A", "L0B", "L0C", "BT", "FB")))
 """In the order of `npusim::Memory` in channel.h."""
 NO_ADDRESS = -1
+Reach: TypeAlias = Callable[[int, int, bool], tuple[GlobalTensor, int]]
 
 
 @dataclass(frozen=True)
@@ -21,8 +23,11 @@ class Context:
     meetings: Meetings
     count: int
     texts: Sequence[str]
-    reach: Callable[[int, int, bool], tuple[GlobalTensor, int]]
+    reach: Reach
     """Checks the bounds of (address in GM, bytes spanned, writes), and gives the tensor and the
     address on the device. What it only warns of may pass the end of the tensor's buffer."""
     site: Callable[[int], int]
     """The recorder's number for a word that `npusim::site_number` gave."""
+    resume: Callable[[int], None]
+    """Answers the call that is being decoded for now, and decodes what the kernel does next, until
+    it hands back with `RETURN`."""

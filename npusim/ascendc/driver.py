@@ -3,7 +3,7 @@
 import os
 import struct
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -148,30 +148,36 @@ class Blocks:
             child.receive()
         sites = self._sites
         reach = partial(self._reach, stream)
-        core = Core(Context(stream, meetings, count, driver.texts, reach, sites.__getitem__))
         texts, receive, seat, word = driver.texts, child.receive, stream.block.seat, 0
 
         def current_line(label: str) -> Location:
             return stream.recorder.sites[sites[word]].located(label)
 
+        def resume(answer: int, start: Sequence[int] = ()) -> None:
+            """Decodes until the kernel ends, or hands back to the call that resumed it."""
+            nonlocal word
+            child.reply(seat, answer, start)
+            while (words := receive()) is not None:
+                at, end, result = 0, len(words), None
+                while at < end:
+                    call, word, first = words[at], words[at + 1], at + _HEADER_WORDS
+                    at = first + words[at + 2]
+                    if call >= 0:
+                        name = texts[call]
+                        result = CALLS[name](core, name, sites[word], words[first:at])
+                    elif call in (Request.END, Request.RETURN):
+                        return
+                    else:
+                        self._serve(Record(Request(call), word, words[first:at]), stream)
+                child.reply(seat, result or 0)
+            place = current_line("the last call that was seen" if word else "the kernel")
+            raise crashes.ended(self._who(stream), child.wait(), [place])
+
+        core = Core(Context(stream, meetings, count, texts, reach, sites.__getitem__, resume))
         CURRENT_LINE.set(current_line)  # Each greenlet has its own.
-        child.reply(seat, 0, self._seat(stream, count))
-        while (words := receive()) is not None:
-            at, end, answer = 0, len(words), None
-            while at < end:
-                call, word, first = words[at], words[at + 1], at + _HEADER_WORDS
-                at = first + words[at + 2]
-                if call >= 0:
-                    name = texts[call]
-                    answer = CALLS[name](core, name, sites[word], words[first:at])
-                elif call == Request.END:
-                    finish(core, sites[0])
-                    return self._finish(len(meetings.blocks))
-                else:
-                    self._serve(Record(Request(call), word, words[first:at]), stream)
-            child.reply(seat, answer or 0)
-        place = current_line("the last call that was seen" if word else "the kernel")
-        raise crashes.ended(self._who(stream), child.wait(), [place])
+        resume(0, self._seat(stream, count))
+        finish(core, sites[0])
+        self._finish(len(meetings.blocks))
 
     def _who(self, stream: Stream) -> str:
         return f"kernel {self._started.name}, on {stream.block},"

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
+from npusim.ascendc.library_tilings import CUBE_TILING
 from npusim.ascendc.rewriting import Definition, Unit
 from npusim.ascendc.tokens import partner
 from npusim.base.errors import InputError, suggest
@@ -157,6 +158,7 @@ def field_describer(words: Sequence[str]) -> str:
     Every name is tried on every struct, so each try has to be cheap to compile.
     """
     names = _possible_fields(list(_about_members(words)))
+    names |= dict.fromkeys(CUBE_TILING * ("TCubeTiling" in words))
     tries = "".join(
         f"template <class T> static auto try_{name}(const T* o) -> "
         f"decltype(describe_field(*o, 0, &T::{name})) "

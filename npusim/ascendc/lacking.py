@@ -16,14 +16,14 @@ class Family(NamedTuple):
 
 FAMILIES = (
     Family(
-        "the Matmul object",
-        r"matmul(_tiling)? \w*Matmul\w* TCubeTiling CubeFormat REGIST_MATMUL_OBJ CFG_(NORM|MDL) "
-        r"Get(MM|MDL|Normal)Config lib/matmul.*\.h",
+        "Matmul's sparse, MX and weight-quantised products, and its own policies",
+        r"SparseMatmulType SetSparseIndex MatmulTypeWithScale MatmulWithScalePolicy "
+        r"SetTensorScale[AB] SetScale[AB]Type SetAntiQuant(Scalar|Vector) MATMUL_POLICY_\w+",
     ),
     Family(
         "the cube's calls for images, bit modes and groups of cores",
         r"LoadData(3DParamsV1|Unzip) LoadUnzipIndex LoadImageToLocal\w* SetAippFunctions "
-        r"\w+BitMode\w* SetFixPipe(Addr|ClipRelu) BroadCastVecToMM Gemm\w* Conv2[Dd]\w* TSCM "
+        r"\w+BitMode\w* SetFixPipe(Addr|ClipRelu) BroadCastVecToMM Gemm\w* Conv2[Dd]\w* "
         r"DataCopyEnhancedParams BlockMode CubeResGroupHandle KfcWorkspace",
     ),
     Family(

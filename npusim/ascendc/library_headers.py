@@ -71,7 +71,17 @@ def _aliases() -> dict[str, str]:
     for_hosts = [f"{root}/{x}_tiling.h" for root in ("lib", "adv_api", "tiling") for x in parts]
     for_kernels += ["adv_api/kernel_api.h", "lib/kernel_api.h"]
     for_hosts += ["adv_api/tiling_api.h", "lib/tiling_api.h"]
+    roots = "lib", "adv_api"
+    for_hosts += [
+        f"{root}/matmul/{x}_tiling.h" for root in (*roots, "tiling") for x in ("bmm", "matmul")
+    ]
+    matmul = [
+        f"{root}/{x}.h"
+        for root in roots
+        for x in ("matmul_intf", "matmul/matmul_intf", "matmul/matmul")
+    ]
     return {
+        **dict.fromkeys(matmul, '#include "npusim/matmul/object.h"\n'),
         **dict.fromkeys(for_kernels, '#include "kernel_operator.h"\n'),
         **dict.fromkeys(for_hosts, '#include "tiling/tiling_api.h"\n'),
     }

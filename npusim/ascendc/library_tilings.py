@@ -55,10 +55,28 @@ TILINGS = {
     "ConfusionTransposeTiling": "batches heads rows columns",
 }
 
+# All are int32_t. Programs hold it as bytes too, so the order is that of the vendor's samples.
+CUBE_TILING = (
+    "usedCoreNum M N Ka Kb singleCoreM singleCoreN singleCoreK baseM baseN baseK depthA1 depthB1 "
+    "stepM stepN isBias transLength iterateOrder shareMode shareL1Size shareL0CSize shareUbSize "
+    "batchM batchN singleBatchM singleBatchN stepKa stepKb depthAL1CacheUB depthBL1CacheUB dbL0A "
+    "dbL0B dbL0C "
+    + "".join(f"{matrix}LayoutInfo{axis} " for matrix in "AB" for axis in "BSNGD")
+    + "".join(f"CLayoutInfo{axis} " for axis in ("B", "S1", "N", "G", "S2"))
+    + "BatchNum mxTypePara"
+).split()
+
 
 def _fields(name: str) -> list[tuple[str, str]]:
     parts = (field.rpartition(":") for field in TILINGS[name].split())
     return [(kind or "uint32_t", field) for kind, _, field in parts]
+
+
+def _methods(kind: str, field: str) -> str:
+    return (
+        f"void set_{field}({kind} it) {{ {field} = it; }} "
+        f"{kind} get_{field}() const {{ return {field}; }}"
+    )
 
 
 def for_kernels() -> Iterator[str]:
@@ -66,13 +84,19 @@ def for_kernels() -> Iterator[str]:
         members = " ".join(f"{kind} {field} = 0;" for kind, field in _fields(name))
         yield f"namespace AscendC::tiling {{ struct {name} {{ {members} }}; }}"
         yield f"using AscendC::tiling::{name};"
+    # Sources name this one with several namespaces open, so host and kernel share one type.
+    members = " ".join(f"int32_t {each} = 0; {_methods('int32_t', each)}" for each in CUBE_TILING)
+    yield (
+        f"namespace AscendC::tiling {{ struct TCubeTiling {{ {members} "
+        "static constexpr uint64_t GetDataSize() { return sizeof(TCubeTiling); } "
+        "void SaveToBuffer(void* to, uint64_t room) const "
+        "{ if (room >= sizeof *this) __builtin_memcpy(to, this, sizeof *this); } }; }"
+    )
+    yield "using AscendC::tiling::TCubeTiling;"
+    yield "namespace AscendC { using ::TCubeTiling; } namespace optiling { using ::TCubeTiling; }"
 
 
 def for_hosts() -> Iterator[str]:
     for name in TILINGS:
-        methods = " ".join(
-            f"void set_{field}({kind} it) {{ {field} = it; }} "
-            f"{kind} get_{field}() const {{ return {field}; }}"
-            for kind, field in _fields(name)
-        )
+        methods = " ".join(_methods(*each) for each in _fields(name))
         yield f"namespace optiling {{ struct {name} : ::{name} {{ {methods} }}; }}"

@@ -16,7 +16,8 @@ _ATTRIBUTES = {"__global__", "__vector__", "__cube__"}
 _ATTRIBUTE_CALLS = {"__mix__", "__task_type__"}
 _QUALIFIERS = {"const", "volatile", "struct", "class", "enum", "typename", "__restrict__"}
 _TYPE_ENDS = {"void", "bool", "char", "short", "int", "long", "unsigned", "float", "double"}
-_CUBE_NAMES = {"Mmad", "LoadData", "Fixpipe", "A1", "B1", "A2", "B2", "CO1", "L0A", "L0B", "L0C"}
+_CUBE_CALLS = {"Mmad", "LoadData", "Fixpipe", "MatmulImpl"}
+_CUBE_NAMES = {*_CUBE_CALLS, "A1", "B1", "A2", "B2", "CO1", "L0A", "L0B", "L0C"}
 _VECTOR_NAMES = {"VECIN", "VECOUT", "VECCALC", "UB"}
 # How many cube and vector cores make one block.
 _TASK_TYPES = {

@@ -36,6 +36,9 @@ GROUPS = {
     "SetLoadDataBoundary:2201 InitConstValue DataCopyL1ToUB:3510 Mmad MmadWithSparse:2201 "
     "MmadMx:3510 SetHF32Mode SetHF32TransMode SetMMRowMajor SetMMColumnMajor Fixpipe "
     "SetFixPipeConfig SetFixpipePreQuantFlag SetFixpipeNz2ndFlag",
+    "[The Matmul object](matmul-object.md)": "Matmul MatmulImpl MatmulType MatmulCallBackFunc "
+    "GetNormalConfig GetMDLConfig GetSpecialMDLConfig GetIBShareNormConfig GetBasicConfig "
+    "GetMMConfig GetMatmulApiTiling TSCM",
     "Within a core": "SetFlag WaitFlag PipeBarrier TQueSync DataSyncBarrier Mutex:3510 "
     "AllocMutexID:3510 ReleaseMutexID:3510",
     "Between cores": "SyncAll CrossCoreSetFlag CrossCoreWaitFlag IBSet IBWait GroupBarrier "

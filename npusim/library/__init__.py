@@ -20,6 +20,7 @@ from npusim.library import (  # noqa: F401 - each adds to the table
     trigonometry,
 )
 from npusim.library.functions import FUNCTIONS, Function
+from npusim.library.multiplying.views import matmul
 
 __all__ = [
     "acos",
@@ -48,6 +49,7 @@ __all__ = [
     "log",
     "log2",
     "log10",
+    "matmul",
     "power",
     "quantize",
     "reduce_max",

@@ -114,9 +114,11 @@ class Meetings:
             return [peers[number]], own_id
         return peers, flag_id + IDS_PER_PEER * peers_of(self.blocks, peers[0]).index(block)
 
-    def post(self, stream: Stream, name: str, topic: Hashable, site: int) -> int:
-        """Sends a signal from the scalar unit. Returns how many there now are on the topic."""
-        number = self._recorder.number(control.synchronise, "signal", Role.CROSS_SET, Pipe.S, name)
+    def post(
+        self, stream: Stream, name: str, topic: Hashable, site: int, pipe: Pipe = Pipe.S
+    ) -> int:
+        """Sends a signal behind a pipe's work. Returns how many there now are on the topic."""
+        number = self._recorder.number(control.synchronise, "signal", Role.CROSS_SET, pipe, name)
         self._signals[topic].append(Arrival(stream.block, stream.append(number, site), site))
         self._idle_polls.clear()
         return len(self._signals[topic])
@@ -129,6 +131,10 @@ class Meetings:
 
         self._hold(stream.block, _Wait(name, site, is_over))
         self._take(stream, name, [self._signals[each][at] for each, at in wanted.items()], site)
+
+    def hold(self, stream: Stream, name: str, is_over: Callable[[], object], site: int) -> None:
+        """Lets other cores run until then. That takes no time, and orders nothing."""
+        self._hold(stream.block, _Wait(name, site, is_over))
 
     def poll(self, stream: Stream, name: str, topic: Hashable, seen: int, site: int) -> int:
         """Takes the signals after those `seen`, if any can come. Returns how many there are."""

@@ -10,6 +10,7 @@ from npusim.base.errors import KernelError, fault
 from npusim.base.findings import Finding, Kind, Tally
 from npusim.isa.instruction import Instruction
 from npusim.isa.views import Buffer, round_up
+from npusim.program.global_memory import GlobalTensor
 from npusim.program.program import Site
 from npusim.soc import BLOCK_BYTES, Memory, Soc
 
@@ -41,6 +42,7 @@ class Recorder:
         self.plans: dict[Hashable, Any] = {}  # What a front end has worked out for its calls.
         self.fused: dict[tuple[int, ...], list[int]] = {}
         self.buffers: dict[Buffer, int] = {}
+        self.tensors: dict[Buffer, GlobalTensor] = {}  # The launch's, and the library's own.
         self.sites: list[Site] = []
         self.outputs: list[Buffer] = []  # An operator's, which its kernel must write whole.
         self.rows_left = self.max_rows = limits.INSTRUCTIONS.value

@@ -64,7 +64,8 @@ class Stream:
         self.rows = 0
         self.leases = array("q")
         self.look_for_runaway: Callable[[], None] = lambda: None
-        self._tensors = tensors
+        self._tensors = recorder.tensors
+        self._tensors.update(tensors)
         self._unknown_blocks = 0
         self.unit_flags = UnitFlags(recorder)
         self.sent: list[tuple[int, Parcel]] = []

@@ -126,4 +126,5 @@ def test_float16_is_rounded_from_float32(name):
 
 
 def test_the_public_names_are_functions():
-    assert all(getattr(library, name) is FUNCTIONS[name] for name in library.__all__)
+    of_vectors = set(library.__all__) - {"matmul"}
+    assert all(getattr(library, name) is FUNCTIONS[name] for name in of_vectors)

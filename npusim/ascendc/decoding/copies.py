@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from npusim.ascendc.context import Reach
 from npusim.ascendc.decoding import bursts, cube, cube_loads, fixpipe
 from npusim.ascendc.decoding.bursts import Ends
 from npusim.ascendc.decoding.chips import naming_other_chips
@@ -61,7 +62,13 @@ class _Plan(NamedTuple):
 
 
 @CALLS.named(*_LOWER)
-def _copy(core: Core, name: str, site: int, fields: Fields) -> None:
+def _call(core: Core, name: str, site: int, fields: Fields) -> None:
+    if core.forward and _operands(core, fields)[0].memory is Memory.L1:
+        return core.forward(name, site, fields)
+    return copy(core, name, site, fields, core.context.reach)
+
+
+def copy(core: Core, name: str, site: int, fields: Fields, reach: Reach) -> None:
     atomic = core.atomic and (core.atomic, core.atomic_dtype)
     key = name, fields[2:], core.has_cube, atomic, core.padding is None, *core.copy_loops.items()
     plan: _Plan | None = core.plans.get(key)
@@ -80,7 +87,7 @@ def _copy(core: Core, name: str, site: int, fields: Fields) -> None:
     for form, offset, span_bytes, numbers in plan.steps:
         address = 0
         if span_bytes:
-            tensor, address = core.context.reach(fields[0] + offset, span_bytes, plan.writes_gm)
+            tensor, address = reach(fields[0] + offset, span_bytes, plan.writes_gm)
             use = tensor.buffer, address % core.soc.bursts.align_bytes == 0
             if use not in numbers:
                 numbers[use] = core.number(_placed(form, plan.writes_gm, tensor.buffer, address))

@@ -131,6 +131,9 @@ class Core:
         self.unlocked: dict[int, dict[Pipe, int]] = defaultdict(dict)
         """For each mutex, the row at which each pipe last let go of it."""
 
+        self.forward: Callable[[str, int, Fields], None] | None = None
+        """Has the cube core make a copy into L1, once a vector core has a Matmul object."""
+
         self.dirty_lines: set[int] = set()
         self.heard: Counter[Hashable] = Counter()
         """How many of the signals on each topic this core has taken."""

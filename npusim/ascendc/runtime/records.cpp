@@ -171,6 +171,11 @@ int64_t hand_over() {
   return answer;
 }
 
+int64_t hand_back(Site site) {
+  append(RETURN, site, nullptr, 0, false);
+  return hand_over();
+}
+
 void settle() {
   if (unsettled) hand_over();
 }

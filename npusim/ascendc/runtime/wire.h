@@ -19,6 +19,7 @@ enum Request : int8_t {
   RELEASE = -8,
   HOST_ACCESS = -9,
   CLOCK = -10,
+  RETURN = -11,
 };
 
 constexpr int64_t BUFFER_WORDS = 1 << 16;

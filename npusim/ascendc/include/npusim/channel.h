@@ -59,6 +59,8 @@ int64_t site_number(Site site);
 
 void append(int call, Site site, const int64_t* fields, int count, bool touches_memory);
 int64_t hand_over();
+// Ends what the simulator had the kernel do in the middle of a call, and waits for that call again.
+int64_t hand_back(Site site);
 
 // Records a call that reads or writes memory. Call numbers start at 0.
 template <class... Fields>

@@ -6,5 +6,6 @@
 #include "npusim/library/norm_queries.h"
 #include "npusim/library/queries.h"
 #include "npusim/library/softmax_queries.h"
+#include "npusim/matmul/host.h"
 #include "register/tilingdata_base.h"
 #include "tiling/platform/platform_ascendc.h"

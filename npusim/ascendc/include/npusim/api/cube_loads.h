@@ -245,8 +245,10 @@ void load_image(Site site, Operand dst, Operand src, const AscendC::LoadData3DPa
 
 namespace AscendC {
 
-template <class T, bool enableSmallC0 = false>
-void DataCopy(const LocalTensor<T>& dst, const GlobalTensor<T>& src, const Dn2NzParams& shape,
+// The parameters' type is deduced, so that a list in braces means Nd2NzParams.
+template <class T, bool enableSmallC0 = false, class Params,
+          class = std::enable_if_t<std::is_same_v<Params, Dn2NzParams>>>
+void DataCopy(const LocalTensor<T>& dst, const GlobalTensor<T>& src, const Params& shape,
               npusim::Site site = {}) {
   if (enableSmallC0 && shape.dValue <= 4) npusim::lack("DataCopy with enableSmallC0", site);
   npusim::copy_record(dst.operand(), src.operand())

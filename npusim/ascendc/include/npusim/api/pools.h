@@ -26,7 +26,9 @@ inline bool give_slots(const void* pool, Region& region, Storage& storage, int64
                        uint32_t bytes, Site site) {
   if (count < 0 || count > UINT8_MAX) fail(site, "range", "a queue has at most 255 slots");
   const int64_t each = whole_blocks(bytes);
-  const int64_t start = region.take(count * each, site);
+  const int64_t parts = storage.is_per_vector_core() ? core().sub_blocks : 1;
+  const int64_t start =
+      region.take(parts * count * each, site) + core().sub_block % parts * count * each;
   storage.InitStartBufHandle(nullptr, count, bytes);
   for (int64_t at = 0; at < count; ++at) {
     storage.InitBufHandle(pool, at, nullptr, start + at * each, each, site);

@@ -134,6 +134,8 @@ class Storage {
   }
 
   Memory memory() const { return memory_at(position_); }
+  // Whether the vector cores of an AI Core each have slots of their own in the cube's L1.
+  bool is_per_vector_core() const { return position_ == AscendC::TPosition::TSCM && !is_common_; }
 
  protected:
   Slots& group(Site site) const {
@@ -145,6 +147,7 @@ class Storage {
 
   AscendC::TPosition position_;
   bool numbered_ = false;
+  bool is_common_ = false;
   Slots* group_ = nullptr;
   int64_t next_ = 0;
   Slot* first_ = nullptr;
@@ -290,8 +293,17 @@ struct TQueConfig {
 
 template <TPosition src, TPosition dst, int32_t depth, auto mask = 0>
 struct TQueBind : npusim::Queue {
-  TQueBind() : Queue(src, dst, depth) {}
+  TQueBind() : Queue(src, dst, depth) {
+    if constexpr (std::is_integral_v<decltype(mask)>) {
+      is_common_ = (mask & 4) != 0;
+    } else {
+      is_common_ = mask->scmBlockGroup;
+    }
+  }
 };
+
+template <TPosition src, int32_t depth = 1, auto mask = 0>
+using TSCM = TQueBind<src, TPosition::TSCM, depth, mask>;
 
 template <TPosition position, int32_t depth, auto mask = 0>
 struct TQue : TQueBind<position == TPosition::VECOUT ? position : TPosition::GM,

@@ -9,14 +9,12 @@ namespace npusim {
 // A project's kernel is given what follows it. The library here keeps nothing in that part.
 #ifdef NPUSIM_USER_WORKSPACE
 constexpr uint32_t SYSTEM_BYTES_AHEAD = 0;
-inline uint8_t* default_workspace() { return pointer(Memory::GM, 0); }
 #else
 constexpr uint32_t SYSTEM_BYTES_AHEAD = 16U << 20U;
-inline uint8_t* default_workspace() { return nullptr; }
 #endif
 
 struct Workspace {
-  uint8_t* system = default_workspace();
+  uint8_t* system = pointer(Memory::GM, 0);  // Kernels return at once if it is null.
 };
 
 // A built-in variable, which each core reads as its own.

@@ -3,6 +3,16 @@
 
 #include "npusim/api/records.h"
 
+// For tilings that are known when the kernel is compiled.
+template <class T>
+constexpr T convert_from_bytes(const uint8_t* bytes) {
+  struct {
+    uint8_t bytes[sizeof(T)];
+  } copy{};
+  for (size_t at = 0; at < sizeof(T); ++at) copy.bytes[at] = bytes[at];
+  return __builtin_bit_cast(T, copy);
+}
+
 #define REGISTER_TILING_DEFAULT(Struct) using NpusimTilingData [[maybe_unused]] = Struct
 #define REGISTER_TILING_FOR_TILINGKEY(condition, Struct)
 #define REGISTER_NONE_TILING
