@@ -188,6 +188,6 @@ def test_built_in_kernels_use_only_the_public_api(path):
     for node in ast.walk(ast.parse(path.read_text())):
         if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("npusim"):
             assert node.module == "npusim"
-            assert {each.name for each in node.names} <= set(npusim.__all__)
+            assert {each.name for each in node.names} <= {*npusim.__all__, "library"}
         if isinstance(node, ast.Attribute) and getattr(node.value, "id", "") == "npusim":
             assert node.attr in npusim.__all__

@@ -1,21 +1,23 @@
-"""MatMul, the worked example for the cube: GM -> L1 -> L0A and L0B -> L0C -> GM."""
+"""MatMul: deals the tiles of a product to the cube cores, for `library.matmul` to multiply."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import zip_longest
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 import npusim
-from npusim import Chooser, Core, InputError, Job, Launch, Queue, Tensor, TensorSpec
+from npusim import Chooser, Core, InputError, Job, Launch, Tensor, TensorSpec, library
 
-from ..common.tiling import BLOCK_BYTES, ceil_div, slices
+from ..common.tiling import BLOCK_BYTES, ceil_div, round_up, slices
 from .matmul_tiling import FRACTAL, Product, choose_tiles
 
 FLOATS = ("float16", "bfloat16", "float32")
-ZEROS_TILE = 4096
+FLOAT8 = ("float8_e4m3fn", "float8_e5m2")
+FLOAT8_PAIRS = tuple(f"{x1}, {x2} -> float32" for x1 in FLOAT8 for x2 in FLOAT8)
+INT8 = "int8 -> int32"
+EMPTY_TILE = 4096
 
 
 @npusim.kernel(kind="cube")
@@ -23,8 +25,7 @@ def matmul(
     core: Core,
     x1: Tensor,
     x2: Tensor,
-    y: Tensor,
-    *,
+    *rest: Tensor,
     transpose_x1: bool,
     transpose_x2: bool,
     base_m: int,
@@ -36,131 +37,89 @@ def matmul(
     band: int = 1,
 ) -> None:
     """Cores take turns at the tiles of y, and sum each over the whole of k in L0C."""
-    a, b = (x1.T if transpose_x1 else x1), (x2.T if transpose_x2 else x2)
-    (m, k), n = a.shape, b.shape[1]
-    tiles = list(tiles_in_bands(core, slices(m, base_m), slices(n, base_n), band))
-    a_feed = Feed(core, "a", "L0A", a[:base_m], base_k, steps_a, buffers, transpose_x1)
-    b_feed = Feed(core, "b", "L0B", b[:, :base_n], base_k, steps_b, buffers, transpose_x2)
-    sums = accumulators(core, y[:base_m, :base_n], buffers)
-
-    lefts = a_feed.blocks(a[rows] for rows, _ in tiles)
-    rights = b_feed.blocks(b[:, columns] for _, columns in tiles)
-    for rows, columns in tiles:
-        y_tile = y[rows, columns]
-        total = sums.alloc(y_tile.shape)
-        # The cube keeps products in order by itself only if they are large enough.
-        needs_barrier = fractals(y_tile) < core.soc.cube.ordered_fractals
-        for step in range(ceil_div(k, base_k)):
-            left, right = next(lefts), next(rights)
-            if step and needs_barrier:
-                core.barrier("M")
-            core.mmad(total, left, right, accumulate=step > 0)
-            a_feed.l0.free(left)
-            b_feed.l0.free(right)
-        sums.store(y_tile, total)
-
-
-class Feed:
-    """One operand's way to the cube: panels of `steps` blocks into L1, and blocks on into L0.
-
-    A copy from GM cannot transpose. So the panel of a transposed operand lies in L1 as it does in
-    GM, and the copy into L0 turns it.
-    """
-
-    def __init__(
-        self,
-        core: Core,
-        name: str,
-        memory: str,
-        largest_strip: Tensor,
-        base_k: int,
-        steps: int,
-        buffers: int,
-        transposed: bool,
-    ) -> None:
-        self._core, self._buffers, self._transposed = core, buffers, transposed
-        self._k_axis, self._block_k, self._panel_k = int(memory == "L0A"), base_k, steps * base_k
-        panel = self._turned(self._cut(largest_strip, self._panel_k)[0])
-        block = self._cut(largest_strip, base_k)[0]
-        self.l1 = core.queue(f"{name}_panels", panel.shape, panel.dtype, buffers, memory="L1")
-        self.l0 = core.queue(f"{name}_blocks", block.shape, block.dtype, buffers, memory=memory)
-
-    def blocks(self, strips: Iterable[Tensor]) -> Iterator[Tensor]:
-        """The blocks of each strip along k, as slots of `l0` for the caller to free."""
-        sources = [source for strip in strips for source in self._cut(strip, self._panel_k)]
-        fetched = False
-        for source, upcoming in zip_longest(sources, sources[1:]):
-            if not fetched:
-                self._fetch(source)
-            panel, fetched = self.l1.deque(), False
-            parts = self._cut(self._turned(panel), self._block_k)
-            for done, part in enumerate(parts, 1):
-                yield self.l0.load(part)
-                # The scalar unit runs only a few steps ahead of the cube, so it must ask for the
-                # next panel early. Half-way keeps the two operands' loads in the order of need.
-                if done == ceil_div(len(parts), 2) and self._buffers > 1 and upcoming is not None:
-                    self._fetch(upcoming)
-                    fetched = True
-            self.l1.free(panel)
-
-    def _fetch(self, source: Tensor) -> None:
-        stored = self._turned(source)
-        panel = self.l1.alloc(stored.shape)
-        self._core.copy(panel, stored)
-        self.l1.enque(panel)
-
-    def _cut(self, matrix: Tensor, depth: int) -> list[Tensor]:
-        parts = slices(matrix.shape[self._k_axis], depth)
-        return [matrix[:, part] if self._k_axis else matrix[part] for part in parts]
-
-    def _turned(self, matrix: Tensor) -> Tensor:
-        return matrix.T if self._transposed else matrix
-
-
-def fractals(tile: Tensor) -> int:
-    return math.prod(ceil_div(side, FRACTAL) for side in tile.shape)
-
-
-def accumulators(core: Core, largest_tile: Tensor, buffers: int) -> Queue:
-    """Where L0C has room for two tiles, one is stored while the next is summed."""
-    dtype = np.dtype(core.soc.cube.dtypes[largest_tile.dtype.name].accumulator)
-    tile_bytes = fractals(largest_tile) * FRACTAL**2 * dtype.itemsize
-    slots = 2 if buffers > 1 and 2 * tile_bytes <= core.soc.capacity_bytes("L0C") else 1
-    return core.queue("sums", largest_tile.shape, dtype, slots, memory="L0C")
+    *bias, y = rest
+    *batch, m, n = y.shape
+    a, b = (
+        (x.swapaxes(-1, -2) if transposed else x)
+        for x, transposed in ((x1, transpose_x1), (x2, transpose_x2))
+    )
+    a, b = (x.broadcast_to((*batch, *x.shape[-2:])) for x in (a, b))
+    # Sizes beyond the problem's would only take room.
+    k, unit = a.shape[-1], max(FRACTAL, BLOCK_BYTES // a.dtype.itemsize)
+    base_m, base_n, base_k = (
+        min(base, round_up(extent, unit))
+        for base, extent in ((base_m, m), (base_n, n), (base_k, k))
+    )
+    blocks = ceil_div(k, base_k)
+    products = (
+        (y[*at, rows, columns], a[*at, rows], b[*at, :, columns], *(x[columns] for x in bias))
+        for at, rows, columns in tiles_in_bands(
+            core, batch, slices(m, base_m), slices(n, base_n), band
+        )
+    )
+    library.matmul(
+        core,
+        products,
+        base_m=base_m,
+        base_n=base_n,
+        base_k=base_k,
+        steps_a=min(steps_a, blocks),
+        steps_b=min(steps_b, blocks),
+        buffers=buffers,
+    )
 
 
 def tiles_in_bands(
-    core: Core, rows: Sequence[slice], columns: Sequence[slice], band: int
-) -> Iterator[tuple[slice, slice]]:
-    """This core's tiles, when all are dealt out row by row within bands of `band` columns.
+    core: Core, batch: Sequence[int], rows: Sequence[slice], columns: Sequence[slice], band: int
+) -> Iterator[tuple[tuple[int, ...], slice, slice]]:
+    """This core's tiles, when each matrix's are dealt row by row within bands of `band` columns.
 
     The tiles in progress then form a compact block, and a band of x2 stays in L2 while in use.
     """
-    for tile in range(core.index, len(rows) * len(columns), core.count):
-        number, place = divmod(tile, len(rows) * band)
+    in_matrix = len(rows) * len(columns)
+    for tile in range(core.index, math.prod(batch) * in_matrix, core.count):
+        matrix, within = divmod(tile, in_matrix)
+        number, place = divmod(within, len(rows) * band)
         row, column = divmod(place, min(band, len(columns) - number * band))
-        yield rows[row], columns[number * band + column]
+        at = tuple(map(int, np.unravel_index(matrix, batch)))
+        yield at, rows[row], columns[number * band + column]
 
 
 @npusim.kernel
-def zeros(core: Core, x1: Tensor, x2: Tensor, y: Tensor) -> None:
-    """With k = 0 every sum is empty, and the cube has no instruction that writes 0."""
-    block = core.buffer("zeros", ZEROS_TILE, y.dtype)
-    core.duplicate(block, 0)
-    core.set_flag("V_MTE3")
-    core.wait_flag("V_MTE3")
-    flat = y.reshape(-1)
-    for part in core.tiles(y.size, ZEROS_TILE):
-        core.copy(flat[part], block[: part.stop - part.start])
+def empty_sums(core: Core, x1: Tensor, x2: Tensor, *rest: Tensor) -> None:
+    """With k = 0 every row is the bias, or 0, and the cube has no instruction for that."""
+    *bias, y = rest
+    rows = y.reshape(-1, y.shape[-1] if bias else y.size)
+    block = core.buffer("row", EMPTY_TILE, y.dtype)
+    wide = core.buffer("bias", EMPTY_TILE, bias[0].dtype) if bias else block
+    parts = slices(rows.shape[1], EMPTY_TILE)
+    for part in parts[core.index :: core.count]:
+        own = slice(rows[0, part].size)
+        if bias:
+            core.copy(wide[own], bias[0][part])
+            core.barrier()
+            (core.copy if wide.dtype == y.dtype else core.cast)(block[own], wide[own])
+        else:
+            core.duplicate(block, 0)
+        core.barrier()
+        for row in rows:
+            core.copy(row[part], block[own])
+        core.barrier()
 
 
 @npusim.operator
 class MatMul:
-    """The product of two matrices, on the cube."""
+    """The product of two matrices, or of two batches of them, on the cube."""
 
     inputs = ("x1", "x2")
+    optional_inputs = ("bias",)
     outputs = ("y",)
-    dtypes = {"*": FLOATS, "kirinx90": ("float16",), "kirin9030": ("float16",)}
+    dtypes = {
+        "*": (*FLOATS, INT8, *FLOAT8_PAIRS),
+        **dict.fromkeys(("ascend910b", "ascend910_93"), (*FLOATS, INT8)),
+        "kirinx90": ("float16", INT8),
+        "kirin9030": ("float16",),
+    }
     example = {"x1": "512x512:float16", "x2": "512x768:float16"}
     tiling_names = ("base_m", "base_n", "buffers", "base_k", "steps_a", "steps_b", "cores", "band")
 
@@ -169,18 +128,18 @@ class MatMul:
         transpose_x2: bool = False
 
     def infer(self, job: Job) -> list[TensorSpec]:
-        product, soc = Product.of(job), job.soc
-        if job.inputs[1].dtype != product.dtype:
-            raise InputError(f"x1 is {product.dtype} and x2 is {job.inputs[1].dtype}; cast one")
-        taken = [dtype for dtype in FLOATS if soc.supports("mmad", dtype)]
-        if product.dtype.name not in taken:
-            cause = f"the cube of {soc.name} cannot multiply {product.dtype}"
-            if soc.supports("mmad", product.dtype):
-                cause = (
-                    f"this operator has no kernel for {product.dtype}, though core.mmad takes it"
-                )
+        product, soc, (_, x2, *bias) = Product.of(job), job.soc, job.inputs
+        taken = [dtype for dtype in soc.cube.dtypes if soc.supports("mmad", dtype)]
+        if (name := product.dtype.name) not in taken:
+            cause = f"the cube of {soc.name} cannot multiply {name}"
             raise InputError(f"{cause}; cast the inputs to {' or '.join(taken)}")
-        return [TensorSpec((product.m, product.n), product.dtype)]
+        if x2.dtype.name not in (name, *soc.cube.dtypes[name].mixes_with):
+            raise InputError(f"x1 is {name} and x2 is {x2.dtype}; cast one")
+        sums = product.accumulator.name
+        biases = [sums, *(each for each, wide in soc.cube.bias_casts.items() if wide == sums)]
+        if any(each.shape != (product.n,) or each.dtype.name not in biases for each in bias):
+            raise InputError(f"bias must be {product.n} of {' or '.join(biases)}, not {bias[0]}")
+        return [TensorSpec((*product.batch, product.m, product.n), product.result)]
 
     def tiling(self, job: Job, choose: Chooser) -> None:
         if all(spec.size for spec in job.inputs):
@@ -188,16 +147,24 @@ class MatMul:
 
     def launch(self, job: Job, tiling: Mapping[str, Any]) -> Launch:
         if not all(spec.size for spec in job.inputs):
-            tiles = ceil_div(job.outputs[0].size, ZEROS_TILE)
-            return Launch(zeros, max(1, min(tiles, job.soc.cores.vector)))
+            tiles = ceil_div((*job.inputs, *job.outputs)[2].size, EMPTY_TILE)
+            return Launch(empty_sums, max(1, min(tiles, job.soc.cores.vector)))
         params = {**job.attrs, **tiling}
         return Launch(matmul, params.pop("cores", 1), params)
 
     def reference(
-        self, x1: NDArray[Any], x2: NDArray[Any], transpose_x1: bool, transpose_x2: bool
+        self,
+        x1: NDArray[Any],
+        x2: NDArray[Any],
+        bias: NDArray[Any] | None = None,
+        *,
+        transpose_x1: bool,
+        transpose_x2: bool,
     ) -> NDArray[Any]:
-        a, b = (x1.T if transpose_x1 else x1), (x2.T if transpose_x2 else x2)
-        return a.astype(np.float64) @ b.astype(np.float64)
+        a, b = (x1.mT if transpose_x1 else x1), (x2.mT if transpose_x2 else x2)
+        sums = a.astype(np.float64) @ b.astype(np.float64)
+        sums += 0 if bias is None else bias.astype(np.float64)
+        return sums.astype(np.int64).astype(np.int32) if x1.dtype.kind == "i" else sums
 
     def tolerance(self, job: Job) -> tuple[float, float]:
         """The output rounds once, and the accumulator at every step along k.
@@ -206,15 +173,18 @@ class MatMul:
         root of the steps, on sums whose size follows from the longest row and column.
         """
         product = Product.of(job)
+        if product.dtype.kind == "i":
+            return 0, 0
         narrow = product.accumulator.itemsize < np.float32().itemsize
         depth = BLOCK_BYTES // product.dtype.itemsize if narrow else 1
         steps, limits = ceil_div(product.k, depth), np.finfo(product.accumulator.name)
-        axes = (0 if product.transpose_x1 else 1), (1 if product.transpose_x2 else 0)
+        axes = (-2 if product.transpose_x1 else -1), (-1 if product.transpose_x2 else -2)
         norms = math.prod(map(longest_norm, job.arrays, axes))
-        rtol = float(np.spacing(product.dtype.type(1))) + steps * float(limits.eps) / 4
+        norms += sum(longest_norm(bias, 0) for bias in job.arrays[2:])
+        rtol = float(np.spacing(product.result.type(1))) + steps * float(limits.eps) / 4
         atol = 4 * float(limits.eps) * norms / math.sqrt(depth)
         underflow = (
-            steps * limits.smallest_subnormal.item() + np.spacing(product.dtype.type(0)).item()
+            steps * limits.smallest_subnormal.item() + np.spacing(product.result.type(0)).item()
         )
         return rtol, atol + underflow
 

@@ -13,7 +13,7 @@ import npusim
 from npusim import Chooser, Core, Cost, InputError, Job, Soc, Tensor, TensorSpec
 
 from ..common.defaults import descend
-from ..common.tiling import ceil_div, choose_slots, ladder, near, nearest, round_up
+from ..common.tiling import BLOCK_BYTES, ceil_div, choose_slots, ladder, near, nearest, round_up
 
 FRACTAL = 16
 MAX_BASE = 512
@@ -23,7 +23,7 @@ UNEQUAL = 1.02  # A deep panel holds up the other's loads, so unequal ones must 
 
 @dataclass(frozen=True)
 class Product:
-    """An (m, k) matrix times a (k, n) one. Either may be stored transposed."""
+    """An (m, k) matrix times a (k, n) one, for each of a batch. Either may be stored transposed."""
 
     soc: Soc = field(hash=False)
     dtype: np.dtype[np.generic]
@@ -33,22 +33,39 @@ class Product:
     transpose_x1: bool
     transpose_x2: bool
     cache: Mapping[str, str] = field(default_factory=dict, hash=False)
+    batch: tuple[int, ...] = ()
+    has_bias: bool = False
 
     @classmethod
     def of(cls, job: Job) -> "Product":
-        x1, x2 = job.inputs
+        x1, x2, *bias = job.inputs
         for name, spec in (("x1", x1), ("x2", x2)):
-            if len(spec.shape) != 2:
+            if len(spec.shape) < 2:
                 raise InputError(f"{name} must be a matrix, but it has the shape {spec.shape}")
         transposes = job.attrs["transpose_x1"], job.attrs["transpose_x2"]
-        m, k = x1.shape[::-1] if transposes[0] else x1.shape
-        rows, n = x2.shape[::-1] if transposes[1] else x2.shape
+        m, k = x1.shape[:-3:-1] if transposes[0] else x1.shape[-2:]
+        rows, n = x2.shape[:-3:-1] if transposes[1] else x2.shape[-2:]
         if k != rows:
             raise InputError(
                 f"cannot multiply {m} x {k} by {rows} x {n}: the inner sizes differ; "
                 "check the shapes, transpose_x1 and transpose_x2"
             )
-        return cls(job.soc, x1.dtype, m, k, n, *transposes, job.cache)
+        try:
+            batch = np.broadcast_shapes(x1.shape[:-2], x2.shape[:-2])
+        except ValueError:
+            message = f"the batch axes {x1.shape[:-2]} and {x2.shape[:-2]} do not broadcast"
+            raise InputError(message) from None
+        cache = {name: mode for name, mode in job.cache.items() if name != "bias"}
+        return cls(job.soc, x1.dtype, m, k, n, *transposes, cache, batch, bool(bias))
+
+    @property
+    def unit(self) -> int:
+        """Sizes are multiples of this: the longer side of a fractal."""
+        return max(FRACTAL, BLOCK_BYTES // self.dtype.itemsize)
+
+    @property
+    def result(self) -> np.dtype[np.generic]:
+        return self.accumulator if self.dtype.itemsize == 1 else self.dtype
 
     @cached_property
     def accumulator(self) -> np.dtype[np.generic]:
@@ -65,7 +82,7 @@ class _Plan(NamedTuple):
     base_m: int
     base_n: int
     buffers: int = 2
-    base_k: int = FRACTAL
+    base_k: int = 0
     steps_a: int = 1
     steps_b: int = 1
 
@@ -75,7 +92,7 @@ class _Plan(NamedTuple):
 
     @property
     def tiles(self) -> int:
-        return ceil_div(self.product.m, self.base_m) * self.columns
+        return math.prod(self.product.batch) * ceil_div(self.product.m, self.base_m) * self.columns
 
     @property
     def cores(self) -> int:
@@ -88,20 +105,24 @@ class _Plan(NamedTuple):
 
     def fits(self) -> bool:
         product = self.product
-        step_bytes = self.buffers * self.base_k * product.dtype.itemsize
+        step_bytes = self.buffers * max(self.base_k, product.unit) * product.dtype.itemsize
+        bias_bytes = product.has_bias * self.base_n * product.accumulator.itemsize
         needs = {
             "L0A": self.base_m * step_bytes,
             "L0B": self.base_n * step_bytes,
             "L0C": product.l0c_bytes(self.base_m, self.base_n),
-            "L1": (self.base_m * self.steps_a + self.base_n * self.steps_b) * step_bytes,
+            "L1": (self.base_m * self.steps_a + self.base_n * self.steps_b) * step_bytes
+            + bias_bytes,
+            "BT": bias_bytes,
         }
         return all(need <= product.soc.capacity_bytes(memory) for memory, need in needs.items())
 
     def depths(self) -> list[int]:
         """The two largest values of base_k that fit: powers of two, or else the whole of k."""
-        whole = round_up(self.product.k, FRACTAL)
-        sizes = sorted({min(FRACTAL << power, whole) for power in range(6)})
-        return [size for size in sizes if self._replace(base_k=size).fits()][-2:] or [FRACTAL]
+        unit = self.product.unit
+        whole = round_up(self.product.k, unit)
+        sizes = sorted({min(unit << power, whole) for power in range(6)})
+        return [size for size in sizes if self._replace(base_k=size).fits()][-2:] or [unit]
 
     def step_counts(self) -> list[int]:
         return sorted({min(steps, ceil_div(self.product.k, self.base_k)) for steps in STEPS})
@@ -136,14 +157,14 @@ def _block_cost(product: Product, base_m: int, base_k: int, base_n: int) -> Cost
     def multiply(core: Core, y: Tensor) -> None:
         total, blocks = core.buffer("sums", (m, n), product.accumulator, "L0C"), []
         for memory, shape in (("L0A", (m, k)), ("L0B", (k, n))):
-            blocks.append(core.buffer(memory, shape, y.dtype, memory))
-            core.copy(blocks[-1], core.buffer(f"for {memory}", shape, y.dtype, "L1"))
+            blocks.append(core.buffer(memory, shape, product.dtype, memory))
+            core.copy(blocks[-1], core.buffer(f"for {memory}", shape, product.dtype, "L1"))
         core.mmad(total, *blocks)
         if base_m * base_n < FRACTAL**2 * core.soc.cube.ordered_fractals:
             core.barrier("M")
         core.fixpipe((y[:, n:] if 2 * n <= product.n else y)[:m, :n], total)
 
-    y = TensorSpec((product.m, product.n), product.dtype)
+    y = TensorSpec((product.m, product.n), product.result)
     return npusim.price(multiply, {"y": y}, soc=product.soc)
 
 
@@ -174,7 +195,7 @@ def _cycles(plan: _Plan) -> float:
 @lru_cache(maxsize=1 << 6)
 def _best_tile(product: Product, heights: tuple[int, ...]) -> _Plan:
     """Compares tiles with equal panels for both operands, which keeps the search short."""
-    widths = _sides(product.n)
+    widths = _sides(product, product.n)
 
     def cycles(tile: _Plan) -> float:
         plan = tile._replace(base_k=tile.depths()[-1])
@@ -185,7 +206,7 @@ def _best_tile(product: Product, heights: tuple[int, ...]) -> _Plan:
         return [_Plan(product, *sides) for sides in around]
 
     # From a square with an equal share for each core, if that fits.
-    area = product.m * product.n / product.soc.cores.cube
+    area = math.prod(product.batch) * product.m * product.n / product.soc.cores.cube
     area = min(area, product.soc.capacity_bytes("L0C") / product.accumulator.itemsize / 2)
     base_m = nearest(heights, max(math.sqrt(area), area / product.n))
     return descend(_Plan(product, base_m, nearest(widths, area / base_m)), neighbours, cycles)
@@ -201,18 +222,19 @@ def _best_steps(tile: _Plan, depths: Sequence[int], steps_a: Sequence[int] = ())
     return min(plans, key=lambda plan: _cycles(plan) * UNEQUAL ** (plan.steps_a != plan.steps_b))
 
 
-def _sides(extent: int) -> tuple[int, ...]:
-    return tuple(ladder(FRACTAL, min(round_up(extent, FRACTAL), MAX_BASE), FRACTAL))
+def _sides(product: Product, extent: int) -> tuple[int, ...]:
+    unit = product.unit
+    return tuple(ladder(unit, min(round_up(extent, unit), MAX_BASE), unit))
 
 
 def choose_tiles(product: Product, choose: Chooser) -> None:
     def size(name: str, default: int, options: Sequence[int], extent: int) -> int:
         value = choose(name, default, options)
-        if value % FRACTAL:
-            raise InputError(f"tiling {name} must be a multiple of {FRACTAL}, not {value}")
-        return min(value, round_up(extent, FRACTAL))
+        if value % product.unit:
+            raise InputError(f"tiling {name} must be a multiple of {product.unit}, not {value}")
+        return min(value, round_up(extent, product.unit))
 
-    heights, widths = _sides(product.m), _sides(product.n)
+    heights, widths = _sides(product, product.m), _sides(product, product.n)
     best = _best_tile(product, heights)
     base_m = size("base_m", best.base_m, near(best.base_m, heights, 4), product.m)
     base_n = (best if base_m == best.base_m else _best_tile(product, (base_m,))).base_n

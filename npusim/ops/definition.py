@@ -1,5 +1,6 @@
 """The `@operator` decorator, and the defaults for what a definition leaves out."""
 
+import copy
 import inspect
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -37,6 +38,7 @@ class Defaults:
     example: Mapping[str, str] = {}
     kernel: Any
     reference: Any
+    optional_inputs: Sequence[str] = ()
     example_attrs: Mapping[str, object] = {}
     formats: Sequence[str] = ("ND",)
     registration: Mapping[str, object] = {}
@@ -137,7 +139,22 @@ class Operator:
 
     def _taking(self, inputs: Any) -> tuple["Operator", Any]:
         """The operator whose inputs are just these, if some are optional or lists."""
-        return self, inputs
+        required, optional = self._definition.inputs, self._definition.optional_inputs
+        if isinstance(inputs, Mapping):
+            taken = [name for name in optional if name in inputs]
+        else:
+            taken = (
+                [*optional[: max(0, len(inputs) - len(required))]]
+                if isinstance(inputs, list | tuple)
+                else []
+            )
+        if not taken:
+            return self, inputs
+        variant = copy.copy(self)
+        variant._definition = definition = copy.copy(self._definition)
+        definition.inputs = (*required, *taken)
+        definition.optional_inputs = [name for name in optional if name not in taken]
+        return variant, inputs
 
     def _rival_run(self, job: Job) -> Run | None:
         """The same job by another operator, whose timing is shown beside this one's."""

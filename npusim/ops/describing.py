@@ -37,6 +37,7 @@ class OperatorFacts(Struct):
     example_attrs: dict[str, Any]
     tiling_soc: str | None = None
     tiling: dict[str, ParameterFacts] = {}
+    optional_inputs: list[str] = []
 
 
 def families() -> dict[str, Soc]:
@@ -65,6 +66,7 @@ def describe_operator(op: Operator, with_tiling: bool = False) -> OperatorFacts:
         dict(definition.registration),
         dict(definition.example),
         dict(definition.example_attrs),
+        optional_inputs=list(definition.optional_inputs),
     )
     soc = next((soc for name, soc in chips.items() if facts.dtypes[name]), None)
     if with_tiling and soc and definition.example:

@@ -61,13 +61,15 @@ def _frozen(tensor: Array | TensorSpec) -> Array | None:
 def check_input_names(op: Operator, names: Iterable[str]) -> None:
     for name in names:
         if name not in op._definition.inputs:
-            hint = suggest(name, op._definition.inputs)
+            hint = suggest(name, [*op._definition.inputs, *op._definition.optional_inputs])
             raise InputError(f"{op.name} has no input {name!r}; {hint}")
 
 
 def inputs_by_name(op: Operator, inputs: Inputs) -> dict[str, Any]:
     names = op._definition.inputs
     takes = f"{op.name} takes the inputs {', '.join(names)}"
+    if optional := op._definition.optional_inputs:
+        takes += f" and perhaps {', '.join(optional)}"
     if isinstance(inputs, Mapping):
         check_input_names(op, inputs)
         if missing := [name for name in names if name not in inputs]:
@@ -112,7 +114,8 @@ def _check_dtypes(
         raise InputError(f"{op.name} is registered on {families} only, not on {soc.name}; {escape}")
     for each in signatures:
         wanted = each.outputs * len(outputs) if len(each.outputs) == 1 else each.outputs
-        if each.inputs == asked.inputs and (not outputs or wanted in ((), asked.outputs)):
+        is_like = each.inputs == asked.inputs[: len(each.inputs)]  # `infer` judges optional inputs.
+        if is_like and (not outputs or wanted in ((), asked.outputs)):
             return
     listed = "; ".join(f"({each})" for each in signatures)
     raise InputError(f"{op.name} on {soc.name} takes {listed}; but not ({asked})")

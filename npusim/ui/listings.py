@@ -50,9 +50,10 @@ def operator_table(operators: Sequence[OperatorFacts]) -> RenderableType:
 
 
 def operator_page(op: OperatorFacts) -> RenderableType:
+    inputs = [*op.inputs, *(f"{name} (optional)" for name in op.optional_inputs)]
     tensors = [
         (side, ", ".join(f"{name[1:]} (any number)" if name[0] == "*" else name for name in names))
-        for side, names in (("inputs", op.inputs), ("outputs", op.outputs))
+        for side, names in (("inputs", inputs), ("outputs", op.outputs))
     ]
     attributes = [
         (name, each.type, "required" if each.required else f"default {_words(each.default)}")

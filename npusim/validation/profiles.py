@@ -184,7 +184,7 @@ def _problem(
         raise InputError("its inputs are in a fractal format, and built-in operators take ND")
     given = _specs(cells["input_shapes"], cells["input_dtypes"])
     outputs = _specs(cells["output_shapes"], cells["output_dtypes"])
-    names = op._definition.inputs
+    names = op._taking(given)[0]._definition.inputs
     inputs = tuple(given[: len(names)])
     # Further integers are attributes that the vendor passes as tensors, such as an axis.
     if len(inputs) < len(names) or any(is_float(extra.dtype) for extra in given[len(names) :]):

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from hypothesis import given, reject, settings
 from hypothesis import strategies as st
-from support import FAMILIES, draw_tiling, specs
+from support import FAMILIES, cli, draw_tiling, specs
 
 import npusim
 from npusim import InputError, KernelError, TensorSpec
@@ -59,6 +59,52 @@ def test_any_tiling_is_exact_and_timed_the_same_without_values(soc, data, sizes)
         raise
     np.testing.assert_array_equal(run.outputs[0], expected, strict=True)
     assert npusim.run("MatMul", specs(inputs), attrs, soc=soc, tiling=tiling).cycles == run.cycles
+
+
+@pytest.mark.parametrize(
+    ("soc", "dtypes", "result"),
+    [
+        ("910b", "float16 float16 float16", "float16"),
+        ("910b", "int8 int8 int32", "int32"),
+        ("950", "bfloat16 bfloat16 float32", "bfloat16"),
+        ("950", "float8_e4m3fn float8_e5m2 bfloat16", "float32"),
+        ("kirin", "float16 float16 float16", "float16"),
+        ("kirin", "int8 int8 int32", "int32"),
+    ],
+)
+@settings(max_examples=5)
+@given(
+    data=st.data(),
+    batches=st.sampled_from([((), ()), ((3,), ()), ((2, 1), (3,)), ((1,), (2, 2))]),
+    sizes=st.tuples(*[st.sampled_from([1, 20, 64, 75])] * 3),
+)
+def test_batches_bias_and_narrow_types(soc, dtypes, result, data, batches, sizes):
+    (m, k, n), rng = sizes, np.random.default_rng(0)
+    shapes = (*batches[0], m, k), (*batches[1], k, n), n
+    a, b, bias = (rng.integers(-2, 3, shape) for shape in shapes)
+    attrs = {name: data.draw(st.booleans()) for name in ("transpose_x1", "transpose_x2")}
+    given = a.mT if attrs["transpose_x1"] else a, b.mT if attrs["transpose_x2"] else b, bias
+    inputs = [each.astype(dtype) for each, dtype in zip(given, dtypes.split(), strict=True)]
+    tiling = data.draw(st.sampled_from([{}, {"base_m": 32, "base_n": 32, "base_k": 32}]))
+    run = npusim.run("MatMul", inputs, attrs, soc=soc, tiling=tiling)
+    np.testing.assert_array_equal(run.outputs[0], (a @ b + bias).astype(result), strict=True)
+    assert not run.warnings
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_an_empty_sum_leaves_the_bias(dtype):
+    a, b, _ = small_integers(3, 0, 5000)
+    bias = (np.arange(5000) % 100).astype(dtype)
+    (y,) = npusim.run("MatMul", {"x1": a, "x2": b, "bias": bias}, soc="910b").outputs
+    np.testing.assert_array_equal(y, np.tile(bias, (3, 1)))
+
+
+def test_the_command_takes_a_bias_and_compares_with_the_reference(capsys):
+    inputs = "x1=2x40x64:int8", "x2=64x300:int8", "bias=300:int32"
+    status, out, _ = cli(capsys, "run", "MatMul", *(word for x in inputs for word in ("-i", x)))
+    assert status == 0
+    assert "2x40x300:int32" in out
+    assert "bias (optional)" in cli(capsys, "ops", "MatMul")[1]
 
 
 @pytest.mark.parametrize(
@@ -146,10 +192,14 @@ def test_bands_keep_x2_in_a_small_l2():
     ("shapes", "dtypes", "soc", "text"),
     [
         ([(2, 3), (4, 5)], ["float16"] * 2, "910b", "cannot multiply 2 x 3 by 4 x 5"),
-        ([(2, 3, 4), (4, 5)], ["float16"] * 2, "910b", "x1 must be a matrix"),
+        ([(4,), (4, 5)], ["float16"] * 2, "910b", "x1 must be a matrix"),
+        ([(2, 3, 4), (3, 4, 5)], ["float16"] * 2, "910b", r"\(2,\) and \(3,\) do not broadcast"),
+        ([(2, 2), (2, 2), 3], ["float16"] * 3, "910b", "bias must be 2 of float32 or float16"),
+        ([(2, 2), (2, 2), 2], ["int8"] * 3, "910b", "bias must be 2 of int32"),
+        ([(2, 2)] * 4, ["float16"] * 4, "910b", "takes the inputs x1, x2, bias, but got 4"),
         ([(2, 2)] * 2, ["float32"] * 2, "kirin", "cannot multiply float32; cast .* to float16"),
         ([(2, 2)] * 2, ["bfloat16"] * 2, "kirin", "has no bfloat16"),
-        ([(2, 2)] * 2, ["int8"] * 2, "910b", "this operator has no kernel for int8"),
+        ([(2, 2)] * 2, ["float8_e5m2"] * 2, "910b", "cannot multiply float8_e5m2"),
         ([(2, 2)] * 2, ["float16", "float32"], "910b", "x1 is float16 and x2 is float32"),
     ],
 )

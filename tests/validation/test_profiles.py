@@ -105,7 +105,7 @@ def test_operators_and_attributes_are_recovered(row, op, attrs):
         (call("Exp", "4", "4", dtype="COMPLEX64"), "dtype 'COMPLEX64' is not supported"),
         (call("Exp", "0", "0"), "its output is empty"),
         (call("Exp", "4", "8"), "its output is 8:float16, but Exp would give 4:float16"),
-        (call("MatMulV2", "4,8;8,2;2", "4,2"), "it has 3 inputs, but MatMul takes x1, x2"),
+        (call("MatMulV2", "4,8;8,2;2;2", "4,2"), "it has 4 inputs, but MatMul takes x1, x2, bias"),
         (call("MatMulV2", "4,8;6,2", "4,2"), "no product of 4x8:float16 and 6x2:float16"),
         (["Exp", "AI_CORE", "2.5"], "has no shapes"),
     ],
