@@ -56,11 +56,25 @@ def _tags(soc: Soc | None) -> list[str]:
     return [f"arch{soc.architecture // 100}", soc.family] if soc else []
 
 
-def _sources(folder: Path, soc: Soc | None) -> Iterator[Path]:
+def _host_tags(folder: Path, soc: Soc | None) -> list[str]:
+    """A CMakeLists.txt may pair each chip with the folder of its tiling."""
+    scripts = (each / "CMakeLists.txt" for each in (folder, folder / HOST))
+    text = "".join(each.read_text("latin-1") for each in scripts if each.is_file())
+    chips, folders = (
+        " ".join(re.findall(rf"^\s*set\s*\(\s*{name}\s([^)]*)", text, re.M))
+        .replace('"', " ")
+        .split()
+        for name in ("SUPPORT_COMPUTE_UNIT", "SUPPORT_TILING_DIR")
+    )
+    pairs = zip(chips, folders, strict=False)
+    return [name for chip, name in pairs if soc and chip == soc.family] or _tags(soc)
+
+
+def _sources(folder: Path, tags: Sequence[str]) -> Iterator[Path]:
     """A folder named for a chip, as `arch35` is, counts on that chip alone."""
     for file in sorted(folder.rglob("*")):
         steps = file.relative_to(folder).parts
-        is_foreign = any(_FOR_ONE_CHIP.fullmatch(s) and s not in _tags(soc) for s in steps[:-1])
+        is_foreign = any(_FOR_ONE_CHIP.fullmatch(s) and s not in tags for s in steps[:-1])
         is_skipped = any(step in _NOT_HOST_CODE or step.startswith(".") for step in steps)
         if file.suffix.lower() in _SOURCES and file.is_file() and not (is_foreign or is_skipped):
             yield file
@@ -68,7 +82,8 @@ def _sources(folder: Path, soc: Soc | None) -> Iterator[Path]:
 
 def host_sources(folder: Path, soc: Soc | None) -> list[Path]:
     """With no chip, those that all chips share. The wrappers of the aclnn API are left out."""
-    found = [each for each in _sources(folder / HOST, soc) if not each.name.startswith("aclnn_")]
+    sources = _sources(folder / HOST, _host_tags(folder, soc))
+    found = [each for each in sources if not each.name.startswith("aclnn_")]
     if not found:
         raise InputError(f"{short_path(str(folder / HOST))} has no .cpp file")
     return found + shared_sources(folder, found)
@@ -87,7 +102,7 @@ def shared_sources(folder: Path, users: Sequence[Path]) -> list[Path]:
 
 def kernel_source(folder: Path, names: Sequence[str], soc: Soc) -> Path:
     """The file that has one of the names, or the only one that there is."""
-    found, where = list(_sources(folder / KERNEL, soc)), short_path(str(folder / KERNEL))
+    found, where = list(_sources(folder / KERNEL, _tags(soc))), short_path(str(folder / KERNEL))
     for name in filter(None, names):
         for ending in (*_tags(soc), "", "kernel", "apt"):
             if named := [each for each in found if plain(each.stem) == plain(name + ending)]:

@@ -30,7 +30,8 @@ class Entry:
         return f"{kernel.name}<{arguments}>" if arguments else kernel.name
 
     def _argument(self, place: int, parameter: Parameter) -> str:
-        value = f"::npusim::KeyValue<::npusim::decode_key(npusim_key_parts, {self.key}UL, {place})>"
+        parts = "npusim_key_parts(::npusim::Latest())"
+        value = f"::npusim::KeyValue<::npusim::decode_key({parts}, {self.key}UL, {place})>"
         kind = parameter.declaration.removesuffix(parameter.name).strip()
         if kind.split()[0] in ("typename", "class"):
             return f"::npusim::KeyType<{value}::value>::type"

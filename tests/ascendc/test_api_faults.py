@@ -84,7 +84,11 @@ fault("queue", "never dequeued", QUEUE + ALLOC + "in.EnQue(a); // 1")
 fault("queue", "not a slot", QUEUE + PLAIN + "in.EnQue(a); // 1")
 fault("queue", "has no memory", "TBuf<> none; none.Get<float>();")
 fault("operand", "never given any memory", "LocalTensor<float> none; Abs(z, none, 8);")
-fault("overflow", "'big' does not fit", QUEUE + "TBuf<> big;\npipe.InitBuffer(big, 196608); // 1")
+BIG = QUEUE + "TBuf<> big;\npipe.InitBuffer(big, 196608); // 1\n"
+fault("overflow", "'big' does not fit", BIG + "Duplicate(big.Get<float>(), 0.0f, 8);")
+fault("overflow", "'big' does not fit", BIG + "big.Get<float>().SetValue(0, 1);")
+fault("overflow", "'big' does not fit", BIG.replace("196608", "196640"))
+warning("overflow", "nothing uses it", BIG)
 
 # Bounds, alignment and undefined data.
 fault("range", "which has 4,096", PLAIN + "DataCopy(zg[1000], a, 64); // 1")

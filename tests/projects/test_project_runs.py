@@ -109,7 +109,7 @@ def test_a_tiling_function_that_fails_shows_its_log(mix, terms):
     with pytest.raises(npusim.InputError) as caught:
         npusim.run(mix, terms | {"x": terms["x"][0][:13]}, soc="910b")
     assert str(caught.value).startswith("the tiling function of Mix failed; it logged:")
-    assert re.search(r"functions\.cpp:28: error: 13 is ragged", str(caught.value))
+    assert re.search(r"functions\.cpp:29: error: 13 is ragged", str(caught.value))
     with pytest.raises(npusim.InputError, match="sets no blocks; call SetBlockDim"):
         npusim.run(mix, terms, {"trouble": "idle"}, soc="910b")
 

@@ -6,7 +6,7 @@ import re
 from npusim.ascendc.context import MEMORIES, Context
 from npusim.ascendc.lacking import lacked
 from npusim.base.dtypes import NAMES, DType, as_dtype
-from npusim.base.errors import fault
+from npusim.base.errors import KernelError, fault
 from npusim.base.findings import Kind
 from npusim.isa.machine import Operand
 from npusim.isa.views import Buffer
@@ -39,10 +39,18 @@ class Places:
         self._buffers: dict[int, Buffer] = {}
         self.declared: dict[int, Buffer] = {}
         """Those that InitBuffer and Alloc have made since the last Reset."""
+        self.unfit: dict[int, KernelError] = {}
+
+    def refuse(self, place: int, error: KernelError) -> None:
+        """Any use of that buffer raises the error."""
+        del self._buffers[place]
+        self.unfit[place] = error
 
     def buffer(self, place: int, address: int = 0) -> Buffer:
         if buffer := self._buffers.get(place):
             return buffer
+        if place in self.unfit:
+            raise self.unfit[place]
         if place == NOWHERE:
             fix = "take it from AllocTensor, DeQue, Get or Alloc first"
             raise fault(Kind.OPERAND, "a LocalTensor here was never given any memory", fix)

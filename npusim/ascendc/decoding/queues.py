@@ -1,9 +1,9 @@
 """Buffers, and the steps of a queue. queues.h has chosen the slots and the ids."""
 
-from npusim.ascendc.decoding.core import Calls, Core, Fields
+from npusim.ascendc.decoding.core import Calls, Core, Doubt, Fields
 from npusim.ascendc.decoding.sync import pipes_of
 from npusim.base.dtypes import as_dtype
-from npusim.base.errors import fault
+from npusim.base.errors import KernelError, fault
 from npusim.base.findings import EVENT_IDS, Finding, Kind
 from npusim.lang.allocator import Allocator
 from npusim.soc import Pipe
@@ -14,10 +14,20 @@ CALLS = Calls()
 @CALLS.named("InitBuffer")
 def _declare(core: Core, _: str, site: int, fields: Fields) -> None:
     place, slots = fields
-    if place not in core.places.declared:
-        buffer = core.places.declared[place] = core.places.buffer(place)
+    if place in core.places.declared or place in core.places.unfit:
+        return
+    buffer = core.places.buffer(place)
+    try:
         if not buffer.slot:
             core.allocator.admit(buffer, slots, as_dtype("uint8"))
+        core.places.declared[place] = buffer
+    except KernelError as error:
+        # Kernels declare scratch that only other dtypes use, and the chip never sees it.
+        if buffer.slot is not None or buffer.nbytes > core.soc.memories[buffer.memory].bytes:
+            raise
+        core.places.refuse(place, error)
+        message = f"{error.findings[0].message}; nothing uses it in this run"
+        core.warn(Doubt(Kind.OVERFLOW, message, "declare it only where it is used", buffer.name))
 
 
 @CALLS.named("Reset")

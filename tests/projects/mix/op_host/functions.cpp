@@ -1,4 +1,5 @@
 #include "../op_kernel/mix_data.h"
+#include "../op_kernel/mix_key.h"
 #include "log/log.h"
 #include "register/op_impl_registry.h"
 

@@ -107,6 +107,9 @@ template <MemDsbT>
 void DataSyncBarrier(npusim::Site site = {}) {
   npusim::tell("DataSyncBarrier", site);
 }
+
+// Not in the manual. Assumed to stop only the compiler from moving accesses.
+inline void Barrier() {}
 template <class T>
 void DataCachePreload(const GlobalTensor<uint64_t>& /*tensor*/, T /*offset*/) {}
 inline void ICachePreLoad(int64_t /*length*/) {}

@@ -8,7 +8,7 @@
 
 namespace AscendC {
 
-enum class ReducePattern : uint8_t { AR, RA };
+enum class ReducePattern : uint8_t { AR, RA, R };
 
 enum class TopKMode : uint8_t { TOPK_NORMAL, TOPK_NSMALL };
 enum class TopKAlgo : uint8_t { RADIX_SELECT, MERGE_SORT };

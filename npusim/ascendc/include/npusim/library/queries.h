@@ -132,7 +132,7 @@ inline void GetConfusionTransposeOnlyTilingInfo(const TensorShape& shape, uint32
     const int64_t rows = npusim::rows_of(shape), columns = npusim::columns_of(shape);            \
     const uint32_t kept = (rows + 7) / 8 * 8 * (row_bytes);                                      \
     maxValue = kept + need.bytes(rows, columns);                                                 \
-    minValue = kept + (pattern == ReducePattern::AR ? need.bytes(1, columns)                     \
+    minValue = kept + (pattern != ReducePattern::RA ? need.bytes(1, columns)                     \
                                                     : need.bytes(rows, std::min(columns, 64L))); \
   }
 NPUSIM_REDUCE_QUERY(ReduceSum, REDUCE_SUM, 0)

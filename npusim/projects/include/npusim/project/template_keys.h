@@ -60,17 +60,31 @@ enum C_Format { NPUSIM_FORMATS(NPUSIM_FORMAT) };
 #define ASCENDC_TPL_DETERMINISTIC_SEL ASCENDC_TPL_KERNEL_TYPE_SEL
 #define ASCENDC_TPL_TILING_STRUCT_SEL ASCENDC_TPL_KERNEL_TYPE_SEL
 
-#define ASCENDC_TPL_ARGS_DECL(type, ...) \
-  static constexpr ::npusim::KeyParts npusim_key_parts = {__VA_ARGS__}
-#define ASCENDC_TPL_ARGS_SEL(...) {__VA_ARGS__}
-#define ASCENDC_TPL_SEL(...) \
-  static constexpr std::initializer_list<::npusim::KeyParts> npusim_variants = {__VA_ARGS__}
+// A header with no guard declares these again, so each is an overload, and the latest is taken.
+#define NPUSIM_NUMBERED(name, number, Type, ...)      \
+  static constexpr Type name##number = {__VA_ARGS__}; \
+  static constexpr Type name(::npusim::Rank<number>) { return name##number; }
+#define NPUSIM_LATEST(...) NPUSIM_NUMBERED(__VA_ARGS__)
 
-#define GET_TPL_TILING_KEY(...) \
-  ::npusim::encode_key(npusim_key_parts, npusim_variants, {__VA_ARGS__})
+#define ASCENDC_TPL_ARGS_DECL(type, ...) \
+  NPUSIM_LATEST(npusim_key_parts, __COUNTER__, ::npusim::KeyParts, __VA_ARGS__)
+#define ASCENDC_TPL_ARGS_SEL(...) {__VA_ARGS__}
+#define ASCENDC_TPL_SEL(...)                                                             \
+  NPUSIM_LATEST(npusim_variants, __COUNTER__, std::initializer_list<::npusim::KeyParts>, \
+                __VA_ARGS__)
+
+#define GET_TPL_TILING_KEY(...)                                                                   \
+  ::npusim::encode_key(npusim_key_parts(::npusim::Latest{}), npusim_variants(::npusim::Latest{}), \
+                       {__VA_ARGS__})
 #define ASCENDC_TPL_SEL_PARAM(context, ...) (context)->SetTilingKey(GET_TPL_TILING_KEY(__VA_ARGS__))
 
 namespace npusim {
+
+template <int number>
+struct Rank : Rank<number - 1> {};
+template <>
+struct Rank<0> {};
+using Latest = Rank<255>;
 
 // Takes any integer or enum.
 struct KeyNumber {

@@ -1,0 +1,43 @@
+import pytest
+
+import npusim
+from npusim.projects import layout
+
+
+@pytest.fixture
+def folder(tmp_path):
+    host = "def.cpp arch22/old.cpp arch35/new.cpp aclnn_my.cpp op_api/api.cpp .git/kept.cpp"
+    kernel = "helper.cpp my_op.cpp arch35/my_op.cpp"
+    for part, names in (("op_host", host), ("op_kernel", kernel)):
+        for name in names.split():
+            (tmp_path / part / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / part / name).touch()
+    return tmp_path
+
+
+def host_files(folder, soc):
+    return {each.stem for each in layout.host_sources(folder, npusim.load_soc(soc))}
+
+
+def test_a_chip_has_the_shared_host_code_and_its_own(folder):
+    assert host_files(folder, "910b") == {"def", "old"}
+    assert host_files(folder, "950") == {"def", "new"}
+
+
+def test_the_build_script_may_give_a_chip_another_chips_tiling(folder):
+    (folder / "CMakeLists.txt").write_bytes(
+        b'# \xd6\xd0 set(SUPPORT_TILING_DIR "arch22")\r\n'
+        b'set(SUPPORT_COMPUTE_UNIT "ascend950"\r\n  "ascend910b")\r\n'
+        b"set(SUPPORT_TILING_DIR arch35 arch35)\r\n"
+    )
+    assert host_files(folder, "910b") == {"def", "new"}
+
+
+def test_the_kernel_is_the_file_named_for_the_operator(folder):
+    def found(name, soc):
+        return layout.kernel_source(folder, [name], npusim.load_soc(soc))
+
+    assert found("MyOp", "910b") == folder / "op_kernel/my_op.cpp"
+    assert found("MyOp", "950") == folder / "op_kernel/arch35/my_op.cpp"
+    with pytest.raises(npusim.InputError, match=r"none of helper\.cpp, my_op\.cpp .* Other"):
+        found("Other", "910b")
