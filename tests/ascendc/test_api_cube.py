@@ -14,7 +14,7 @@ from npusim.base.dtypes import as_dtype
 
 CALLS = """none nd2nz dn2nz copy_in copy_out load load_gm load_squares load_matrix load_image fill
 mmad mmad_bias mmad_mx mmad_sparse copy_bias load_sparse load_mx hf32 store store_nz store_dn
-store_ub copy_l0c copy_local set set_paired wait l1_to_ub"""
+store_ub copy_l0c copy_local set set_paired wait l1_to_ub queued"""
 TYPES = "float16 float32 int8 int32 int4 float8_e4m3fn float4 hifloat8"
 L1, A, B, C, BT, FB, UB = ((position, 0) for position in range(7))
 L1_B, L1_SIDE = (0, 1 << 16), (0, 1 << 17)
@@ -479,6 +479,16 @@ def test_one_vector_core_is_enough_to_answer_at_1_to_1():
     steps = [step("set", on=FIRST), step("wait")]
     assert [str(core.kind) for core in launch(steps, None).trace.header.cores] == ["cube", "vector"]
     assert "deadlock" in fault_of(steps, soc="950")
+
+
+@pytest.mark.parametrize("on", [CUBE, CUBE | FIRST])
+def test_queues_order_the_cubes_pipes(on):
+    x, z = numbers(0, 4, 4, 16, 16).astype("f2"), np.zeros((4, 16, 16), "f4")
+    x[:, 2].view("f4")[...] = np.arange(128).reshape(16, 8)
+    warnings = launch([step("queued", on=on)], z, x).warnings
+    assert all("skips" in each.message for each in warnings)
+    assert bool(warnings) == (on != CUBE)
+    np.testing.assert_array_equal(z, x[:, 0].astype(int) @ x[:, 1].swapaxes(1, 2) + np.arange(16))
 
 
 def test_a_vector_core_skips_the_cubes_calls():
