@@ -183,9 +183,9 @@ class Flags:
         number = self._stream.recorder.number(control.synchronise, "barrier", *arguments)
         self._stream.append(number, site)
 
-    def stall_for(self, pipe: Pipe, site: int) -> None:
-        """Holds the scalar unit until a pipe is done, on the id that the compiler keeps."""
-        set_number, wait_number = self._pair_numbers(pipe, Pipe.S, f"{pipe}_S automatic")
+    def stall_for(self, pipe: Pipe, site: int, held: Pipe = Pipe.S) -> None:
+        """Holds one pipe until another is done, on the id that the compiler keeps."""
+        set_number, wait_number = self._pair_numbers(pipe, held, f"{pipe}_{held} automatic")
         self._stream.append(wait_number, site, self._stream.append(set_number, site))
 
     def before_scalar_access(self, access: Instruction, site: int) -> None:

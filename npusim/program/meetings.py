@@ -56,6 +56,7 @@ class Meetings:
         self._signals: dict[Hashable, list[Arrival]] = defaultdict(list)
         self._idle_polls: Counter[Hashable] = Counter()
         self._last_poll_rows: dict[Block, int] = {}
+        self._vectors_told: dict[int, int] = {}
         self._parcels: dict[Block, list[Parcel]] = defaultdict(list)
 
     def check_id(self, flag_id: int, kind: CoreKind) -> int:
@@ -87,6 +88,8 @@ class Meetings:
             if not arrivals[sender]:
                 del arrivals[sender]
         depth = self._recorder.soc.sync.cross_core_depth
+        if block.kind is CoreKind.CUBE and mode == 2:
+            self._vectors_told[len(self.held) - 1] = len(receivers)
         for receiver in receivers:
             counter = self._counters[receiver, flag_id]
             counter.append(len(self.held) - 1)
@@ -242,7 +245,17 @@ class Meetings:
         )
 
     def finish(self) -> None:
-        left = [self.held[counter[-1]][0] for counter in self._counters.values() if counter]
+        unheard = Counter(counter[-1] for counter in self._counters.values() if counter)
+        left = []
+        for meeting, receivers in unheard.items():
+            sender = self.held[meeting][0]
+            if receivers < self._vectors_told.get(meeting, 0):  # The vendor's samples do this.
+                message = "only some of its vector cores wait for this flag of a cube core"
+                place = self._recorder.sites[sender.site].located("set here")
+                fix = "have each of them wait for it, or the next kernel may find it raised"
+                self._recorder.warn(Finding(Kind.FLAG, message, (place,), fix))
+            else:
+                left += [sender] * receivers
         left += [sets[-1] for group in self._arrivals.values() for sets in group.values()]
         for arrival in left:
             message = (

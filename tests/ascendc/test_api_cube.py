@@ -14,7 +14,7 @@ from npusim.base.dtypes import as_dtype
 
 CALLS = """none nd2nz dn2nz copy_in copy_out load load_gm load_squares load_matrix load_image fill
 mmad mmad_bias mmad_mx mmad_sparse copy_bias load_sparse load_mx hf32 store store_nz store_dn
-store_ub copy_l0c copy_local set set_paired wait l1_to_ub queued"""
+store_ub copy_l0c copy_local set set_paired wait l1_to_ub queued fill_and_load"""
 TYPES = "float16 float32 int8 int32 int4 float8_e4m3fn float4 hifloat8"
 L1, A, B, C, BT, FB, UB = ((position, 0) for position in range(7))
 L1_B, L1_SIDE = (0, 1 << 16), (0, 1 << 17)
@@ -489,6 +489,18 @@ def test_queues_order_the_cubes_pipes(on):
     assert all("skips" in each.message for each in warnings)
     assert bool(warnings) == (on != CUBE)
     np.testing.assert_array_equal(z, x[:, 0].astype(int) @ x[:, 1].swapaxes(1, 2) + np.arange(16))
+
+
+def test_a_barrier_on_mte1_serves_for_a_fill_with_a_warning():
+    (warning,) = launch([step("fill_and_load", "float16", A, L1, True)], None).warnings
+    assert "Fill of L1 runs on MTE2" in warning.message
+    assert "race" in fault_of([step("fill_and_load", "float16", A, L1, False)])
+
+
+def test_a_flag_that_one_vector_core_ignores_is_a_warning():
+    (warning,) = launch([step("set"), step("wait", on=FIRST)], None, soc="950").warnings
+    assert "only some of its vector cores" in warning.message
+    assert "left raised" in fault_of([step("set")], soc="950")
 
 
 def test_a_vector_core_skips_the_cubes_calls():

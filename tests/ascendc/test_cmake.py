@@ -18,7 +18,7 @@ FILES = {
 find_package(ASC REQUIRED)
 project(demo LANGUAGES ASC CXX)
 add_library(kernels SHARED kernel.asc)
-target_compile_definitions(kernels PRIVATE SCALE=10)
+ascendc_compile_definitions(kernels PRIVATE -DSCALE=10)
 target_compile_options(kernels PRIVATE $<$<COMPILE_LANGUAGE:ASC>:-O3 --cce-unknown-to-npusim>)
 add_executable(demo main.cpp)
 target_link_libraries(demo PRIVATE kernels platform)

@@ -25,3 +25,7 @@ foreach(name acl_rt ascendalog ascendcl ascendc_runtime c_sec error_manager grap
              platform profapi register runtime tiling_api unified_dlog)
   add_library(${name} INTERFACE IMPORTED)
 endforeach()
+
+function(ascendc_compile_definitions)
+  target_compile_definitions(${ARGN})
+endfunction()

@@ -9,6 +9,7 @@ from npusim.isa import control
 from npusim.isa.instruction import PIPES, Role
 from npusim.isa.rules import require_range
 from npusim.program.meetings import SYNC_ALL
+from npusim.program.stream import ROW_WIDTH
 from npusim.soc import BLOCK_BYTES, Pipe
 
 CALLS = Calls()
@@ -48,7 +49,18 @@ def _barrier(core: Core, _: str, site: int, fields: Fields) -> None:
     if fields[0] == _ALL:
         core.flags.barrier("ALL", site)
     elif (pipe := PIPES[fields[0]]) is Pipe.S or pipe in core.flags.pipes:
+        if pipe is Pipe.MTE1:
+            _after_fill(core, site)
         core.flags.barrier(pipe, site)
+
+
+def _after_fill(core: Core, site: int) -> None:
+    """The manual puts the fill of L1 on MTE2, but the vendor's samples wait for it on MTE1."""
+    last = core.stream.rows and core.recorder.instructions[core.stream.cells[-ROW_WIDTH]]
+    if last and (last.name, last.pipe) == ("fill", Pipe.MTE2):
+        message = "by the manual, Fill of L1 runs on MTE2, which this barrier does not wait for"
+        core.warn(Doubt(Kind.FLAG, message, "use a flag with HardEvent::MTE2_MTE1"))
+        core.flags.stall_for(Pipe.MTE2, site, held=Pipe.MTE1)
 
 
 @CALLS.named("Lock", "Unlock")
