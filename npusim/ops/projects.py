@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, cast
@@ -25,6 +26,7 @@ from npusim.ops.simulation import Launch, Run
 from npusim.projects import binding, definition
 from npusim.projects.fields import Fields
 from npusim.projects.inferring import Call, Wanted
+from npusim.projects.layout import prototype_defaults
 from npusim.projects.project import Project
 from npusim.projects.tiling import (
     CORES,
@@ -107,7 +109,8 @@ class ProjectOperator(Operator):
         self._definition = methods = _Definition(self, built, given, outputs)
         self._has_reference = self.judge.has_reference
         self._steering = [n for each in methods.taken if each.declared.is_read for n in each.names]
-        self._attributes = {each.name: _attribute(each) for each in declared.attributes}
+        usual = prototype_defaults(built.folder, declared.name)
+        self._attributes = {a.name: _attribute(a, usual.get(a.name)) for a in declared.attributes}
         self._signatures = {
             config.family: list(
                 dict.fromkeys(map(methods.signature, declared.combinations(config)))
@@ -135,12 +138,15 @@ class ProjectOperator(Operator):
         return run_job(like, replace(other, cache=cache), None, UNCHECKED)
 
 
-def _attribute(declared: definition.Attribute) -> Attribute:
+def _attribute(declared: definition.Attribute, in_prototype: str | None) -> Attribute:
     if declared.type not in _TYPES:
         raise InputError(f"the attribute {declared.name} has no type, such as .Int() or .Float()")
     kind, default = _TYPES[declared.type], declared.default
     if default is None:
-        return Attribute(declared.name, kind, REQUIRED if declared.is_required else kind())
+        default = kind()
+        with suppress(msgspec.ValidationError):
+            default = msgspec.convert(in_prototype, kind, strict=False)
+        return Attribute(declared.name, kind, REQUIRED if declared.is_required else default)
     if "float" in declared.type:  # With the few digits that it was written with.
         default = np.array(default, np.float32).astype(str).astype(float).tolist()
     return Attribute(declared.name, kind, msgspec.convert(default, kind))

@@ -47,6 +47,13 @@ def include_dirs(folder: Path) -> list[Path]:
     return own
 
 
+def prototype_defaults(folder: Path, op: str) -> dict[str, str]:
+    """The attributes' defaults that are one number or word, as the graph's prototype has them."""
+    text = "".join(each.read_text("latin-1") for each in sorted(folder.glob("op_graph/*.h")))
+    own = "".join(re.findall(rf"\bREG_OP\({re.escape(op)}\)(.*?)OP_END_FACTORY_REG", text, re.S))
+    return dict(re.findall(r"\.ATTR\(\s*(\w+)\s*,\s*\w+\s*,\s*([-+.\w]+?)f?\s*\)", own))
+
+
 def plain(name: str) -> str:
     """`AddCustom` and `add_custom` are one name."""
     return name.lower().replace("_", "")

@@ -16,7 +16,7 @@ def scale_add():
 
 @pytest.fixture(scope="session")
 def mix_folder():
-    """In the dialect of the vendor's own libraries. Mix has no shape inference."""
+    """In the dialect of the vendor's own libraries. The inference of Mix sets no shape."""
     return Path(__file__).parent / "mix"
 
 

@@ -92,7 +92,7 @@ def test_values_that_the_tiling_reads_cannot_be_left_out(mix, terms):
 
 def test_a_list_of_outputs_a_workspace_and_a_plain_key(mix_folder):
     x = np.arange(96, dtype=np.int32)
-    run = npusim.run(f"{mix_folder}:Chunks", [x], {"count": 3}, soc="910b")
+    run = npusim.run(f"{mix_folder}:Chunks", [x], soc="910b")  # Its prototype says 3.
     np.testing.assert_array_equal(run.outputs, x.reshape(3, 32), strict=True)
     assert (run.tiling["length"], run.tiling["tiling_key"], run.warnings) == (32, 7, [])
 

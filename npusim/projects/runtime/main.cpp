@@ -26,7 +26,6 @@ struct Node {
   bool is_open = false;
   std::vector<const void*> attribute_values;
   gert::RuntimeAttrs attributes;
-  std::vector<bool> is_shaped;
   Describer data_struct = nullptr;
 } node;
 
@@ -99,14 +98,19 @@ void start_reply() {
   if (freopen(reply_path, "w", stdout) == nullptr) abort();
 }
 
+gert::Tensor blank_output() {
+  gert::Tensor tensor;
+  tensor.shape.MutableOriginShape().npusim_is_blank = true;
+  return tensor;
+}
+
 void print_inferred(ge::graphStatus status) {
   start_reply();
   print(R"({"status": %u, "outputs": [)", status);
-  node.is_shaped.resize(node.outputs.tensors.size());
-  for (size_t at = 0; at < node.is_shaped.size(); ++at) {
+  for (size_t at = 0; at < node.outputs.tensors.size(); ++at) {
     const gert::Tensor& tensor = node.outputs.tensors[at];
-    const std::string shape =
-        node.is_shaped[at] ? Ops::Base::ToString(tensor.GetOriginShape()) : "null";
+    const gert::Shape& inferred = tensor.GetOriginShape();
+    const std::string shape = inferred.npusim_is_blank ? "null" : Ops::Base::ToString(inferred);
     print(R"(%s[%s, "%s"])", at == 0 ? "" : ",", shape.c_str(), dtype_name(tensor.dtype));
   }
   print("]}");
@@ -114,6 +118,7 @@ void print_inferred(ge::graphStatus status) {
 
 template <class Context>
 void infer(ge::graphStatus (*function)(Context*)) {
+  for (gert::Tensor& tensor : node.outputs.tensors) tensor.shape = blank_output().shape;
   Context context;
   print_inferred(function == nullptr ? ge::GRAPH_SUCCESS : function(&context));
 }
@@ -224,11 +229,9 @@ Tensor* ExtendedKernelContext::output(size_t index) { return element(node.output
 
 Shape* InferShapeContext::GetOutputShape(size_t index) {
   if (node.is_open && index >= GetOutputsNum() && index < npusim::MOST_OUTPUTS) {
-    node.outputs.tensors.resize(index + 1);
+    node.outputs.tensors.resize(index + 1, npusim::blank_output());
   }
   if (output(index) == nullptr) return nullptr;
-  node.is_shaped.resize(GetOutputsNum());
-  node.is_shaped[index] = true;
   return &output(index)->shape.MutableOriginShape();
 }
 

@@ -18,7 +18,7 @@ struct Chunks : OpDef {
   explicit Chunks(const char* name) : OpDef(name) {
     Input("x").DataType({ge::DT_INT32});
     Output("y").ParamType(DYNAMIC).DataType({ge::DT_INT32});
-    Attr("count").Int();
+    Attr("count").AttrType(OPTIONAL).Int();
     AICore().AddConfig("ascend910b");
   }
 };

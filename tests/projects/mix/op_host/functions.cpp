@@ -41,6 +41,10 @@ ge::graphStatus TileMix(gert::TilingContext* context) {
   return ge::GRAPH_SUCCESS;
 }
 
+ge::graphStatus InferNothing(gert::InferShapeContext* context) {
+  return context->GetOutputShape(0) == nullptr ? ge::GRAPH_FAILED : ge::GRAPH_SUCCESS;
+}
+
 ge::graphStatus InferChunks(gert::InferShapeContext* context) {
   OP_LOGD("a message in the place of the operator's name");
   const int64_t count = *context->GetAttrs()->GetInt(0);
@@ -64,5 +68,6 @@ ge::graphStatus TileChunks(gert::TilingContext* context) {
 }  // namespace
 
 IMPL_OP_OPTILING(Mix).Tiling(TileMix).TilingParse<Chip>(Parse);
+IMPL_OP_INFERSHAPE(Mix).InferShape(InferNothing);
 IMPL_OP_OPTILING(Chunks).Tiling(TileChunks);
 IMPL_OP_INFERSHAPE(Chunks).InferShape(InferChunks);

@@ -18,9 +18,12 @@ class Shape {
   }
 
   size_t GetDimNum() const { return count_; }
-  void SetDimNum(size_t count) { count_ = count < kMaxDimNum ? count : kMaxDimNum; }
+  void SetDimNum(size_t count) {
+    count_ = count < kMaxDimNum ? count : kMaxDimNum;
+    npusim_is_blank = false;
+  }
   bool IsScalar() const { return count_ == 0; }
-  void SetScalar() { count_ = 0; }
+  void SetScalar() { SetDimNum(0); }
   int64_t GetDim(size_t axis) const { return axis < kMaxDimNum ? dims_[axis] : kInvalidDimValue; }
   const int64_t& operator[](size_t axis) const { return dims_[axis]; }
   int64_t& operator[](size_t axis) { return dims_[axis]; }
@@ -28,7 +31,7 @@ class Shape {
   void SetDim(size_t axis, int64_t size) {
     if (axis >= kMaxDimNum) return;
     dims_[axis] = size;
-    if (axis >= count_) count_ = axis + 1;
+    if (axis >= count_) SetDimNum(axis + 1);
   }
 
   Shape& AppendDim(int64_t size) {
@@ -46,6 +49,8 @@ class Shape {
     return count_ == other.count_ && __builtin_memcmp(dims_, other.dims_, 8 * count_) == 0;
   }
   bool operator!=(const Shape& other) const { return !(*this == other); }
+
+  bool npusim_is_blank = false;  // An output's, until the inference writes it.
 
  private:
   size_t count_ = 0;
