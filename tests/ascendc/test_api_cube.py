@@ -396,9 +396,10 @@ def test_8_bit_results_in_nz_merge_pairs_of_fractals():
     np.testing.assert_array_equal(merged, exact.clip(-128, 127))
 
 
-def test_several_matrices_in_one_store():
-    last = step("store", "float32", Z, C, 16, 24, 32, 16, 0, 0, 0, 3, 2, 24 * 16)
-    z, exact = stored_product("float16", last, (3, 24, 16), "float32")
+@pytest.mark.parametrize(("soc", "stride"), [("910b", 2), ("950", 32)])
+def test_several_matrices_in_one_store(soc, stride):
+    last = step("store", "float32", Z, C, 16, 24, 32, 16, 0, 0, 0, 3, stride, 24 * 16)
+    z, exact = stored_product("float16", last, (3, 24, 16), "float32", soc=soc)
     np.testing.assert_array_equal(np.hstack(z), exact)
 
 

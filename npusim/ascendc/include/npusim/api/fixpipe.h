@@ -61,6 +61,9 @@ struct Nz2DnParams {
 
 namespace npusim {
 
+// The unit of srcNdStride, whichever struct holds it.
+constexpr int64_t ND_STRIDE_ROWS = __NPU_ARCH__ == 2201 ? AscendC::BLOCK_CUBE : 1;
+
 // What all forms of the store's parameters have.
 struct StoreFields {
   int64_t nSize;
@@ -129,7 +132,7 @@ struct FixpipeParamsV220 : npusim::StoreFields, Nz2NdParams {
         Nz2NdParams{matrices, srcMatrix, dstMatrix} {}
 
   npusim::StoreShape shape(CO2Layout layout, npusim::Site /*site*/) const {
-    return {layout, true, {ndNum, srcNdStride * BLOCK_CUBE, dstNdStride, 1}};
+    return {layout, true, {ndNum, srcNdStride * npusim::ND_STRIDE_ROWS, dstNdStride, 1}};
   }
 };
 
@@ -204,7 +207,7 @@ void DataCopy(const Target<T>& dst, const LocalTensor<U>& src, const DataCopyCO1
   npusim::StoreFields fields(params.nSize, params.mSize, params.srcStride, params.dstStride,
                              params.reluPre != 0, params.quantPre, word, params.unitFlag);
   fields.isChannelSplit = params.channelSplit;
-  const int64_t rows = each.srcNdStride * (__NPU_ARCH__ == 2201 ? BLOCK_CUBE : 1);
+  const int64_t rows = each.srcNdStride * npusim::ND_STRIDE_ROWS;
   const CO2Layout layout = params.nz2ndEn ? CO2Layout::ROW_MAJOR : CO2Layout::NZ;
   npusim::store(site, dst.operand(), src.operand(), fields,
                 {layout, true, {each.ndNum, rows, each.dstNdStride, 1}}, scales);
