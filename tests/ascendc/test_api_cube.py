@@ -1,6 +1,7 @@
 """The cube's basic calls, against plain NumPy products. sources/cube.asc makes the calls."""
 
 import random
+import re
 from functools import cache
 from pathlib import Path
 
@@ -12,9 +13,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 import npusim
 from npusim.base.dtypes import as_dtype
 
-CALLS = """none nd2nz dn2nz copy_in copy_out load load_gm load_squares load_matrix load_image fill
-mmad mmad_bias mmad_mx mmad_sparse copy_bias load_sparse load_mx hf32 store store_nz store_dn
-store_ub copy_l0c copy_local set set_paired wait l1_to_ub queued fill_and_load"""
+SOURCE = Path(__file__).parent / "sources/cube.asc"
+CALLS = (
+    re.search(r"enum Call \{(.*?)\}", SOURCE.read_text(), re.DOTALL)[1].lower().replace(",", " ")
+)
 TYPES = "float16 float32 int8 int32 int4 float8_e4m3fn float4 hifloat8"
 L1, A, B, C, BT, FB, UB = ((position, 0) for position in range(7))
 L1_B, L1_SIDE = (0, 1 << 16), (0, 1 << 17)
@@ -31,7 +33,7 @@ def step(call, dtype="float16", dst=L1, src=L1, *fields, on=CUBE):
 
 @cache
 def kernel(cores):
-    return npusim.compile(Path(__file__).parent / "sources/cube.asc", defines={"CORES": cores})
+    return npusim.compile(SOURCE, defines={"CORES": cores})
 
 
 def launch(steps, z, *inputs, soc="910b"):

@@ -171,7 +171,7 @@ struct alignas(max_align_t) Captured {
   int64_t site;
   int count;
 
-  static size_t body_offset(int count) { return sizeof(Captured) + (count + 1) / 2 * 16; }
+  static size_t body_offset(size_t count) { return sizeof(Captured) + (count + 1) / 2 * 16; }
 
   static void replay(const void* task) {
     const DeviceLock lock;

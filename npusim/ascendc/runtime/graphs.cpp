@@ -6,6 +6,7 @@
 #include "cores.h"
 
 namespace npusim {
+namespace {
 
 // What `run` is passed follows it.
 struct alignas(max_align_t) Task {
@@ -14,14 +15,14 @@ struct alignas(max_align_t) Task {
   Task* next;
 };
 
+Graph* capturing;
+
+}  // namespace
+
 struct Graph {
   Task* first = nullptr;
   Task** end = &first;
 };
-
-namespace {
-Graph* capturing;
-}
 
 bool open_graph() {
   const DeviceLock lock;

@@ -123,13 +123,19 @@ inline void store(Site site, Operand dst, Operand src, const StoreFields& fields
 
 namespace AscendC {
 
-struct FixpipeParamsV220 : npusim::StoreFields, Nz2NdParams {
+struct FixpipeParamsV220 : npusim::StoreFields {
+  int64_t ndNum = 1;
+  int64_t srcNdStride = 0;
+  int64_t dstNdStride = 0;
+
   constexpr FixpipeParamsV220() = default;
   constexpr FixpipeParamsV220(int64_t n, int64_t m, int64_t from, int64_t to, bool relu,
                               QuantMode_t mode = NoQuant, uint64_t word = 0, int64_t matrices = 1,
                               int64_t srcMatrix = 0, int64_t dstMatrix = 0, int64_t unit = 0)
       : StoreFields(n, m, from, to, relu, mode, word, unit),
-        Nz2NdParams{matrices, srcMatrix, dstMatrix} {}
+        ndNum(matrices),
+        srcNdStride(srcMatrix),
+        dstNdStride(dstMatrix) {}
 
   npusim::StoreShape shape(CO2Layout layout, npusim::Site /*site*/) const {
     return {layout, true, {ndNum, srcNdStride * npusim::ND_STRIDE_ROWS, dstNdStride, 1}};
