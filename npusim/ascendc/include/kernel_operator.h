@@ -27,3 +27,8 @@
 #include "npusim/api/tiling.h"
 #include "npusim/api/vector.h"
 #include "npusim/library/library.h"
+
+#ifndef unlikely
+#define unlikely(condition) (condition)
+#define likely(condition) (condition)
+#endif

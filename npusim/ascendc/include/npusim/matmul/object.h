@@ -409,7 +409,8 @@ class Typed : public Object {
  private:
   template <class Type, class Tensor>
   void set_factor(Factor& factor, const Tensor& tensor, bool transposed, Site site) {
-    if (transposed && !Type::isTrans && !is_idle()) {
+    // The manual forbids it for all dtypes, but the vendor's measured kernels do it with 16 bits.
+    if (transposed && !Type::isTrans && sizeof(typename Type::T) != 2 && !is_idle()) {
       warn(site, "operand",
            "this matrix is transposed, but its MatmulType says not, which can spoil the product on "
            "a chip",
