@@ -16,8 +16,8 @@ class Family(NamedTuple):
 
 FAMILIES = (
     Family(
-        "Matmul's sparse, MX and weight-quantised products, and its own policies",
-        r"SparseMatmulType SetSparseIndex MatmulTypeWithScale MatmulWithScalePolicy "
+        "Matmul's MX and weight-quantised products, and its own policies",
+        r"MatmulTypeWithScale MatmulWithScalePolicy "
         r"SetTensorScale[AB] SetScale[AB]Type SetAntiQuant(Scalar|Vector) MATMUL_POLICY_\w+",
     ),
     Family(

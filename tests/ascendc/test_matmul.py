@@ -51,6 +51,7 @@ class Types(IntEnum):
     MDL = auto()
     CALLBACK = auto()
     JOINT = auto()
+    SPARSE = auto()
 
 
 # Of the factors, the bias and the result.
@@ -59,6 +60,7 @@ DTYPES = {
     Types.FLOAT_MDL: ("float32",) * 3,
     Types.INT8_TUNED: ("int8", "int32", "int32"),
     Types.QUANTISED: ("int8", "int32", "float16"),
+    Types.SPARSE: ("int8", "int32", "int32"),
     Types.INT4: ("uint8", "int32", "int32"),
 }
 PLAIN = {"baseM": 32, "baseN": 32, "baseK": 32, "depthA1": 2, "depthB1": 2, "dbL0A": 2, "dbL0B": 2}
@@ -172,6 +174,22 @@ def test_int4(transposed, base_n):
     tiling = {"baseN": base_n, "baseK": 128}
     c, _ = multiply(Types.INT4, *pairs, (20, 150, 200), tiling=tiling, transposes=(0, transposed))
     np.testing.assert_array_equal(c, a @ b)
+
+
+@pytest.mark.parametrize(("n", "k", "base_k"), [(70, 200, 64), (48, 320, 128), (9, 24, 32)])
+def test_a_sparse_matrix(n, k, base_k):
+    a, kept = numbers((40, k), (n, k // 2))
+    fours = np.random.default_rng(0).permuted(np.tile(np.arange(4), (n, k // 4, 1)), axis=2)
+    places, whole = np.sort(fours[..., :2]), np.zeros_like(fours)
+    np.put_along_axis(whole, places, kept.reshape(places.shape), 2)
+    indices = ((places - [0, 1]).reshape(n, -1, 4) << [0, 2, 4, 6]).sum(2).astype(np.uint8)
+    indices = np.pad(indices, ((0, -n % 16), (0, -k // 8 % 8)))
+    strips = np.ascontiguousarray(indices.reshape(len(indices), -1, 8).swapaxes(0, 1))
+    tiling = {"baseK": base_k, "stepKb": 2, "depthB1": 4}
+    c, _ = multiply(
+        Types.SPARSE, a, kept, (40, n, k), tiling=tiling, transposes=(0, 1), scales=strips
+    )
+    np.testing.assert_array_equal(c, a @ whole.reshape(n, k).T)
 
 
 def test_quantised_results():

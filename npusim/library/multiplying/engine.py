@@ -18,6 +18,7 @@ from npusim.library.multiplying import moves
 from npusim.library.multiplying.cube import Cube, Ring
 from npusim.library.multiplying.feeds import ColumnFeed, Feed
 from npusim.library.multiplying.products import Finish, Product, Stored, Tile, Tiling
+from npusim.library.multiplying.sparse import SparseFeed
 from npusim.soc import Memory, Pipe, Soc
 from npusim.soc.terms import FRACTAL_ROWS
 
@@ -44,10 +45,12 @@ class Engine:
     def __init__(self, cube: Cube, allocator: Allocator, tiling: Tiling, like: Product) -> None:
         self._cube, self._allocator, self._tiling = cube, allocator, tiling
         self._dtype = accumulator_of(cube.soc, like.a)
-        self._feeds = (
+        sparse = SparseFeed(cube, allocator, tiling, like.b) if like.indices else None
+        self._feeds: tuple[Feed, Feed | SparseFeed] = (
             Feed(cube, allocator, tiling, like.a, is_left=True),
-            Feed(cube, allocator, tiling, like.b, is_left=False),
+            sparse or Feed(cube, allocator, tiling, like.b, is_left=False),
         )
+        self._indices = sparse.indices if sparse else None
         self._sums: Ring | None = None  # A kernel may bring its own place in L0C.
         if like.bias:
             self._bias = ColumnFeed(
@@ -148,6 +151,7 @@ class Engine:
                 accumulates,
                 bias,
                 unit_flag * by_unit_flag,
+                self._indices,
             )
             if bias:
                 self._bias_table.release()

@@ -15,6 +15,7 @@ from npusim.isa.machine import (
     MatrixCopy,
     Mmad,
     Operand,
+    Side,
     TableLoad,
 )
 from npusim.isa.opcodes import build
@@ -114,9 +115,12 @@ def multiply(
     accumulates: bool,
     bias: Buffer | None,
     unit_flag: int,
+    indices: Buffer | None,
 ) -> Instruction | None:
     """`a` and `b` are each a slot, a dtype and a format. The shape is m, k and n."""
     form = Mmad(sums, start_of(*a[:2]), start_of(*b[:2]), *shape, accumulates)
+    if indices:
+        form = form._replace(side=(Side.INDICES, indices))
     table = start_of(bias, sums.dtype) if bias else None
     return build(soc, form._replace(bias=table, unit_flag=unit_flag, formats=(a[2], b[2])))
 

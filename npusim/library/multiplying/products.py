@@ -66,7 +66,10 @@ class Stored(NamedTuple):
 
 
 class Product(NamedTuple):
-    """(m, k) by (k, n). `bias` and `scales` have an element for each column."""
+    """(m, k) by (k, n). `bias` and `scales` have an element for each column.
+
+    A sparse b holds two of each four of its rows, and `indices` say which.
+    """
 
     m: int
     n: int
@@ -75,13 +78,14 @@ class Product(NamedTuple):
     b: Stored
     bias: Stored | None = None
     scales: Stored | None = None
+    indices: Stored | None = None
 
     @property
     def likeness(self) -> Hashable:
         """Products that agree in this can share their slots."""
         return tuple(
             each and (each.dtype, each.format, each.transposed, each.start.memory, not each.load)
-            for each in (self.a, self.b, self.bias, self.scales)
+            for each in (self.a, self.b, self.bias, self.scales, self.indices)
         )
 
 

@@ -46,12 +46,23 @@ class Matrices:
         request = self._request
         (m, n, k), cube = request.shape, request.cube
         a = self._factor("a", (cube.M, cube.Ka), (m, k))
-        b = self._factor("b", (cube.Kb, cube.N), (k, n))
+        kept = 2 if request.has(Option.SPARSE) else 1
+        b = self._factor("b", (cube.Kb // kept, cube.N), (k // kept, n))
         bias, scales = (
             None if given.place == NOWHERE else self._stored(role, given)
             for role, given in (("bias", request.bias), ("scales", request.scales))
         )
-        return Product(m, n, k, a, b, bias, scales)
+        return Product(m, n, k, a, b, bias, scales, self._indices(b) if kept > 1 else None)
+
+    def _indices(self, b: Stored) -> Stored:
+        request = self._request
+        require_architecture(self._core.soc, "Matmul with SparseMatmulType", 2201)
+        if request.indices.place == NOWHERE:
+            raise fault(Kind.OPERAND, "Matmul has no indices for B", "call SetSparseIndex first")
+        if b.dtype != "int8" or not b.transposed or request.call.rounds:
+            raise fault(Kind.UNSUPPORTED, "a sparse B must be one transposed matrix of int8")
+        height = round_up(request.cube.N, FRACTAL_ROWS)
+        return self._stored("indices", request.indices)._replace(stride=height)
 
     def batches(self, result: Stored) -> Iterator[tuple[Product, Stored]]:
         """The products of all rounds, each with its result."""

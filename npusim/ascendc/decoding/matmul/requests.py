@@ -65,6 +65,7 @@ class Option(IntFlag):
     OUTER_PRODUCT = auto()
     CONSTANT = auto()
     C_IN_UB = auto()
+    SPARSE = auto()
 
 
 class Given(NamedTuple):
@@ -122,6 +123,7 @@ class Request(NamedTuple):
     c: Given
     bias: Given
     scales: Given
+    indices: Given
     cube: SimpleNamespace
 
     @classmethod
@@ -129,9 +131,11 @@ class Request(NamedTuple):
         words: Iterator[int] = iter(fields)
         settings = Settings(*islice(words, len(Settings._fields)))
         call = Arguments(*islice(words, len(Arguments._fields)))
-        a, b, c, bias, scales = (Given(*islice(words, len(Given._fields))) for _ in range(5))
+        a, b, c, bias, scales, indices = (
+            Given(*islice(words, len(Given._fields))) for _ in range(6)
+        )
         cube = SimpleNamespace(**dict(zip(CUBE_TILING, words, strict=True)))
-        return cls(settings, call, a, b, c, bias, scales, cube)
+        return cls(settings, call, a, b, c, bias, scales, indices, cube)
 
     def has(self, option: Option) -> bool:
         return bool(self.settings.options & option.value)

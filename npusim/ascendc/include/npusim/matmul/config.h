@@ -250,6 +250,14 @@ struct MatmulType {
   static constexpr LayoutMode layout = batches;
   static constexpr bool ibShare = shared;
   static constexpr TPosition srcPos = source;
+  static constexpr bool NPUSIM_IS_SPARSE = false;
+};
+
+template <TPosition position, TPosition indices, CubeFormat order, class Element,
+          bool transposed = false, LayoutMode batches = LayoutMode::NONE, bool shared = false>
+struct SparseMatmulType : MatmulType<position, order, Element, transposed, batches, shared> {
+  static constexpr TPosition indexPosition = indices;
+  static constexpr bool NPUSIM_IS_SPARSE = true;
 };
 
 template <class T>

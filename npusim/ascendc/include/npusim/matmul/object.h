@@ -70,6 +70,9 @@ class Object {
   void SetQuantVector(const AscendC::LocalTensor<uint64_t>& words, Site site = {}) {
     set(scales_, words, site);
   }
+  void SetSparseIndex(const AscendC::GlobalTensor<uint8_t>& indices, Site site = {}) {
+    set(indices_, indices, site);
+  }
   void SetHF32(bool enabled = false, int32_t tiesAway = 0) { hf32_ = enabled ? 1 + tiesAway : 0; }
   void SetBatchNum(int32_t ofA, int32_t ofB) { batches_[0] = ofA, batches_[1] = ofB; }
   void SetUserDefInfo(uint64_t info) { info_ = static_cast<int64_t>(info); }
@@ -168,7 +171,7 @@ class Object {
                    call.counts[2],
                    call.strides[0],
                    call.strides[1]});
-    for (const Factor* each : {&a_, &b_, &c_, &bias_, &scales_}) {
+    for (const Factor* each : {&a_, &b_, &c_, &bias_, &scales_, &indices_}) {
       record.add({each->tensor.place, each->tensor.address, each->tensor.type, each->tensor.past_l2,
                   each->format, each->layout, each->shared, each->transposed, each->version,
                   each->callback});
@@ -187,7 +190,7 @@ class Object {
   }
 
   TCubeTiling tiling_;
-  Factor a_, b_, c_, bias_, scales_;
+  Factor a_, b_, c_, bias_, scales_, indices_;
   int64_t options_ = 0, policy_ = 0, c_columns_ = 0, scale_ = 0, hf32_ = 0, info_ = 0, data_ = 0;
   int64_t round_ = 0, sub_block_ = -1, batches_[2] = {1, 1};
   void* workspace_ = nullptr;
@@ -204,7 +207,8 @@ Factor factor_of(AscendC::CopyInCallBack callback = nullptr) {
 }
 
 // A bit for each member of `Option` in requests.py.
-constexpr int64_t options_of(const MatmulConfig& it, bool is_constant, bool c_is_in_ub) {
+constexpr int64_t options_of(const MatmulConfig& it, bool is_constant, bool c_is_in_ub,
+                             bool is_sparse) {
   const bool options[] = {
       it.doMultiDataLoad || it.doSpecialMDL,
       it.enUnitFlag,
@@ -220,6 +224,7 @@ constexpr int64_t options_of(const MatmulConfig& it, bool is_constant, bool c_is
       it.scheduleType == ScheduleType::OUTER_PRODUCT,
       is_constant,
       c_is_in_ub,
+      is_sparse,
   };
   int64_t bits = 0;
   for (int at = 0; at < static_cast<int>(sizeof options); ++at)
@@ -281,7 +286,8 @@ class Typed : public Object {
     a_ = factor_of<A>(CallBack::CopyA1Ptr), b_ = factor_of<B>(CallBack::CopyB1Ptr);
     c_ = factor_of<C>(), bias_ = factor_of<Bias>();
     options_ = options_of(CONFIG, IS_CONSTANT,
-                          C::pos != AscendC::TPosition::GM && memory_at(C::pos) == Memory::UB);
+                          C::pos != AscendC::TPosition::GM && memory_at(C::pos) == Memory::UB,
+                          B::NPUSIM_IS_SPARSE);
     policy_ = Policy::NPUSIM_NUMBER, is_cube_only_ = cube_only && !CONFIG.enableMixDualMaster;
     impose(tiling_, config);
   }
