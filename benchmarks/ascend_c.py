@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -86,10 +87,21 @@ def scalars() -> Iterator[Row]:
         )
 
 
+def registers() -> Iterator[Row]:
+    x = np.random.default_rng(0).standard_normal(2**24, np.float32)
+    kernels = [npusim.compile(KERNELS, f"gelu<{choice}>") for choice in ("true", "false")]
+    arguments = [x, np.empty_like(x), x.size]
+    ours, theirs = best_cpu_seconds(
+        *(partial(npusim.launch, kernel, arguments, soc="950") for kernel in kernels), rounds=3
+    )
+    work = "Gelu on 2^24 float32 as a register function, with values and checks"
+    yield Row(work, f"{ours:.2f} s", f"by calls on memory, {theirs:.2f} s", ours / theirs, 3)
+
+
 def main() -> int:
     print("| Work | npusim | Yardstick | Ratio | Target |\n|---|--:|---|--:|--:|")
     missed = 0
-    for benchmark in (program, call, scalars):
+    for benchmark in (program, call, scalars, registers):
         for work, ours, yardstick, ratio, target in benchmark():
             print(f"| {work} | {ours} | {yardstick} | {ratio:.2f} | {target:g} |", flush=True)
             missed += ratio > target

@@ -13,7 +13,7 @@ import npusim
 from npusim.base.dtypes import as_dtype
 
 BYTES = 4096
-_C_TYPES = {"float16": "half", "float32": "float"}
+_C_TYPES = {"float16": "half", "float32": "float", "float8_e4m3fn": "fp8_e4m3fn_t"}
 _SOURCE = """#include "kernel_operator.h"
 using namespace AscendC;
 {shared}

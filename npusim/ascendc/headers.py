@@ -1,8 +1,11 @@
 """The headers that are written from tables, and not by hand."""
 
+import json
+
 from npusim.ascendc import graph_types, library_headers
 from npusim.isa.elementwise import Lanewise
 from npusim.isa.opcodes import VECTOR_OPCODES
+from npusim.isa.registers.moving import LOADS, STORES
 
 LANEWISE = {
     each.ascend_c: each
@@ -44,10 +47,21 @@ def generated() -> dict[str, str]:
     aliases = dict.fromkeys(_ALIASES, '#include "kernel_operator.h"\n')
     return {
         "npusim/api/generated.h": "\n".join(lines),
+        "npusim/registers/distributions.h": _distributions(),
         "npusim/graph_tables.h": graph_types.tables(),
         **aliases,
         **library_headers.generated(),
     }
+
+
+def _distributions() -> str:
+    lines = ["#pragma once", "namespace AscendC::Reg {"]
+    for kind, table in (("Load", LOADS), ("Store", STORES)):
+        lines += [
+            f"enum class {kind}Dist {{ {', '.join(f'DIST_{name}' for name in table)} }};",
+            f"constexpr const char* {kind.upper()}_DISTS[] = {{{json.dumps(list(table))[1:-1]}}};",
+        ]
+    return "\n".join([*lines, "}\n"])
 
 
 def _declaration(name: str, opcode: Lanewise) -> str:

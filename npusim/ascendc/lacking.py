@@ -30,14 +30,10 @@ FAMILIES = (
         "the library's collectives and convolutions",
         r"Hccl\w* Conv3[Dd]\w* (lib|adv_api)/(hccl|conv)\w*/.*\.h",
     ),
-    Family(
-        "the 950's register functions",
-        r"__simd_(vf|callee)__ __VEC_SCOPE__ asc_vf_call VF_CALL Reg MicroAPI RegTensor MaskReg",
-    ),
     Family("complex numbers", r"complex(32|64) Complex"),
     Family(
-        "the special registers, other than the switches for saturation",
-        r"(Get|Clear)Spr SpecialPurposeReg (Set|Get)StoreAtomicConfig Atomic(Dtype|Op) "
+        "the special registers, other than AR and the switches for saturation",
+        r"(Set|Get)StoreAtomicConfig Atomic(Dtype|Op) "
         r"GetProgramCounter GetArchVersion GetSsbufBaseAddr CheckLocalMemoryIA\w*",
     ),
     Family("the spilling of buffers to GM", r"(Init|Read|Write)SpmBuffer"),

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from npusim.ascendc.tokens import partner, users_tokens
 
-_ATTRIBUTES = {"__global__", "__vector__", "__cube__"}
+_ATTRIBUTES = {"__global__", "__vector__", "__cube__", "__simd_vf__"}
 _ATTRIBUTE_CALLS = {"__mix__", "__task_type__"}
 _QUALIFIERS = {"const", "volatile", "struct", "class", "enum", "typename", "__restrict__"}
 _TYPE_ENDS = {"void", "bool", "char", "short", "int", "long", "unsigned", "float", "double"}
@@ -75,6 +75,8 @@ class Unit:
             with suppress(ValueError, IndexError):
                 if word == "__global__":
                     self._declare(at)
+                elif word == "__simd_vf__":
+                    self._open_register_function(at)
                 if word in _ATTRIBUTES:
                     self._erase(at, at)
                 elif word in _ATTRIBUTE_CALLS:
@@ -114,6 +116,13 @@ class Unit:
         words, first = self.words, at - 1 - 2 * (self.words[at - 2 : at] == ["host", ","])
         if words[first] + words[at + 1] == "[]" and words[at + 2].replace("~", "_").isidentifier():
             self._erase(first, at + 1)
+
+    def _open_register_function(self, at: int) -> None:
+        words, closing = self.words, partner(self.words, self.words.index("(", at))
+        body = next((i for i in range(closing, len(words)) if words[i] in ("{", ";")), closing)
+        if words[body] == "{":
+            site = f"{{__builtin_FILE(), {self._tokens[at].line}}}"
+            self.insert(self._tokens[body].end, f" ::npusim::RegisterScope npusim_scope({site});")
 
     def _spelling(self, first: int, stop: int) -> str:
         """Those tokens on one line."""

@@ -57,7 +57,18 @@ GROUPS = {
     "ToBfloat16",
     "Accepted, with no effect": "SetNextTaskStart WaitPreTaskEnd DataCachePreload ICachePreLoad "
     "PrintTimeStamp MarkStamp MetricsProfStart MetricsProfStop GetSystemCycle",
+    "[Register functions](ascend-c-registers.md)": "asc_vf_call VF_CALL GetSpr ClearSpr",
 }
+IN_REG = (
+    "RegTensor MaskReg AddrReg UnalignRegForLoad UnalignRegForStore CreateMask UpdateMask MoveMask "
+    "MaskGenWithRegTensor CreateAddrReg LoadAlign LoadUnAlignPre LoadUnAlign Load Gather GatherB "
+    "StoreAlign StoreUnAlign StoreUnAlignPost Store Scatter LocalMemBar ClearSpr Abs AbsSub Add "
+    "AddC Adds And Axpy Div Exp ExpSub LeakyRelu Ln Log Log2 Log10 Max Maxs Min Mins Mul MulAddDst "
+    "MulDstAdd Mull Muls MulsCast Neg Not Or Prelu Relu ShiftLeft ShiftLefts ShiftRight "
+    "ShiftRights Sqrt Sub SubC Xor Cast Truncate Compare Compares Select Move Duplicate Arange "
+    "Reduce ReduceDataBlock PairReduceElem Histograms Interleave DeInterleave Pack UnPack Squeeze "
+    "Unsqueeze"
+)
 
 
 def listing() -> str:
@@ -66,6 +77,7 @@ def listing() -> str:
     lines = ["| Group | Names in `AscendC`, with the chips if only some have it |", "|---|---|"]
     for group, calls in GROUPS.items():
         lines.append(f"| {group} | {', '.join(_entry(call, chips) for call in calls.split())} |")
+    lines.append(f"| Inside them, in `Reg` | {', '.join(f'`{x}`' for x in IN_REG.split())} |")
     lines += _library(chips)
     lines += ["", "npusim lacks these, and says so by name:", ""]
     return "\n".join([*lines, *(f"- {family.title}" for family in FAMILIES), ""])

@@ -24,11 +24,11 @@ class Cast(Lockstep):
         self, soc: Soc, operands: Sequence[Placed], options: Sequence[Hashable] = ()
     ) -> None:
         require_support(soc, self.name, None, *operands)
-        _rounding(soc, operands, options[0])
+        rounding_of(soc, operands, options[0])
 
     def on_box(self, soc: Soc, op: Vector, box: Box) -> Effect:
         dst, src = (view_of(soc, op, box, position) for position in (0, 1))
-        rounding = _rounding(soc, op.operands, op.options[0])
+        rounding = rounding_of(soc, op.operands, op.options[0])
         always = (name_of(src.dtype), name_of(dst.dtype)) in soc.arithmetic.saturated_casts
         saturates = always or bool(op.options[1])
 
@@ -38,10 +38,10 @@ class Cast(Lockstep):
         return Effect((dst,), (src,), compute)
 
     def note(self, soc: Soc, op: Vector) -> str:
-        return f"from {op.operands[1].dtype} {_rounding(soc, op.operands, op.options[0])}"
+        return f"from {op.operands[1].dtype} {rounding_of(soc, op.operands, op.options[0])}"
 
 
-def _rounding(soc: Soc, operands: Sequence[Placed], mode: Hashable) -> RoundMode:
+def rounding_of(soc: Soc, operands: Sequence[Placed], mode: Hashable) -> RoundMode:
     dst, src = (name_of(operand.dtype) for operand in operands)
     modes = soc.cast_modes(src, dst)
     if not modes:

@@ -140,6 +140,7 @@ class Effect(NamedTuple):
     `compute` takes an array for each result and each source, and then any scalars. It returns
     what the instruction leaves in a register, if anything.
     `leaves_undefined` says that some of the results are undefined whatever the sources hold.
+    With `spreads_by_scalars`, `spread` finds the scalars after the values.
     """
 
     results: tuple[View, ...] = ()
@@ -147,6 +148,7 @@ class Effect(NamedTuple):
     compute: Callable[..., object] = _nothing
     spread: Spread = spread_by_element
     leaves_undefined: bool = False
+    spreads_by_scalars: bool = False
 
     @property
     def operands(self) -> tuple[View, ...]:

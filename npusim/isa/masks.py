@@ -41,6 +41,12 @@ _TESTS: dict[Comparison, Callable[[Array, Array], Array]] = {
 }
 
 
+def test_on(soc: Soc, comparison: Comparison) -> Callable[[Array, Array], Array]:
+    if comparison is Comparison.NE and not soc.arithmetic.nan_is_unequal:
+        return less_or_greater
+    return _TESTS[comparison]
+
+
 def _comparison(options: Sequence[Hashable]) -> Comparison:
     return member(Comparison, options[0], "comparison")
 
@@ -71,10 +77,7 @@ class Compare(Lockstep):
         whole = soc.vector.compares_whole_repeats
         bits = round_up(rows * width, lanes if whole else 8)
         has_extras = bits > rows * width or not lineup.is_full
-        comparison, parts = _comparison(op.options), len(lineup)
-        test = _TESTS[comparison]
-        if comparison is Comparison.NE and not soc.arithmetic.nan_is_unequal:
-            test = less_or_greater
+        test, parts = test_on(soc, _comparison(op.options)), len(lineup)
 
         def packed(results: Sequence[Array], inactive: bool) -> Array:
             flat = lineup.gathered(results, inactive).reshape(*loops, -1)

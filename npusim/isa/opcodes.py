@@ -40,6 +40,9 @@ from npusim.isa.instruction import Instruction
 from npusim.isa.machine import Form
 from npusim.isa.masks import Compare, Select
 from npusim.isa.reductions import IndexedReduction, Reduction
+from npusim.isa.registers import computing, moving, rearranging
+from npusim.isa.registers.rearranging import Rearranging
+from npusim.isa.registers.steps import RegisterOpcode
 from npusim.isa.shuffles import Brcb, GatherMask, Interleave
 from npusim.isa.sorting import MergeSort, Sort32
 from npusim.isa.transposes import Transpose, TransposeBlocks
@@ -135,7 +138,60 @@ _VECTOR = (
     MergeSort("merge_sort"),
 )
 
+# The steps of a register function. Every lane-by-lane opcode above is one of them.
+_IN_REGISTERS = (
+    *(
+        computing.Arithmetic(each.name, each, on_bits=each.name in ("and", "or", "xor", "not"))
+        for each in _VECTOR
+        if isinstance(each, Lanewise) and each.sources
+    ),
+    computing.Arithmetic("log2", Lanewise("ln", "", rounded_once(np.log2), 1)),
+    computing.Arithmetic("log10", Lanewise("ln", "", rounded_once(np.log10), 1)),
+    computing.Plain("mull", computing.long_product, row="mull"),
+    computing.Plain("add_carry", computing.sum_and_carry, row="add"),
+    computing.Plain("sub_carry", computing.difference_and_carry, row="sub"),
+    computing.Plain("mask_and", lambda a, b: [a & b]),
+    computing.Plain("mask_or", lambda a, b: [a | b]),
+    computing.Plain("mask_xor", lambda a, b: [a ^ b]),
+    computing.Plain("mask_not", lambda a: [~a]),
+    computing.Plain("masked", lambda a: [a]),
+    computing.Cast("cast"),
+    computing.Compare("compare"),
+    computing.Select("select"),
+    computing.Reduce("reduce", "whole"),
+    computing.Reduce("reduce_blocks", "block"),
+    computing.Reduce("reduce_pairs", "pair"),
+    computing.Histogram("histogram"),
+    Rearranging("mask", rearranging.pattern, takes_count=True),
+    Rearranging("mask_from_word", rearranging.from_word, takes_count=True),
+    Rearranging("to_mask", rearranging.to_mask),
+    Rearranging("from_mask", rearranging.from_mask),
+    Rearranging("duplicate", rearranging.duplicate),
+    Rearranging("broadcast", rearranging.broadcast),
+    Rearranging("arange", rearranging.count_from, row="create_vec_index"),
+    Rearranging("interleave", rearranging.interleave),
+    Rearranging("deinterleave", rearranging.deinterleave),
+    Rearranging("pack", rearranging.pack),
+    Rearranging("unpack", rearranging.unpack),
+    Rearranging("permute", rearranging.permute, controls=1),
+    Rearranging("squeeze", rearranging.squeeze, controls=1),
+    Rearranging("unsqueeze", rearranging.unsqueeze, controls=1),
+    moving.Aligned("load"),
+    moving.Aligned("store", stores=True),
+    moving.Unaligned("load_unaligned"),
+    moving.Unaligned("store_unaligned", stores=True),
+    moving.Strided("load_strided"),
+    moving.Strided("store_strided", stores=True),
+    moving.Indexed("gather"),
+    moving.Indexed("scatter", stores=True),
+    moving.IndexedBlocks("gather_blocks"),
+    moving.Appending("append", stores=True),
+    RegisterOpcode("clear_appended"),
+    moving.Barrier("barrier"),
+)
+
 VECTOR_OPCODES: dict[str, VectorOpcode] = {opcode.name: opcode for opcode in _VECTOR}
+REGISTER_OPCODES: dict[str, RegisterOpcode] = {opcode.name: opcode for opcode in _IN_REGISTERS}
 OPCODES: dict[str, Callable[..., Instruction | None]] = {
     **VECTOR_OPCODES,
     "copy_bursts": copies.copy_bursts,

@@ -18,7 +18,7 @@ from npusim.isa.rules import Placed, require_aligned, require_range
 from npusim.isa.views import ceil_div
 from npusim.soc import BLOCK_BYTES, REPEAT_BYTES, Soc
 
-_COMBINE: dict[str, arithmetic.Meaning] = {
+COMBINE: dict[str, arithmetic.Meaning] = {
     "sum": np.add,
     "max": arithmetic.maximum,
     "min": arithmetic.minimum,
@@ -93,7 +93,10 @@ class Reduction(Lockstep):
             )
             for span in spans
         )
-        reduce, neutral = self._reducer(soc, op, group), _neutral(self.operation, op.operands[1])
+        reduce, neutral = (
+            self._reducer(soc, op, group),
+            neutral_for(self.operation, op.operands[1].dtype),
+        )
 
         def compute(*arrays: Array) -> None:
             values = lineup.gathered(arrays[len(spans) :], neutral).reshape(*loops, rows, width)
@@ -119,7 +122,7 @@ class Reduction(Lockstep):
         add, finish = under_flag(np.add, op), under_flag(unchanged, op)
 
         def extreme(rows: Array) -> Array:
-            best = arithmetic.tree(_COMBINE[self.operation], rows, group).copy()
+            best = arithmetic.tree(COMBINE[self.operation], rows, group).copy()
             finish(best, out=best)
             return best
 
@@ -171,7 +174,7 @@ class IndexedReduction(Reduction):
         shape = ceil_div(rows * width, group), self._result_bytes(op) // words.itemsize
         in_words = op._replace(operands=(dst._replace(dtype=words), src))
         result = looped_view(soc, in_words, 0, shape, (walks[0].repeat_step, words.itemsize))
-        neutral, sources = _neutral(self.operation, src), lineup.views(soc, 1)
+        neutral, sources = neutral_for(self.operation, src.dtype), lineup.views(soc, 1)
 
         def grouped(parts: Sequence[Array], inactive: float) -> Array:
             flat = lineup.gathered(parts, inactive).reshape(*loops, -1)
@@ -195,7 +198,7 @@ class IndexedReduction(Reduction):
         return Effect((result,), sources, compute, spread)
 
     def _first_extreme(self, values: Array, active: Array | bool) -> tuple[Array, Array]:
-        best = arithmetic.tree(_COMBINE[self.operation], values, 1 << values.shape[-1].bit_length())
+        best = arithmetic.tree(COMBINE[self.operation], values, 1 << values.shape[-1].bit_length())
         bits = bits_of(values.dtype)
         is_best = (values.view(bits) == best.view(bits)) | np.isnan(values)
         return best[..., 0], np.argmax(is_best & active, axis=-1)
@@ -209,13 +212,13 @@ class IndexedReduction(Reduction):
         )
 
 
-def _neutral(operation: str, src: Operand) -> float:
+def neutral_for(operation: str, dtype: DType) -> float:
     """What an inactive lane counts as."""
     if operation == "sum":
         return -0.0
-    if is_float(src.dtype):
+    if is_float(dtype):
         return -np.inf if operation == "max" else np.inf
-    return np.iinfo(src.dtype).min if operation == "max" else np.iinfo(src.dtype).max
+    return np.iinfo(dtype).min if operation == "max" else np.iinfo(dtype).max
 
 
 def _idle_groups(mask: int, groups: range, group_lanes: int) -> list[int]:

@@ -130,7 +130,8 @@ class Stream:
         offset = address - tensor.buffer.address if tensor else 0
         arrays = self._arrays(instruction, tensor.data(writes_gm) if tensor else None, offset)
         if self.shadow:
-            self.shadow.follow(instruction, site, tensor, offset, arrays)
+            values = [*arrays, *scalars] if instruction.effect.spreads_by_scalars else arrays
+            self.shadow.follow(instruction, site, tensor, offset, values)
         result = instruction.effect.compute(*arrays, *scalars)
         return self._send(instruction, site, arrays[0].copy()) if instruction.peer else result
 

@@ -123,6 +123,11 @@ class Banks(Section, frozen=True):
 class Registers(Section, frozen=True):
     issue_width: Count
     ports: Count
+    window: Count = 120
+    startup_cycles: Cycles = 35
+    latency_cycles: Cycles = 4
+    latencies: dict[str, Cycles] = field(default_factory=dict)
+    slot_cycles: dict[str, Cost] = field(default_factory=dict)
 
 
 class Vector(Section, frozen=True):

@@ -77,19 +77,22 @@ def test_fusing_saves_start_ups_and_trips_through_ub():
     soc = load_soc("950", {"vector.banks": False})
     startup_cycles, ports = soc.vector.ops["add"].startup_cycles, soc.vector.registers.ports
     assert vector_cycles(chain, soc) == 3 * startup_cycles + (3 + 2 + 2) * REPEATS / ports
-    assert vector_cycles(fused(chain), soc) == startup_cycles + 3 * REPEATS / ports
+    # The ports set the pace, and filling and draining the chain of latencies add to it.
+    chain_cycles = 9 + 4 + 5 + 4 + 9
+    spare_cycles = vector_cycles(fused(chain), soc) - startup_cycles - 3 * REPEATS / ports
+    assert 0 < spare_cycles <= 2 * chain_cycles
 
 
-def test_a_long_function_is_bound_by_its_issue_slots():
+def test_a_long_function_is_bound_by_its_units_or_else_by_its_window():
     def body(core):
         a = floats(core, 0)
         for _ in range(10):
             core.exp(a, a)
 
-    vector = load_soc("950").vector
-    slot_cycles = 10 * REPEATS * vector.ops["exp"].repeat_cycles
-    expected = vector.ops["exp"].startup_cycles + slot_cycles / vector.registers.issue_width
-    assert vector_cycles(fused(body), "950") == expected
+    wide, narrow = (load_soc("950", {"vector.registers.window": size}) for size in (10_000, 1))
+    unit_cycles = 10 * REPEATS * wide.vector.ops["exp"].repeat_cycles / 2
+    assert unit_cycles < vector_cycles(fused(body), wide) - 35 < 1.2 * unit_cycles
+    assert vector_cycles(fused(body), narrow) == 35 + REPEATS * (9 + 10 * 13 + 9)
 
 
 def test_fusing_does_not_cure_a_conflict_between_loads():

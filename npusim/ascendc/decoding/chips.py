@@ -18,6 +18,12 @@ def require_architecture(soc: Soc, what: str, *architectures: int) -> None:
         raise fault(Kind.UNSUPPORTED, f"{soc.name} has no {what}", notes=(note,))
 
 
+def require_registers(soc: Soc) -> None:
+    if not soc.vector.registers:
+        note = _who_has(lambda other: bool(other.vector.registers))
+        raise fault(Kind.UNSUPPORTED, f"{soc.name} has no register functions", notes=(note,))
+
+
 def naming_other_chips(soc: Soc, form: Form) -> Instruction | None:
     """`opcodes.build`."""
 

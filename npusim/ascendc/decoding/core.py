@@ -126,6 +126,10 @@ class Core:
         self.results: dict[str, Any] = {}
         """What instructions have left in registers, by the call that reads it."""
 
+        self.step_words: list[Fields] = []
+        self.scalar_words: list[int] = []
+        """The parts of the register function that is on its way."""
+
         self.locked: dict[int, tuple[Pipe, int]] = {}
         """The pipe and the site that hold each mutex."""
         self.unlocked: dict[int, dict[Pipe, int]] = defaultdict(dict)

@@ -32,3 +32,8 @@
 #define unlikely(condition) (condition)
 #define likely(condition) (condition)
 #endif
+#include "npusim/registers/arithmetic.h"
+#include "npusim/registers/lanes.h"
+#include "npusim/registers/masks.h"
+#include "npusim/registers/memory.h"
+#include "npusim/registers/older_names.h"

@@ -100,8 +100,9 @@ inline aclError aclFinalize() { return ACL_SUCCESS; }
 inline aclError aclrtGetLastError(aclrtLastErrLevel /*level*/) { return ACL_SUCCESS; }
 inline const char* aclGetRecentErrMsg() { return ""; }
 
+// Programs often name a card of their authors' server, so any number stands for the one device.
 inline aclError aclrtSetDevice(int32_t device) {
-  return device == 0 ? ACL_SUCCESS : ACL_ERROR_RT_INVALID_DEVICEID;
+  return device >= 0 ? ACL_SUCCESS : ACL_ERROR_RT_INVALID_DEVICEID;
 }
 inline aclError aclrtResetDevice(int32_t device) { return aclrtSetDevice(device); }
 inline aclError aclrtGetDevice(int32_t* device) { return npusim::answer(device, 0); }

@@ -12,6 +12,7 @@
 #define __vector__ __vector__
 #define __cube__ __cube__
 #define __mix__ __mix__
+#define __simd_vf__ __simd_vf__
 #define KERNEL_TASK_TYPE_DEFAULT(type) __task_type__(type)
 
 // One address space serves for all memories.
@@ -26,6 +27,8 @@
 #define __local_mem__
 
 #define __aicore__
+#define __simd_callee__
+#define __no_simd_vf_fusion__
 #define __host__
 #define __host_aicore__
 #define __kfc_workspace__

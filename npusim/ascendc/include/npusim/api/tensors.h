@@ -3,6 +3,7 @@
 
 #include "npusim/api/formats.h"
 #include "npusim/api/records.h"
+#include "npusim/steps.h"
 
 #ifndef K_MAX_SHAPE_DIM
 #define K_MAX_SHAPE_DIM 8
@@ -245,6 +246,7 @@ class LocalTensor {
 
   uint64_t GetPhyAddr(uint32_t offset = 0) const {
     npusim::per_core<npusim::RawPointers>().given = true;
+    npusim::point_into(local_.place);
     npusim::settle();
     const int64_t address = local_.address + npusim::bytes_of<T>(offset);
     return reinterpret_cast<uint64_t>(npusim::pointer(npusim::memory_at(local_.position), address));

@@ -18,7 +18,7 @@ constexpr uint64_t MASK_PLACEHOLDER_LIST[2] = {0, 0};
 
 enum class MaskMode : uint8_t { NORMAL, COUNTER };
 
-// In the order of `RoundMode` in soc/terms.py, and then the one that npusim lacks.
+// In the order of `RoundMode` in soc/terms.py, up to CAST_HYBRID, which npusim lacks.
 enum class RoundMode : uint8_t {
   CAST_NONE,
   CAST_RINT,
@@ -28,6 +28,7 @@ enum class RoundMode : uint8_t {
   CAST_TRUNC,
   CAST_ODD,
   CAST_HYBRID,
+  UNKNOWN,  // For a register function's cast that cannot round.
 };
 
 struct UnaryRepeatParams {

@@ -1,0 +1,308 @@
+"""Sorts a function's steps into batches that NumPy can run at once, and checks what it can.
+
+A batch has the steps of one form that depend on equally many others. So the turns of a loop run
+together where they are independent, and one by one where they are not.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from npusim.base.dtypes import Array
+from npusim.base.errors import KernelError
+from npusim.base.findings import Finding, Kind, Location
+from npusim.isa.opcodes import REGISTER_OPCODES
+from npusim.isa.registers.moving import Appending, Barrier, Moving
+from npusim.isa.registers.rearranging import pattern
+from npusim.isa.registers.steps import (
+    FIRST_VALUE,
+    MASK,
+    REGISTER_BYTES,
+    Compute,
+    Form,
+    Register,
+    RegisterOpcode,
+    Spread,
+    Step,
+    Unit,
+)
+from npusim.isa.views import Buffer, round_up
+from npusim.soc import Memory, Soc
+
+
+class Setting(NamedTuple):
+    """What a front end knows: the buffer at an address in UB, and the line of a site."""
+
+    soc: Soc
+    buffer_at: Callable[[int], Buffer]
+    locate: Callable[[int, str], Location]
+
+    def fault(self, step: Step, kind: Kind, message: str, fix: str) -> KernelError:
+        place, name = self.locate(step.site, ""), self.buffer_at(step.address).name
+        return KernelError(Finding(kind, message, (place,), fix, buffer=name))
+
+    def require_in_ub(self, step: Step, first: int, stop: int) -> None:
+        if first < 0 or stop > (nbytes := self.soc.memories[Memory.UB].bytes):
+            message = f"this touches bytes {first:,} to {stop - 1:,} of UB, which has {nbytes:,} B"
+            raise self.fault(
+                step, Kind.RANGE, message, "check the address, the mask and any indices"
+            )
+
+
+class Moved(NamedTuple):
+    """The bytes that a load or a store moves, where no data steers it."""
+
+    offsets: Array | slice
+    places: Array | slice
+    span_bytes: int
+
+    def at(self, address: int) -> Array | slice:
+        if isinstance(self.offsets, slice):
+            return slice(address, address + self.span_bytes)
+        return self.offsets + address
+
+
+class Column(NamedTuple):
+    """One operand of a batch. `values` has a row for each step, with two numbers for a pair."""
+
+    kind: Register
+    values: Array
+    key: bytes
+
+    @classmethod
+    def of(cls, kind: Register, firsts: Sequence[int]) -> "Column":
+        values = np.add.outer(firsts, range(kind.parts))
+        return cls(kind, values, values.tobytes() + bytes(kind.parts))
+
+
+@dataclass
+class Batch:
+    """A load or a store has `moved`, unless data steers it. A mask of a count is made once."""
+
+    form: Form
+    moved: Moved | None
+    steps: list[Step] = field(default_factory=list)
+    constants: Sequence[Array] = ()
+
+    @cached_property
+    def opcode(self) -> RegisterOpcode:
+        return REGISTER_OPCODES[self.form.opcode]
+
+    @cached_property
+    def sources(self) -> list[Column]:
+        values = zip(*(step.sources for step in self.steps), strict=True)
+        return list(map(Column.of, self.form.sources, values))
+
+    @cached_property
+    def results(self) -> list[Column]:
+        starts = accumulate((kind.parts for kind in self.form.results), initial=0)
+        values = ([step.result + start for step in self.steps] for start in starts)
+        return list(map(Column.of, self.form.results, values))
+
+    @cached_property
+    def fields(self) -> dict[str, Array]:
+        names = "address", "count", "scalar"
+        return {name: np.array([getattr(step, name) for step in self.steps]) for name in names}
+
+
+class Plan:
+    """`read` and `written` mark bytes of UB by buffer, leaving out what data steers."""
+
+    def __init__(self, setting: Setting, steps: Sequence[Step]) -> None:
+        self.setting, self._steps = setting, steps
+        self.meanings: dict[Form, tuple[Compute, Spread]] = {}
+        for form, step in {step.form: step for step in steps}.items():
+            self._prepare(form, step)
+        self._opcodes = [REGISTER_OPCODES[step.form.opcode] for step in steps]
+        self.values = max(
+            (step.result + sum(each.parts for each in step.form.results) for step in steps[-1:]),
+            default=FIRST_VALUE,
+        )
+        self.reads_unwritten = any(value < FIRST_VALUE for step in steps for value in step.sources)
+        self._masks = self._fixed_masks()
+        self._moves: dict[Hashable, Moved] = {}
+        moves = list(map(self._moved, steps, self._opcodes, self._wanted()))
+        self.is_steered = any(
+            isinstance(opcode, Moving) and moved is None
+            for opcode, moved in zip(self._opcodes, moves, strict=True)
+        )
+        memory = _Memory(setting)
+        self.batches = self._batched(moves, memory)
+        self.read, self.written = memory.read, memory.written
+        self.faults = list(memory.faults.values())
+        self.warnings = list(memory.warnings.values())
+
+    def _prepare(self, form: Form, step: Step) -> None:
+        soc, opcode = self.setting.soc, REGISTER_OPCODES[form.opcode]
+        try:
+            opcode.require(soc, form)
+        except KernelError as error:
+            located = replace(error.findings[0], locations=(self.setting.locate(step.site, ""),))
+            raise KernelError(located) from None
+        if opcode.unit is Unit.COMPUTE and form.results:
+            self.meanings[form] = opcode.compute(soc, form), opcode.spread(soc, form)
+
+    def _fixed_masks(self) -> dict[int, tuple[Form, int]]:
+        """The values that are masks which no data decides, each with its form and its count."""
+        return {
+            step.result: (step.form, min(step.count, REGISTER_BYTES // step.form.number("size")))
+            for step in self._steps
+            if step.form.opcode == "mask"
+        }
+
+    def _wanted(self) -> list[int]:
+        """For each step, how much of its results matters. A load often runs past the data's end."""
+        of_value, wanted = [0] * self.values, []
+        for step, opcode in zip(self._steps[::-1], self._opcodes[::-1], strict=True):
+            own = max(of_value[step.result : step.result + _parts(step.form)], default=0)
+            wanted.append(own)
+            enabled = REGISTER_BYTES
+            if step.sources and (fixed := self._masks.get(step.sources[-1])):
+                enabled = _extent(fixed[1] * fixed[0].number("size"), step.form)
+            needed = opcode.needed(own, enabled)
+            for source in step.sources:
+                of_value[source] = max(of_value[source], needed)
+        return wanted[::-1]
+
+    def _moved(self, step: Step, opcode: RegisterOpcode, wanted: int) -> Moved | None:
+        if not isinstance(opcode, Moving):
+            return None
+        form = step.form
+        is_masked = MASK in form.sources[-1:]
+        fixed = self._masks.get(step.sources[-1]) if is_masked else None
+        moved = None
+        if not opcode.is_indexed and (fixed or not is_masked):
+            key = form, step.count, fixed, wanted
+            if (moved := self._moves.get(key)) is None:
+                moved = self._moves[key] = _moved(opcode, step, fixed, wanted)
+            if not moved.span_bytes:
+                return moved
+            self.setting.require_in_ub(step, step.address, step.address + moved.span_bytes)
+        if skew := step.address % (align_bytes := opcode.align_bytes(form)):
+            buffer = self.setting.buffer_at(step.address)
+            raise self.setting.fault(
+                step,
+                Kind.ALIGNMENT,
+                f"this starts at byte offset {step.address - buffer.address} of {buffer.name!r}, "
+                f"{skew} B past a multiple of {align_bytes}",
+                f"align it, or use {'StoreUnAlign' if opcode.stores else 'LoadUnAlign'}",
+            )
+        return moved
+
+    def _batched(self, moves: Sequence[Moved | None], memory: "_Memory") -> list[Batch]:
+        depths = [0] * self.values
+        batches: dict[tuple[int, Form, int, int], Batch] = {}
+        floor = deepest_access = appended = 0
+        for number, (step, moved) in enumerate(zip(self._steps, moves, strict=True)):
+            form, opcode = step.form, self._opcodes[number]
+            if isinstance(opcode, Barrier):
+                memory.barrier(form)
+                # Only a barrier orders the accesses whose places are not known yet.
+                floor = deepest_access * self.is_steered
+                continue
+            depth = 1 + max(map(depths.__getitem__, step.sources), default=0)
+            if isinstance(opcode, Appending) or form.opcode == "clear_appended":
+                depth = appended = max(depth, appended + 1, floor + 1)
+            if isinstance(opcode, Moving):
+                depth = max(depth, floor + 1)
+                if moved and moved.span_bytes:
+                    access = memory.store if opcode.stores else memory.load
+                    depth = access(number, step, moved, depth)
+                deepest_access = max(deepest_access, depth)
+            for value in range(step.result, step.result + _parts(form)):
+                depths[value] = depth
+            key = depth, form, id(moved), step.count * isinstance(opcode, Moving)
+            (batches.get(key) or batches.setdefault(key, Batch(form, moved))).steps.append(step)
+        return [batches[key] for key in sorted(batches, key=lambda key: key[0])]
+
+
+def _parts(form: Form) -> int:
+    return sum(each.parts for each in form.results)
+
+
+def _extent(mask_bytes: int, form: Form) -> int:
+    """Up to the end of the widest lane that a mask reaches into."""
+    lanes = min(each.lanes for each in (*form.results, *form.sources))
+    return round_up(mask_bytes, REGISTER_BYTES // lanes)
+
+
+def _moved(opcode: Moving, step: Step, mask: tuple[Form, int] | None, wanted: int) -> Moved:
+    controls = pattern(mask[0], np.array([[mask[1]]])) if mask else []
+    offsets, places, enabled = opcode.reach(step.form, step.count, *controls)
+    enabled, parts = enabled.ravel(), opcode.data(step.form)[0].parts
+    if not opcode.stores:
+        enabled = enabled & (places % (parts * REGISTER_BYTES) < wanted * parts)
+    offsets, places = offsets[enabled], places[enabled]
+    return Moved(_as_slice(offsets), _as_slice(places), int(offsets.max(initial=-1)) + 1)
+
+
+def _as_slice(indices: Array) -> Array | slice:
+    return slice(len(indices)) if np.array_equal(indices, np.arange(len(indices))) else indices
+
+
+class _Memory:
+    """What the steps so far have done to each byte of UB."""
+
+    def __init__(self, setting: Setting) -> None:
+        nbytes = setting.soc.memories[Memory.UB].bytes
+        self._setting = setting
+        self.read: dict[Buffer, Array] = defaultdict(lambda: np.zeros(nbytes, np.bool_))
+        self.written: dict[Buffer, Array] = defaultdict(lambda: np.zeros(nbytes, np.bool_))
+        self._last_store, self._store_depth, self._load_depth = np.zeros((3, nbytes), np.int32)
+        self._stores: list[tuple[int, Step]] = []  # The first is number 1 in `_last_store`.
+        self._settled = 0
+        self.faults: dict[tuple[int, int], Finding] = {}
+        self.warnings: dict[tuple[int, int], Finding] = {}
+
+    def barrier(self, form: Form) -> None:
+        before, after = Barrier.sides(form)
+        if Unit.STORE in before and Unit.LOAD in after:
+            self._settled = len(self._stores)
+
+    def load(self, number: int, step: Step, moved: Moved, depth: int) -> int:
+        """Returns the least depth at which it sees the right bytes."""
+        at, buffer = moved.at(step.address), self._setting.buffer_at(step.address)
+        read = self.read[buffer]
+        if last := int(self._last_store[at].max()):
+            store_number, store = self._stores[last - 1]
+            # A load that only runs over into the next buffer has a warning of its own.
+            is_meant = 0 <= store.address - buffer.address < buffer.nbytes
+            if last > self._settled and store.variable != step.variable and is_meant:
+                self._note_unordered(store, step, number - store_number)
+            depth = max(depth, int(self._store_depth[at].max()) + 1)
+            read[at] |= self._last_store[at] == 0
+        else:
+            read[at] = True
+        self._load_depth[at] = np.maximum(self._load_depth[at], depth)
+        return depth
+
+    def store(self, number: int, step: Step, moved: Moved, depth: int) -> int:
+        at = moved.at(step.address)
+        depth = max(depth, int(np.maximum(self._load_depth[at], self._store_depth[at]).max()) + 1)
+        self._stores.append((number, step))
+        self._last_store[at], self._store_depth[at] = len(self._stores), depth
+        self.written[self._setting.buffer_at(step.address)][at] = True
+        return depth
+
+    def _note_unordered(self, store: Step, load: Step, distance: int) -> None:
+        """An instruction cannot overtake one that is a whole window before it."""
+        soc, buffer_at, locate = self._setting
+        assert soc.vector.registers
+        is_near = distance < soc.vector.registers.window
+        name, found = buffer_at(load.address).name, self.faults if is_near else self.warnings
+        if (store.site, load.site) not in found:
+            message = f"read after write on {name!r} in UB, within one register function"
+            found[store.site, load.site] = Finding(
+                Kind.RACE,
+                message + ", which only their distance keeps in order" * (not is_near),
+                (locate(store.site, "this stores"), locate(load.site, "this loads the same bytes")),
+                "loads and stores of different registers run out of order; put "
+                "LocalMemBar<MemType::VEC_STORE, MemType::VEC_LOAD>() between them",
+                buffer=name,
+            )

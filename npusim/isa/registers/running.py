@@ -1,0 +1,201 @@
+"""Computes a planned function's values, and on request which of their bits are undefined."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from npusim.base.dtypes import Array
+from npusim.isa.instruction import GARBAGE_BYTE
+from npusim.isa.registers.moving import Appending, Moving
+from npusim.isa.registers.planning import Batch, Column, Moved, Plan
+from npusim.isa.registers.steps import (
+    FIRST_VALUE,
+    MASK,
+    NO_SCALAR,
+    REGISTER_BYTES,
+)
+
+
+class Stretch(NamedTuple):
+    """The bytes between which steered accesses fell. `address` is the one that they start from."""
+
+    stores: bool
+    address: int
+    first: int
+    stop: int
+
+
+class _Layer:
+    """UB and every value of the registers: either their bytes, or their shadows.
+
+    A batch mostly reads just what one other batch wrote, and then gets that very array. Only
+    otherwise are results copied to the table of all values, to be picked from it.
+    """
+
+    def __init__(self, ub: Array, values: int, is_shadow: bool) -> None:
+        self.ub, self._is_shadow = ub, is_shadow
+        self._table = np.empty((values, REGISTER_BYTES), np.uint8)
+        self._table[:FIRST_VALUE] = 0xFF if is_shadow else GARBAGE_BYTE
+        self._rows: dict[bytes, Array] = {}
+        self._unlisted: list[tuple[Column, Array]] = []
+        self._first_unlisted = values
+
+    def get(self, column: Column) -> Array:
+        if (rows := self._rows.get(column.key)) is None:
+            rows = self._rows[column.key] = self._picked(column)
+        return rows.view(column.kind.as_bits.dtype if self._is_shadow else column.kind.dtype)
+
+    def _picked(self, column: Column) -> Array:
+        if column.values.max() >= self._first_unlisted:
+            for listed, rows in self._unlisted:
+                self._table[listed.values] = rows.reshape(*listed.values.shape, REGISTER_BYTES)
+            self._unlisted, self._first_unlisted = [], len(self._table)
+        picked = self._table[column.values].reshape(len(column.values), -1)
+        return picked & 1 if column.kind == MASK and not self._is_shadow else picked
+
+    def sources(self, batch: Batch) -> list[Array]:
+        return list(map(self.get, batch.sources))
+
+    def put(self, batch: Batch, results: Sequence[Array]) -> None:
+        for column, result in zip(batch.results, results, strict=True):
+            rows = self._rows[column.key] = np.ascontiguousarray(result).view(np.uint8)
+            self._unlisted.append((column, rows))
+            self._first_unlisted = min(self._first_unlisted, batch.steps[0].result)
+
+    def _put_loaded(self, batch: Batch, rows: Array) -> None:
+        self.put(batch, np.hsplit(rows, 2) if len(batch.results) > 1 else [rows])
+
+    def stored(self, batch: Batch, opcode: Moving) -> Array:
+        """A store's registers, end to end."""
+        parts = [self.get(x).view(np.uint8) for x in batch.sources[: len(opcode.data(batch.form))]]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+
+    def move(self, batch: Batch, opcode: Moving, moved: Moved) -> None:
+        addresses, memory = batch.fields["address"], self.ub
+        if isinstance(moved.offsets, slice):
+            # Whole rows are many times quicker to index than their bytes.
+            shape = len(memory) - moved.span_bytes + 1, moved.span_bytes
+            memory = np.ndarray(shape, np.uint8, memory, 0, (1, 1))
+            addresses = addresses * bool(moved.span_bytes)
+        else:
+            addresses = addresses[:, None] + moved.offsets
+        if opcode.stores:
+            memory[addresses] = self.stored(batch, opcode)[:, moved.places]
+            return
+        rows = _blank(batch)
+        rows[:, moved.places] = memory[addresses]
+        self._put_loaded(batch, rows)
+
+    def move_bytes(
+        self, batch: Batch, opcode: Moving, at: Array, places: tuple[Array, ...]
+    ) -> None:
+        if opcode.stores:
+            self.ub[at] = self.stored(batch, opcode)[places]
+            return
+        rows = _blank(batch)
+        rows[places] = self.ub[at]
+        self._put_loaded(batch, rows)
+
+
+def _blank(batch: Batch) -> Array:
+    parts = sum(each.parts for each in batch.form.results)
+    return np.zeros((len(batch.steps), parts * REGISTER_BYTES), np.uint8)
+
+
+class Run:
+    """One call. `scalars` has the bits of each, and last the count of bytes appended so far.
+
+    A `rehearsal` only finds the `stretches`, so it lets pass an index that leaves UB.
+    """
+
+    def __init__(
+        self,
+        plan: Plan,
+        scalars: Array,
+        ub: Array,
+        shadow: Array | None = None,
+        rehearsal: bool = False,
+    ) -> None:
+        self._plan, self._scalars, self._rehearsal = plan, scalars, rehearsal
+        self._values = _Layer(ub, plan.values, False)
+        self._shadows = None if shadow is None else _Layer(shadow, plan.values, True)
+        self._layers = [layer for layer in (self._values, self._shadows) if layer]
+        self.appended_bytes = int(scalars[-1])
+        self.stretches: list[Stretch] = []
+        for batch in plan.batches:
+            if batch.form.opcode == "clear_appended":
+                self.appended_bytes = 0
+            elif not isinstance(batch.opcode, Moving):
+                self._compute(batch)
+            elif batch.moved:
+                for layer in self._layers:
+                    layer.move(batch, batch.opcode, batch.moved)
+            else:
+                self._steer(batch, batch.opcode)
+
+    def _compute(self, batch: Batch) -> None:
+        arguments, fields = self._values.sources(batch), batch.fields
+        if batch.opcode.takes_count:
+            arguments.append(fields["count"][:, None])
+        elif batch.steps[0].scalar != NO_SCALAR:
+            words = self._scalars[fields["scalar"], None]
+            arguments.append(words.view(batch.opcode.scalar_dtype(batch.form))[:, :1])
+        compute, spread = self._plan.meanings[batch.form]
+        if self._shadows:
+            self._shadows.put(batch, spread(self._shadows.sources(batch), arguments))
+        results = batch.constants or compute(*arguments)
+        if batch.opcode.takes_count:
+            batch.constants = results
+        self._values.put(batch, results)
+
+    def _steer(self, batch: Batch, opcode: Moving) -> None:
+        form, addresses = batch.form, batch.fields["address"]
+        first_control = len(opcode.data(form)) * opcode.stores
+        controls = self._values.sources(batch)[first_control:]
+        offsets, places, enabled = opcode.reach(form, batch.steps[0].count, *controls)
+        if isinstance(opcode, Appending):
+            offsets = offsets + self.appended_bytes
+            self.appended_bytes += int(enabled.sum())
+        everywhere = addresses[:, None] + offsets
+        inside = (everywhere >= 0) & (everywhere < len(self._values.ub))
+        if not self._rehearsal and (strays := np.flatnonzero((enabled & ~inside).any(axis=1))).size:
+            reached = everywhere[strays[0]][enabled[strays[0]]]
+            self._plan.setting.require_in_ub(
+                batch.steps[strays[0]], reached.min(), reached.max() + 1
+            )
+        rows, columns = np.nonzero(enabled & inside)
+        at = everywhere[rows, columns]
+        if self._rehearsal:
+            self.stretches += _stretches(opcode.stores, addresses[rows], at)
+        for layer in self._layers:
+            layer.move_bytes(batch, opcode, at, (rows, places[columns]))
+        if self._shadows:
+            self._spoil(self._shadows, batch, opcode, everywhere, enabled & inside)
+
+    def _spoil(
+        self, shadows: _Layer, batch: Batch, opcode: Moving, everywhere: Array, enabled: Array
+    ) -> None:
+        """What an undefined index or mask steers is undefined too."""
+        controls = shadows.sources(batch)[len(opcode.data(batch.form)) * opcode.stores :]
+        count, doubtful = batch.steps[0].count, controls[-1] != 0
+        _, places, lost = opcode.reach(batch.form, count, *controls[:-1], doubtful)
+        if opcode.is_indexed:
+            moved_by = opcode.reach(batch.form, count, controls[0] != 0, doubtful).offsets
+            plain = opcode.reach(batch.form, count, np.zeros_like(controls[0]), doubtful).offsets
+            lost = lost | (enabled & (moved_by != plain))
+        if opcode.stores:
+            shadows.ub[everywhere[lost].clip(0, len(shadows.ub) - 1)] = 0xFF
+        elif lost.any():
+            rows, columns = np.nonzero(lost)
+            loaded = shadows.get(batch.results[0]).view(np.uint8).copy()
+            loaded[rows, places[columns]] = 0xFF
+            shadows.put(batch, [loaded])
+
+
+def _stretches(stores: bool, addresses: Array, at: Array) -> list[Stretch]:
+    starts = np.flatnonzero(np.diff(addresses, prepend=-1))
+    if not starts.size:
+        return []
+    bounds = addresses[starts], np.minimum.reduceat(at, starts), np.maximum.reduceat(at, starts) + 1
+    return [Stretch(stores, *each) for each in np.transpose(bounds).tolist()]
