@@ -10,6 +10,8 @@ from npusim.isa.machine import Vector
 from npusim.isa.views import Footprint, ceil_div
 from npusim.soc import BLOCK_BYTES
 
+_HALF_REPEAT_BLOCKS = 4
+
 
 def is_in_place(ops: Sequence[Vector], walks: Sequence[Sequence[Walk]], position: int) -> bool:
     return all(
@@ -36,8 +38,10 @@ def clobbers_source(
     read_starts = read[np.searchsorted(read_turns, together)]
     dst, source = walks[0][0], walks[0][position]
     narrows = dst.offset(lanes) * source.units_per_byte <= source.offset(lanes) * dst.units_per_byte
-    coincide = narrows and np.array_equal(write_starts, read_starts)
-    return bool((lag > 0).any() or (together.size and not coincide))
+    # The manual forbids the second case, but the vendor's own operators widen in this way.
+    ahead = read_starts - write_starts
+    is_safe = not ahead.any() if narrows else (ahead >= _HALF_REPEAT_BLOCKS).all()
+    return bool((lag > 0).any() or not is_safe)
 
 
 def repeats_collide(op: Vector, walks: Sequence[Walk], lanes: int) -> bool:

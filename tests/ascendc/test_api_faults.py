@@ -97,6 +97,7 @@ fault("range", "gather offset 4000000", "Gather(z, x, y, 0, 1);", "uint32", y=[4
 fault("alignment", "byte offset 4", "Abs(z[1], x, 8);")
 fault("alignment", "of 'x' starts", "Gather(z, x[1], y, 0, 1);", "uint32", y=[0])
 fault("overlap", "overlaps its source", "Abs(z[8], z, 128);")
+fault("overlap", "of cast", "Cast(z, z.ReinterpretCast<half>()[48], RoundMode::CAST_NONE, 64);")
 fault(
     "undefined",
     "'z'",

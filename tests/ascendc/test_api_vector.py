@@ -50,6 +50,12 @@ def with_index(values, choose):
 
 # Each lane-by-lane call, by count.
 ALL = "910b 950 kirin"
+case(
+    "auto upper = z.ReinterpretCast<half>()[192]; Adds(upper, x, half(1), 192);"
+    "Cast(z, upper, RoundMode::CAST_NONE, 192);",
+    lambda x, y: x[:192] + 1,
+    "float32 float16",
+)
 case("Add(z, x, y, 100);", lambda x, y: (x + y)[:100], socs=ALL)
 case("Sub<int16_t>(z, x, y, 300);", lambda x, y: (x - y)[:300], "int16", ALL)
 case("Mul(z, x, y, 70);", lambda x, y: (x * y)[:70], "int32")
