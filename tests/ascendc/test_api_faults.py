@@ -11,6 +11,7 @@ from npusim.ascendc.supported import GROUPS
 # The source compiles only if the headers declare every name that the docs list.
 LISTED = [call.partition(":")[0] for calls in GROUPS.values() for call in calls.split()]
 SOURCE = Snippets(
+    '#include "lib/matmul_intf.h"\n'
     "constexpr ExpConfig KEEPS{ExpAlgo::PRECISION_1ULP_FTZ_FALSE};\n"
     f"namespace listed {{ using {', '.join(f'AscendC::{name}' for name in LISTED)}; }}"
 )
