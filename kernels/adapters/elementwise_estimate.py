@@ -8,7 +8,7 @@ from ..common import defaults
 from ..elementwise.elementwise_work import Work
 
 # A copy's own modules must come first, so this is found as the copy's siblings are.
-from .elementwise_cost import plan_cycles  # type: ignore[import-untyped]
+from .elementwise_cost import plan_cycles  # type: ignore[import, unused-ignore]
 
 
 class Chip(defaults.Chip):
