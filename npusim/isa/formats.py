@@ -1,13 +1,14 @@
-"""The numbers that the cube takes, and that NumPy has no type for."""
+"""The numbers that NumPy has no type for."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from npusim.base.dtypes import Array
-from npusim.soc import Soc
+from npusim.isa.rounding import convert
+from npusim.soc import RoundMode, Soc
 
 _FLOAT32_MANTISSA_BITS = 23
 _E2M1 = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6], np.float32)
@@ -79,4 +80,49 @@ FORMATS = {
     "float4_e2m1": _signed(_E2M1),
     "float4_e1m2": _signed(_E1M2),
     "hifloat8": Format(lambda _, codes: _hifloat8()[codes]),
+    "float8_e8m0": Format(lambda _, codes: powers_of_two(codes)),
+}
+
+
+def _rounded(values: Array, sizes: Array, mode: RoundMode) -> Array:
+    """The place of each magnitude among the rising `sizes`. NaN gets the first."""
+    size = np.minimum(np.abs(np.nan_to_num(values.astype(np.float32))), sizes[-1])
+    place = np.interp(size, sizes, np.arange(len(sizes)))
+    signed = convert(np.copysign(place, values.astype(np.float32)), place.dtype, mode, False)
+    return np.asarray(np.abs(signed), np.uint8)
+
+
+def _to_int4(values: Array, mode: RoundMode, saturate: bool) -> Array:
+    whole = convert(values, np.dtype(np.int32), mode, saturate)
+    whole = np.where(saturate | np.isinf(values), whole.clip(-8, 7), whole)
+    return paired(whole.astype(np.uint8) & 0xF)
+
+
+def _to_float4(sizes: Array, values: Array, mode: RoundMode, saturate: bool) -> Array:
+    """It has no infinity, so it always saturates."""
+    is_negative = np.signbit(values) & ~np.isnan(values)
+    return paired(_rounded(values, sizes, mode) | is_negative * np.uint8(8))
+
+
+def _to_hifloat8(values: Array, mode: RoundMode, saturate: bool) -> Array:
+    codes = np.argsort(_hifloat8()[:128]).astype(np.uint8)[: 128 - saturate]
+    sizes = np.nan_to_num(_hifloat8()[codes], posinf=1.5 * 2**15)  # Infinity takes that place.
+    found = codes[_rounded(values, sizes, mode)]
+    has_top_bit = np.where(np.isnan(values), not saturate, (values < 0) & (found != 0))
+    return np.asarray(found | has_top_bit * np.uint8(0x80))
+
+
+def _to_e8m0(values: Array, mode: RoundMode, saturate: bool) -> Array:
+    """The manual names no rounding for it. It is assumed to keep the exponent's bits."""
+    exponents = (values.astype(np.float32).view(np.uint32) >> _FLOAT32_MANTISSA_BITS) & 0xFF
+    return np.asarray(exponents - np.isinf(values), np.uint8)
+
+
+# Each takes the values, the mode and whether to saturate, and gives the bytes of the codes.
+ENCODERS: dict[str, Callable[[Array, RoundMode, bool], Array]] = {
+    "int4": _to_int4,
+    "float4_e2m1": partial(_to_float4, _E2M1),
+    "float4_e1m2": partial(_to_float4, _E1M2),
+    "hifloat8": _to_hifloat8,
+    "float8_e8m0": _to_e8m0,
 }

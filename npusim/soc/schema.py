@@ -128,6 +128,7 @@ class Registers(Section, frozen=True):
     latency_cycles: Cycles = 4
     latencies: dict[str, Cycles] = field(default_factory=dict)
     slot_cycles: dict[str, Cost] = field(default_factory=dict)
+    coded_casts: dict[str, dict[str, tuple[RoundMode, ...]]] = field(default_factory=dict)
 
 
 class Vector(Section, frozen=True):

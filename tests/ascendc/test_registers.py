@@ -20,6 +20,8 @@ constexpr auto MERGING = MaskMergeMode::MERGING;
 constexpr CastTrait EVEN{RegLayout::ZERO, SatMode::NO_SAT, MaskMergeMode::ZEROING,
                          RoundMode::CAST_FLOOR};
 constexpr CastTrait ODD{RegLayout::ONE, SatMode::SAT, MaskMergeMode::ZEROING, RoundMode::CAST_RINT};
+constexpr CastTrait AWAY{RegLayout::TWO, SatMode::SAT, MaskMergeMode::ZEROING,
+                         RoundMode::CAST_ROUND};
 constexpr ExpSpecificMode KEEPS{MaskMergeMode::ZEROING, ExpAlgo::PRECISION_1ULP_FTZ_FALSE};
 template <class T> T* raw(const LocalTensor<T>& tensor) { return (T*)tensor.GetPhyAddr(); }
 template <class T> using Lane = std::remove_pointer_t<T>;
@@ -115,8 +117,58 @@ case(
     lambda x, y: (x * y)[:50],
     "int64",
 )
+case(
+    "RegTensor<X, RegTraitNumTwo> p; LoadAlign(p, xp);"
+    "Sub(c, (RegTensor<Z>&)p.reg[1], (RegTensor<Z>&)p.reg[0], all);",
+    lambda x, y: (x[:64] >> 32) - x[:64],
+    "int32 int64",
+)
+case(
+    "RegTensor<Z, RegTraitNumTwo> p; Neg((RegTensor<X>&)p.reg[0], a, all);"
+    "Abs((RegTensor<X>&)p.reg[1], b, all); StoreAlign(zp, p, all);",
+    lambda x, y: woven(-x[:64], abs(y[:64])).view(np.int64),
+    "int64 int32",
+)
+case("Duplicate(c, VECTOR_REG_WIDTH);", lambda x, y: [256] * 64)
 
 # Casts.
+case(
+    "Cast<Z, X, EVEN>(c, a, all); StoreAlign(zp, c, CreateMask<Z, MaskPattern::VL1>());",
+    lambda x, y: [3],
+    "float16 float32",
+    x=[3],
+)
+case(
+    "Cast<Z, int4x2_t, ODD>(c, (RegTensor<int4x2_t>&)a, all);",
+    lambda x, y: np.tile([7, -8], 64),
+    "float16 uint8",
+    x=[0, 0x87, 0, 0] * 64,
+)
+case(
+    "Cast<int4x2_t, X, ODD>((RegTensor<int4x2_t>&)c, a, five);",
+    lambda x, y: then_zeros([0, 0xE2, 0, 0, 0, 0x87, 0, 0, 0, 0x10], 256),
+    "uint8 float16",
+    x=[2.5, -1.5, 100, -100, 0, 1],
+)
+case(
+    "RegTensor<fp4x2_e2m1_t> q; Cast<fp4x2_e2m1_t, X, EVEN>(q, a, five);"
+    "Cast<Z, fp4x2_e2m1_t, EVEN>(c, q, all);",
+    lambda x, y: then_zeros([2, -3, 6, -0.5, 0, 4], 128),
+    "bfloat16",
+    x=[2.9, -2.1, 100, -0.1, np.nan, 5],
+)
+case(
+    "RegTensor<hifloat8_t> q; Cast<hifloat8_t, X, AWAY>(q, a, five);"
+    "Cast<Z, hifloat8_t, AWAY>(c, q, all);",
+    lambda x, y: then_zeros([1.125, -20, 32768, 0, 2**-22]),
+    x=[1.0625, -18, 1e9, np.nan, 2**-23],
+)
+case(
+    "Cast<fp8_e8m0_t, X, ODD>((RegTensor<fp8_e8m0_t>&)c, a, five);",
+    lambda x, y: then_zeros(woven(0, [127, 130, 125, 254, 255]), 256),
+    "uint8 bfloat16",
+    x=[1, 8, 0.25, np.inf, np.nan],
+)
 case("Cast<Z, X, EVEN>(c, a, all);", lambda x, y: x[:128:2], "float32 float16")
 case("Cast<Z, X, ODD>(c, a, all);", lambda x, y: x[1:128:2], "int32 int16")
 case("Cast<Z, X, ODD>(c, a, all);", lambda x, y: woven(0, x[:64]), "float16 float32")
@@ -332,6 +384,16 @@ fault(
 )
 fault("unsupported", "exp on Ascend950", "Exp(c, a, all);", "int32")
 fault("unsupported", "no cast from int8 to float32", "Cast<Z, X, EVEN>(c, a, all);", "float32 int8")
+fault(
+    "unsupported",
+    "no cast from float32 to int4",
+    "RegTensor<int4x2_t> q; Cast<int4x2_t, X, EVEN>(q, a, all);",
+)
+fault(
+    "unsupported",
+    "to hifloat8 has no mode floor",
+    "RegTensor<hifloat8_t> q; Cast<hifloat8_t, X, EVEN>(q, a, all);",
+)
 fault("operand", "does not hold", "UnalignRegForLoad u; LoadUnAlign(c, u, xp + 1);")
 fault("operand", "never leaves its register", "UnalignRegForStore u; StoreUnAlign(zp, a, u, 3);")
 fault("operand", "belongs in a __simd_vf__ function", "} { CreateMask<float>();")
@@ -342,6 +404,22 @@ MASKED_OUT = function(
     f"{FRESH} LoadAlign(d, fresh); Select(c, a, d, five); StoreAlign(zp, c, five);"
 )
 NEVER_SET = function("Add<Z, MERGING>(c, a, b, five); StoreAlign(zp, c, all);")
+OUTLIVED = SOURCE.in_ub(
+    "auto *zp = raw(z); RegTensor<float> a, b; __VEC_SCOPE__ { Duplicate(a, 1); } __VEC_SCOPE__ {"
+    "Duplicate(b, 2); StoreAlign(zp, a, CreateMask<float>()); }"
+)
+# Only the first five lanes of `m`, and of the indices, are defined.
+PARTLY_DEFINED = [
+    function(
+        f"{FRESH} LoadAlign(d, fresh); Select(d, a, d, five); Compare(m, d, d, all);"
+        "And(m, m, five, all); StoreAlign(zp, a, m);"
+    ),
+    function(
+        "RegTensor<uint32_t> unset; Arange((RegTensor<int>&)b, 0); Select(b, b, unset, five);"
+        "Gather(c, a, b); StoreAlign(zp, c, five);",
+        "float32 float32 uint32",
+    ),
+]
 FAR_APART = function(
     "StoreAlign(zp, a, all); // 1\nfor (int i = 0; i < 500; ++i) Abs(b, b, all);\n"
     "LocalMemBar<MemType::VEC_LOAD, MemType::VEC_STORE>();\n"
@@ -353,7 +431,8 @@ BEHIND_A_COPY = SOURCE.in_ub("DataCopy(x, yg, 64); // 1\nscale(raw(z), raw(x), 2
 PAST_THE_END = SOURCE.in_ub(
     "auto *zp = raw(z); DataCopy(x, yg, 64); __VEC_SCOPE__ { RegTensor<float> a; uint32_t n = 8;"
     "MaskReg m = UpdateMask<float>(n); LoadAlign(a, zp + 1016); Abs(a, a, m);"
-    "StoreAlign(zp, a, m); }"
+    "StoreAlign(zp, a, m); LoadAlign(a, zp + 1008); Store(zp + 9, a, 16); LoadAlign(a, zp + 1000);"
+    "StoreAlign<float, StoreDist::DIST_FIRST_ELEMENT_B32>(zp + 32, a, m); }"
 )
 
 
@@ -396,8 +475,13 @@ def test_undefined_bytes_are_followed_lane_by_lane():
     for snippet in (UNWRITTEN, NEVER_SET):
         finding = snippet.fault("950")
         assert (finding.kind, finding.elements) == ("undefined", (5, 63))
-    z, x, _ = MASKED_OUT("950")
-    starts_with(z, x[:5])
+    for snippet in (MASKED_OUT, *PARTLY_DEFINED):
+        z, x, _ = snippet("950")
+        starts_with(z, x[:5])
+
+
+def test_a_register_ends_with_its_function():
+    assert OUTLIVED.fault("950").kind == "undefined"
 
 
 def test_a_function_races_with_copies_only_in_the_bytes_that_matter():

@@ -23,7 +23,7 @@ _NAMING = re.compile(
 )
 _LONGEST_CALL_LINES = 4
 # The types that copies move as bytes, and their formats in the cube.
-_FORMATS = {
+FORMAT_NAMES = {
     "int4": "int4",
     "fp4x2_e1m2_t": "float4_e1m2",
     "fp4x2_e2m1_t": "float4_e2m1",
@@ -82,7 +82,7 @@ class Places:
         )
 
     def format(self, text: int) -> str:
-        return _FORMATS.get(self._context.texts[text], "")
+        return FORMAT_NAMES.get(self._context.texts[text], "")
 
     def stored_as(self, text: int) -> DType:
         return as_dtype("uint8") if self.format(text) else self.dtype(text)

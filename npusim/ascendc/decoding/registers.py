@@ -7,10 +7,11 @@ import numpy as np
 
 from npusim.ascendc.decoding.chips import require_registers
 from npusim.ascendc.decoding.core import WORD, Calls, Core, Fields
-from npusim.ascendc.decoding.places import ANYWHERE_IN_UB
+from npusim.ascendc.decoding.places import ANYWHERE_IN_UB, FORMAT_NAMES
 from npusim.ascendc.lacking import lacked
 from npusim.base.dtypes import NAMES, as_dtype
 from npusim.base.findings import Location
+from npusim.isa.formats import FORMATS
 from npusim.isa.machine import Operand, Switch
 from npusim.isa.registers.function import RegisterFunction
 from npusim.isa.registers.planning import Setting
@@ -23,6 +24,7 @@ from npusim.soc import Memory
 CALLS = Calls()
 _STEP_WORDS = 11
 _BYTE = as_dtype("uint8")
+_TWO_NUMBERS = Register(as_dtype("uint32"))  # What a byte of two 4-bit codes is cast with.
 _APPENDED = "GetSpr"  # The register AR, by the call that reads it.
 
 
@@ -113,26 +115,35 @@ def _steps(core: Core, words: list[int]) -> list[Step]:
 
 
 def _form(core: Core, text: int) -> Form:
-    opcode, results, sources, words = core.context.texts[text].split(";")
-    kinds = [
-        tuple(_register(opcode, x) for x in part.split(",") if x) for part in (results, sources)
-    ]
+    opcode, *operands, words = core.context.texts[text].split(";")
+    described = [[each.rpartition("*") for each in part.split(",") if each] for part in operands]
+    results, sources = (tuple(_register(x, int(n)) for x, _, n in part) for part in described)
     options = [word for word in words.split() if not word.endswith("=0")]
+    if opcode == "cast":
+        return _cast(core, Form(opcode, results, sources), options, *(x[0][0] for x in described))
+    if dtype := next((each.dtype for each in results if each != MASK), None):
+        options += core.saturation.switches(dtype)
+    return Form(opcode, results, sources, tuple(options))
+
+
+def _cast(core: Core, form: Form, options: list[str], dst: str, src: str) -> Form:
     if "hybrid" in options:
         raise lacked("the rounding mode CAST_HYBRID")
-    dtype = next((each.dtype for each in kinds[0] if each != MASK), None)
-    if dtype and opcode != "cast":
-        options += core.saturation.switches(dtype)
-    elif dtype and "global" in options and dtype != np.float32:
-        options += [Switch.SATURATE] * core.saturation.in_casts_to(dtype)
-    return Form(opcode, kinds[0], kinds[1], tuple(options))
+    if "global" in options and dst != "float32":
+        like = np.dtype(np.int8 if "int" in dst else np.float16)
+        options += [Switch.SATURATE] * core.saturation.in_casts_to(like)
+    if not (coded := [FORMAT_NAMES[name] for name in (src, dst) if name in FORMAT_NAMES]):
+        return form._replace(options=tuple(options))
+    options[1:1] = (FORMAT_NAMES.get(name, name) for name in (src, dst))
+    result, source = (
+        _TWO_NUMBERS if each.dtype.itemsize == FORMATS[coded[0]].per_element == 2 else each
+        for each in (form.results[0], form.sources[0])
+    )
+    return Form("coded_cast", (result,), (source, MASK), tuple(options))
 
 
-def _register(opcode: str, description: str) -> Register:
-    """A type that NumPy lacks is only moved, as bytes."""
-    name, _, parts = description.rpartition("*")
+def _register(name: str, parts: int) -> Register:
+    """A type that NumPy lacks is held as bytes."""
     if name == "mask":
         return MASK
-    if name not in NAMES and opcode == "cast":
-        raise lacked(f"a register function's casts of {name}")
-    return Register(as_dtype(name if name in NAMES and name != "bool" else "uint8"), int(parts))
+    return Register(as_dtype(name if name in NAMES and name != "bool" else "uint8"), parts)

@@ -63,6 +63,7 @@ struct Words {
 struct Function {
   Site site;
   int depth = 0;
+  uint32_t call = 1;
   int32_t next_value = FIRST_VALUE;
   Words steps, scalars, scalar_keys, variables, sent;
   int64_t head[1 + RECENT] = {};  // The digest, and then places, the latest first.
@@ -120,6 +121,20 @@ int64_t place_of_scalar(Function& function, int64_t site, int64_t bits) {
   return place;
 }
 
+int32_t value_in(const Function& function, const Held& held) {
+  return held.call == function.call ? held.value : 0;
+}
+
+// A pair is one value, so it is made anew once the kernel has written a register of it alone.
+int32_t value_of(const Function& function, const Use& use, Site site) {
+  const int32_t low = value_in(function, use.held[0]);
+  if (use.parts == 1) return low;
+  const int32_t high = value_in(function, use.held[1]);
+  if (high == 0 ? low == 0 : high == low + 1 && use.held[1].is_high) return low;
+  step("join", site, {use}, {{use.held, "uint32", 1}, {use.held + 1, "uint32", 1}});
+  return use.held->value;
+}
+
 }  // namespace
 
 void step(const char* opcode, Site site, std::initializer_list<Use> results,
@@ -128,6 +143,9 @@ void step(const char* opcode, Site site, std::initializer_list<Use> results,
   if (function.depth == 0) {
     refuse(site, "a call of Reg belongs in a __simd_vf__ function, or in __VEC_SCOPE__");
   }
+  int32_t values[MOST_SOURCES] = {};
+  int32_t* value = values;
+  for (const Use& use : sources) *value++ = value_of(function, use, site);
   if (function.steps.count == MOST_STEPS * STEP_WORDS) {
     refuse(site, "this register function has run 1,048,576 instructions, and may never end");
   }
@@ -136,10 +154,7 @@ void step(const char* opcode, Site site, std::initializer_list<Use> results,
   words.add(form_of(opcode, results, sources, options));
   words.add(site_word);
   words.add(function.next_value);
-  for (const Use& use : sources) {
-    words.add(use.held->value + use.parts <= function.next_value ? use.held->value : 0);
-  }
-  for (size_t at = sources.size(); at < MOST_SOURCES; ++at) words.add(0);
+  for (const int32_t each : values) words.add(each);
   words.add(fields.address);
   words.add(fields.count);
   words.add(fields.has_scalar ? place_of_scalar(function, site_word, fields.scalar) : -1);
@@ -147,8 +162,9 @@ void step(const char* opcode, Site site, std::initializer_list<Use> results,
   const auto variable = named.size() > 0 ? reinterpret_cast<intptr_t>(named.begin()->held) : 0;
   words.add(function.variables.find_or_add(variable, function.variables.count));
   for (const Use& use : results) {
-    use.held->value = function.next_value;
-    function.next_value += use.parts;
+    for (int part = 0; part < use.parts; ++part) {
+      use.held[part] = {function.next_value++, function.call, part == 1};
+    }
   }
 }
 
@@ -171,6 +187,7 @@ RegisterScope::~RegisterScope() {
   function.scalars.send("register scalars", function.site);
   append(static_cast<int>(text("register function")), function.site, function.head,
          1 + function.places, true);
+  ++function.call;
   function.next_value = FIRST_VALUE;
   function.steps.count = function.scalars.count = 0;
   function.scalar_keys.count = function.variables.count = 0;

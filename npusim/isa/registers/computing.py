@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from npusim.base.dtypes import Array, DType, bits_of
-from npusim.isa import arithmetic, casts, masks, reductions
+from npusim.base.dtypes import Array, DType, as_dtype, bits_of
+from npusim.base.errors import fault
+from npusim.base.findings import Kind
+from npusim.isa import arithmetic, casts, formats, masks, reductions
 from npusim.isa.elementwise import Lanewise
 from npusim.isa.machine import Operand, Switch, Vector
 from npusim.isa.registers.steps import (
@@ -152,6 +154,23 @@ class Plain(InLanes):
         return self.function
 
 
+@dataclass(frozen=True, eq=False)
+class MaskLogic(Plain):
+    """A source that is `decisive` settles the result, even if the other is undefined."""
+
+    decisive: bool
+
+    def spread(self, soc: Soc, form: Form) -> Spread:
+        of_both = super().spread(soc, form)
+
+        def spread(shadows: Sequence[Array], values: Sequence[Array]) -> list[Array]:
+            a, b = ((shadows[at] == 0) & (values[at] == self.decisive) for at in (0, 1))
+            unsettled = [shadow * ~(a | b) for shadow in shadows[:2]]
+            return list(of_both([*unsettled, shadows[2]], values))
+
+        return spread
+
+
 def long_product(a: Array, b: Array) -> list[Array]:
     product = np.multiply(a, b, dtype=f"{a.dtype.kind}8")
     return [product.astype(a.dtype), (product >> 32).astype(a.dtype)]
@@ -192,6 +211,45 @@ class Cast(InLanes):
         pair = form.sources[0].dtype.name, dtype.name
         saturates = Switch.SATURATE in form.options or pair in soc.arithmetic.saturated_casts
         return lambda x: [convert(x, dtype, mode, saturates)]
+
+
+@dataclass(frozen=True, eq=False)
+class CodedCast(InLanes):
+    """To or from one of `formats`. The options are the mode and the names of the two types.
+
+    A byte of two 4-bit codes goes with a lane of two 16-bit numbers.
+    """
+
+    def require(self, soc: Soc, form: Form) -> None:
+        self._mode(soc, form)
+
+    def _mode(self, soc: Soc, form: Form) -> RoundMode:
+        assert soc.vector.registers
+        word, src, dst = form.options[:3]
+        modes = soc.vector.registers.coded_casts.get(src, {}).get(dst, ())
+        if not modes or src in soc.lacks_dtypes or dst in soc.lacks_dtypes:
+            raise fault(Kind.UNSUPPORTED, f"{soc.name} has no cast from {src} to {dst}")
+        if RoundMode.NONE in (word, *modes):
+            return modes[0]
+        if word not in modes:
+            message = f"on {soc.name}, the cast from {src} to {dst} has no mode {word}"
+            raise fault(Kind.UNSUPPORTED, message, f"choose from {', '.join(modes)}")
+        return RoundMode(word)
+
+    def chip_row(self, form: Form) -> str:
+        return "cast"
+
+    def meaning(self, soc: Soc, form: Form) -> Callable[..., Sequence[Array]]:
+        mode, (_, src, dst) = self._mode(soc, form), form.options[:3]
+        if src in formats.ENCODERS:
+            coded = formats.FORMATS[src]
+            return lambda x: [
+                coded.value(soc, coded.codes(np.ascontiguousarray(x)))
+                .astype(as_dtype(dst))
+                .view(form.results[0].dtype)
+            ]
+        encode, saturates = formats.ENCODERS[dst], Switch.SATURATE in form.options
+        return lambda x: [encode(x.view(as_dtype(src)), mode, saturates)]
 
 
 @dataclass(frozen=True, eq=False)

@@ -91,7 +91,7 @@ class Moving(RegisterOpcode):
         raise NotImplementedError
 
     def needed(self, wanted: int, enabled: int) -> int:
-        return enabled if self.stores and not self.is_indexed else REGISTER_BYTES
+        return enabled
 
 
 def _by_lane(mask: Array, places: Array, lane_bytes: int, kind: Register) -> Array:
@@ -163,9 +163,6 @@ class Strided(Moving):
             enabled = np.repeat(blocks.any(axis=2), BLOCK_BYTES, axis=1)
         block, byte = np.divmod(places, BLOCK_BYTES)
         return Reach(block * count * BLOCK_BYTES + byte, places, enabled)
-
-    def needed(self, wanted: int, enabled: int) -> int:
-        return enabled
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ together where they are independent, and one by one where they are not.
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -56,11 +56,15 @@ class Setting(NamedTuple):
 
 
 class Moved(NamedTuple):
-    """The bytes that a load or a store moves, where no data steers it."""
+    """The bytes that a load or a store moves, where no data steers it.
+
+    They lie in the first `extent` 256ths of its registers.
+    """
 
     offsets: Array | slice
     places: Array | slice
     span_bytes: int
+    extent: int
 
     def at(self, address: int) -> Array | slice:
         if isinstance(self.offsets, slice):
@@ -127,7 +131,10 @@ class Plan:
         self.reads_unwritten = any(value < FIRST_VALUE for step in steps for value in step.sources)
         self._masks = self._fixed_masks()
         self._moves: dict[Hashable, Moved] = {}
-        moves = list(map(self._moved, steps, self._opcodes, self._wanted()))
+        moves = self._moves_that_matter()
+        for step, opcode, moved in zip(steps, self._opcodes, moves, strict=True):
+            if isinstance(opcode, Moving) and (moved is None or moved.span_bytes):
+                self._check_address(step, opcode, moved)
         self.is_steered = any(
             isinstance(opcode, Moving) and moved is None
             for opcode, moved in zip(self._opcodes, moves, strict=True)
@@ -156,35 +163,42 @@ class Plan:
             if step.form.opcode == "mask"
         }
 
-    def _wanted(self) -> list[int]:
-        """For each step, how much of its results matters. A load often runs past the data's end."""
-        of_value, wanted = [0] * self.values, []
+    def _moves_that_matter(self) -> list[Moved | None]:
+        """A load often runs past the data's end, so it moves only what later steps look at."""
+        of_value, moves = [0] * self.values, []
         for step, opcode in zip(self._steps[::-1], self._opcodes[::-1], strict=True):
-            own = max(of_value[step.result : step.result + _parts(step.form)], default=0)
-            wanted.append(own)
-            enabled = REGISTER_BYTES
-            if step.sources and (fixed := self._masks.get(step.sources[-1])):
-                enabled = _extent(fixed[1] * fixed[0].number("size"), step.form)
-            needed = opcode.needed(own, enabled)
+            form = step.form
+            wanted = max(of_value[step.result : step.result + _parts(form)], default=0)
+            fixed = self._masks.get(step.sources[-1]) if MASK in form.sources[-1:] else None
+            moves.append(moved := self._moved(step, opcode, fixed, wanted))
+            if not step.sources:
+                continue
+            if moved and opcode.unit is Unit.STORE:
+                needed = moved.extent
+            else:
+                enabled = fixed[1] * fixed[0].number("size") if fixed else REGISTER_BYTES
+                lane_bytes = _widest_lane_bytes(form)
+                needed = round_up(opcode.needed(wanted, enabled), lane_bytes)
             for source in step.sources:
                 of_value[source] = max(of_value[source], needed)
-        return wanted[::-1]
+        return moves[::-1]
 
-    def _moved(self, step: Step, opcode: RegisterOpcode, wanted: int) -> Moved | None:
-        if not isinstance(opcode, Moving):
+    def _moved(
+        self, step: Step, opcode: RegisterOpcode, mask: tuple[Form, int] | None, wanted: int
+    ) -> Moved | None:
+        if not isinstance(opcode, Moving) or opcode.is_indexed:
             return None
-        form = step.form
-        is_masked = MASK in form.sources[-1:]
-        fixed = self._masks.get(step.sources[-1]) if is_masked else None
-        moved = None
-        if not opcode.is_indexed and (fixed or not is_masked):
-            key = form, step.count, fixed, wanted
-            if (moved := self._moves.get(key)) is None:
-                moved = self._moves[key] = _moved(opcode, step, fixed, wanted)
-            if not moved.span_bytes:
-                return moved
+        if mask is None and MASK in step.form.sources[-1:]:
+            return None
+        key = step.form, step.count, mask, wanted
+        return self._moves.get(key) or self._moves.setdefault(
+            key, _moved(opcode, step, mask, wanted)
+        )
+
+    def _check_address(self, step: Step, opcode: Moving, moved: Moved | None) -> None:
+        if moved:
             self.setting.require_in_ub(step, step.address, step.address + moved.span_bytes)
-        if skew := step.address % (align_bytes := opcode.align_bytes(form)):
+        if skew := step.address % (align_bytes := opcode.align_bytes(step.form)):
             buffer = self.setting.buffer_at(step.address)
             raise self.setting.fault(
                 step,
@@ -193,7 +207,6 @@ class Plan:
                 f"{skew} B past a multiple of {align_bytes}",
                 f"align it, or use {'StoreUnAlign' if opcode.stores else 'LoadUnAlign'}",
             )
-        return moved
 
     def _batched(self, moves: Sequence[Moved | None], memory: "_Memory") -> list[Batch]:
         depths = [0] * self.values
@@ -203,7 +216,7 @@ class Plan:
             form, opcode = step.form, self._opcodes[number]
             if isinstance(opcode, Barrier):
                 memory.barrier(form)
-                # Only a barrier orders the accesses whose places are not known yet.
+                # An index can lead out of its buffer, and then only this keeps the order.
                 floor = deepest_access * self.is_steered
                 continue
             depth = 1 + max(map(depths.__getitem__, step.sources), default=0)
@@ -211,7 +224,9 @@ class Plan:
                 depth = appended = max(depth, appended + 1, floor + 1)
             if isinstance(opcode, Moving):
                 depth = max(depth, floor + 1)
-                if moved and moved.span_bytes:
+                if moved is None:
+                    depth = memory.steered(step, opcode, depth)
+                elif moved.span_bytes:
                     access = memory.store if opcode.stores else memory.load
                     depth = access(number, step, moved, depth)
                 deepest_access = max(deepest_access, depth)
@@ -226,10 +241,15 @@ def _parts(form: Form) -> int:
     return sum(each.parts for each in form.results)
 
 
-def _extent(mask_bytes: int, form: Form) -> int:
-    """Up to the end of the widest lane that a mask reaches into."""
-    lanes = min(each.lanes for each in (*form.results, *form.sources))
-    return round_up(mask_bytes, REGISTER_BYTES // lanes)
+@cache
+def _widest_lane_bytes(form: Form) -> int:
+    return REGISTER_BYTES // min(each.lanes for each in (*form.results, *form.sources))
+
+
+@cache
+def _most_span_bytes(opcode: Moving, form: Form, count: int) -> int:
+    every_lane = np.ones((1, REGISTER_BYTES), np.bool_)
+    return int(opcode.reach(form, count, every_lane).offsets.max()) + 1
 
 
 def _moved(opcode: Moving, step: Step, mask: tuple[Form, int] | None, wanted: int) -> Moved:
@@ -239,7 +259,9 @@ def _moved(opcode: Moving, step: Step, mask: tuple[Form, int] | None, wanted: in
     if not opcode.stores:
         enabled = enabled & (places % (parts * REGISTER_BYTES) < wanted * parts)
     offsets, places = offsets[enabled], places[enabled]
-    return Moved(_as_slice(offsets), _as_slice(places), int(offsets.max(initial=-1)) + 1)
+    span_bytes = int(offsets.max(initial=-1)) + 1
+    extent = int((places // parts % REGISTER_BYTES).max(initial=-1)) + 1
+    return Moved(_as_slice(offsets), _as_slice(places), span_bytes, extent)
 
 
 def _as_slice(indices: Array) -> Array | slice:
@@ -255,6 +277,8 @@ class _Memory:
         self.read: dict[Buffer, Array] = defaultdict(lambda: np.zeros(nbytes, np.bool_))
         self.written: dict[Buffer, Array] = defaultdict(lambda: np.zeros(nbytes, np.bool_))
         self._last_store, self._store_depth, self._load_depth = np.zeros((3, nbytes), np.int32)
+        self._store_kind = np.zeros(nbytes, np.int32)
+        self._kinds: dict[tuple[Form, int], int] = {}  # Of steered stores, from 1 on.
         self._stores: list[tuple[int, Step]] = []  # The first is number 1 in `_last_store`.
         self._settled = 0
         self.faults: dict[tuple[int, int], Finding] = {}
@@ -275,19 +299,40 @@ class _Memory:
             is_meant = 0 <= store.address - buffer.address < buffer.nbytes
             if last > self._settled and store.variable != step.variable and is_meant:
                 self._note_unordered(store, step, number - store_number)
-            depth = max(depth, int(self._store_depth[at].max()) + 1)
             read[at] |= self._last_store[at] == 0
         else:
             read[at] = True
-        self._load_depth[at] = np.maximum(self._load_depth[at], depth)
-        return depth
+        return self._ordered_load(at, depth)
 
     def store(self, number: int, step: Step, moved: Moved, depth: int) -> int:
         at = moved.at(step.address)
-        depth = max(depth, int(np.maximum(self._load_depth[at], self._store_depth[at]).max()) + 1)
         self._stores.append((number, step))
-        self._last_store[at], self._store_depth[at] = len(self._stores), depth
+        self._last_store[at] = len(self._stores)
         self.written[self._setting.buffer_at(step.address)][at] = True
+        return self._ordered_store(at, depth)
+
+    def steered(self, step: Step, opcode: Moving, depth: int) -> int:
+        """It keeps its order with all that it might touch: by index, the rest of its buffer."""
+        if opcode.is_indexed or isinstance(opcode, Appending):
+            buffer = self._setting.buffer_at(step.address)
+            at = slice(step.address, buffer.address + buffer.nbytes)
+        else:
+            at = slice(step.address, step.address + _most_span_bytes(opcode, step.form, step.count))
+        if not opcode.stores:
+            return self._ordered_load(at, depth)
+        kind = self._kinds.setdefault((step.form, step.count), len(self._kinds) + 1)
+        return self._ordered_store(at, depth, kind)
+
+    def _ordered_load(self, at: Array | slice, depth: int) -> int:
+        depth = max(depth, int(self._store_depth[at].max(initial=0)) + 1)
+        self._load_depth[at] = np.maximum(self._load_depth[at], depth)
+        return depth
+
+    def _ordered_store(self, at: Array | slice, depth: int, kind: int = 0) -> int:
+        """Steered stores of one kind may share a batch, since it writes its rows in order."""
+        earlier = self._store_depth[at] - (self._store_kind[at] == kind if kind else 0)
+        depth = max(depth, int(np.maximum(self._load_depth[at], earlier).max(initial=0)) + 1)
+        self._store_depth[at], self._store_kind[at] = depth, kind
         return depth
 
     def _note_unordered(self, store: Step, load: Step, distance: int) -> None:

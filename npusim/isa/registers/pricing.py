@@ -35,6 +35,8 @@ def _price(soc: Soc, form: Form, stride_blocks: int) -> Work:
     if isinstance(opcode, Barrier):
         awaits, holds = opcode.sides(form)
         return Work(Unit.BARRIER, awaits=awaits, holds=holds)
+    if form.opcode == "join":  # The chip has no such instruction: it only names two registers.
+        return Work(Unit.COMPUTE)
     if isinstance(opcode, Moving):
         cycles = registers.slot_cycles.get(form.opcode, 1) * opcode.data(form)[0].parts
         if isinstance(opcode, Aligned):

@@ -48,6 +48,18 @@ class Rearranging(RegisterOpcode):
         return spread
 
 
+@dataclass(frozen=True, eq=False)
+class Permuting(Rearranging):
+    """An undefined index spoils only its own lane."""
+
+    def spread(self, soc: Soc, form: Form) -> Spread:
+        def spread(shadows: Sequence[Array], values: Sequence[Array]) -> list[Array]:
+            (carried,) = self.function(form, shadows[0], values[1])
+            return [carried | marked(shadows[1] != 0, form.results[0])]
+
+        return spread
+
+
 def pattern(form: Form, counts: Array) -> list[Array]:
     """Of lanes of `size` bytes, every `step`th of the first `count`."""
     size = form.number("size")
@@ -88,6 +100,11 @@ def interleave(form: Form, a: Array, b: Array) -> list[Array]:
 def deinterleave(form: Form, a: Array, b: Array) -> list[Array]:
     both = _groups(form, np.concatenate([a, b], axis=1))
     return [both[:, first::2].reshape(len(a), -1) for first in (0, 1)]
+
+
+def join(form: Form, low: Array, high: Array) -> list[Array]:
+    """A pair, from its two registers."""
+    return [np.stack([low, high], axis=2).reshape(len(low), -1)]
 
 
 def pack(form: Form, x: Array) -> list[Array]:

@@ -1,6 +1,7 @@
 """Computes a planned function's values, and on request which of their bits are undefined."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -30,13 +31,14 @@ class _Layer:
     """UB and every value of the registers: either their bytes, or their shadows.
 
     A batch mostly reads just what one other batch wrote, and then gets that very array. Only
-    otherwise are results copied to the table of all values, to be picked from it.
+    otherwise are results copied to the table of all values, to be picked from it. There, as on
+    the chip, a pair is one register of low words and one of high words.
     """
 
     def __init__(self, ub: Array, values: int, is_shadow: bool) -> None:
         self.ub, self._is_shadow = ub, is_shadow
-        self._table = np.empty((values, REGISTER_BYTES), np.uint8)
-        self._table[:FIRST_VALUE] = 0xFF if is_shadow else GARBAGE_BYTE
+        self._table = np.empty((values, REGISTER_BYTES // 4), np.uint32)
+        self._table[:FIRST_VALUE].view(np.uint8)[...] = 0xFF if is_shadow else GARBAGE_BYTE
         self._rows: dict[bytes, Array] = {}
         self._unlisted: list[tuple[Column, Array]] = []
         self._first_unlisted = values
@@ -49,9 +51,11 @@ class _Layer:
     def _picked(self, column: Column) -> Array:
         if column.values.max() >= self._first_unlisted:
             for listed, rows in self._unlisted:
-                self._table[listed.values] = rows.reshape(*listed.values.shape, REGISTER_BYTES)
+                words = rows.view(np.uint32).reshape(len(rows), -1, listed.kind.parts)
+                self._table[listed.values] = words.swapaxes(1, 2)
             self._unlisted, self._first_unlisted = [], len(self._table)
-        picked = self._table[column.values].reshape(len(column.values), -1)
+        words = np.ascontiguousarray(self._table[column.values].swapaxes(1, 2))
+        picked = words.reshape(len(words), -1).view(np.uint8)
         return picked & 1 if column.kind == MASK and not self._is_shadow else picked
 
     def sources(self, batch: Batch) -> list[Array]:
@@ -88,13 +92,20 @@ class _Layer:
         self._put_loaded(batch, rows)
 
     def move_bytes(
-        self, batch: Batch, opcode: Moving, at: Array, places: tuple[Array, ...]
+        self,
+        batch: Batch,
+        opcode: Moving,
+        at: Array,
+        places: tuple[Array, ...],
+        lost: Array | bool = False,
     ) -> None:
+        """Of the bytes that move, those that are `lost` arrive with all bits set."""
+        spoilt = lost * np.uint8(0xFF)
         if opcode.stores:
-            self.ub[at] = self.stored(batch, opcode)[places]
+            self.ub[at] = self.stored(batch, opcode)[places] | spoilt
             return
         rows = _blank(batch)
-        rows[places] = self.ub[at]
+        rows[places] = self.ub[at] | spoilt
         self._put_loaded(batch, rows)
 
 
@@ -168,29 +179,24 @@ class Run:
         at = everywhere[rows, columns]
         if self._rehearsal:
             self.stretches += _stretches(opcode.stores, addresses[rows], at)
-        for layer in self._layers:
-            layer.move_bytes(batch, opcode, at, (rows, places[columns]))
+        self._values.move_bytes(batch, opcode, at, (rows, places[columns]))
         if self._shadows:
-            self._spoil(self._shadows, batch, opcode, everywhere, enabled & inside)
+            lost = _lost(batch, opcode, self._shadows.sources(batch)[first_control:], enabled)
+            moves = inside & (enabled | lost) if opcode.stores else (inside & enabled) | lost
+            rows, columns = np.nonzero(moves)
+            at = (everywhere * inside)[moves]
+            self._shadows.move_bytes(batch, opcode, at, (rows, places[columns]), lost[moves])
 
-    def _spoil(
-        self, shadows: _Layer, batch: Batch, opcode: Moving, everywhere: Array, enabled: Array
-    ) -> None:
-        """What an undefined index or mask steers is undefined too."""
-        controls = shadows.sources(batch)[len(opcode.data(batch.form)) * opcode.stores :]
-        count, doubtful = batch.steps[0].count, controls[-1] != 0
-        _, places, lost = opcode.reach(batch.form, count, *controls[:-1], doubtful)
-        if opcode.is_indexed:
-            moved_by = opcode.reach(batch.form, count, controls[0] != 0, doubtful).offsets
-            plain = opcode.reach(batch.form, count, np.zeros_like(controls[0]), doubtful).offsets
-            lost = lost | (enabled & (moved_by != plain))
-        if opcode.stores:
-            shadows.ub[everywhere[lost].clip(0, len(shadows.ub) - 1)] = 0xFF
-        elif lost.any():
-            rows, columns = np.nonzero(lost)
-            loaded = shadows.get(batch.results[0]).view(np.uint8).copy()
-            loaded[rows, places[columns]] = 0xFF
-            shadows.put(batch, [loaded])
+
+def _lost(batch: Batch, opcode: Moving, shadows: Sequence[Array], enabled: Array) -> Array:
+    """The bytes that an undefined index or mask steers, given the shadows of those."""
+    reach = partial(opcode.reach, batch.form, batch.steps[0].count)
+    doubtful = shadows[-1] != 0
+    if not opcode.is_indexed:
+        return reach(doubtful).enabled
+    moved_by, _, lost = reach(shadows[0] != 0, doubtful)
+    plain = reach(np.zeros_like(shadows[0]), doubtful).offsets
+    return np.asarray(lost | (enabled & (moved_by != plain)))
 
 
 def _stretches(stores: bool, addresses: Array, at: Array) -> list[Stretch]:

@@ -12,9 +12,12 @@ namespace npusim {
 // A register holds only the number of the value that was last written to it; at first, none.
 struct Held {
   int32_t value = 0;
+  uint32_t call = 0;     // A value ends with the call that wrote it.
+  bool is_high = false;  // It was written as the second of a pair.
 };
 
-// An operand. The strings must outlive the kernel: they are known by their addresses.
+// An operand, with a `Held` for each part. The strings must outlive the kernel: they are known by
+// their addresses.
 struct Use {
   Held* held;
   const char* type;

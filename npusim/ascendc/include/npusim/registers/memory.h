@@ -50,11 +50,6 @@ inline Fields in_ub(const volatile void* pointer, int64_t count = 0, int64_t off
   return {ub_address(reinterpret_cast<uint64_t>(pointer)) + offset_bytes, count};
 }
 
-template <class T>
-void advance_bytes(T*& pointer, int64_t bytes) {
-  pointer = reinterpret_cast<T*>(reinterpret_cast<uintptr_t>(pointer) + bytes);
-}
-
 template <AscendC::Reg::LoadDist dist>
 void load(Site site, std::initializer_list<Use> results, const Fields& place) {
   step("load", site, results, {}, {AscendC::Reg::LOAD_DISTS[static_cast<int>(dist)]}, place);
@@ -166,7 +161,7 @@ template <class T = DefaultType, PostLiteral post, LoadDist dist = LoadDist::DIS
           class = npusim::Lane<U>>
 void LoadAlign(U& dst, T*& src, int32_t stride, npusim::Site site = {}) {
   npusim::load<dist>(site, {dst}, npusim::in_ub(src));
-  src += stride;
+  npusim::post_update<post>(src, stride * sizeof(T));
 }
 
 template <class T = DefaultType, StoreDist dist = StoreDist::DIST_NORM, class U,
@@ -184,7 +179,7 @@ template <class T = DefaultType, PostLiteral post, StoreDist dist = StoreDist::D
 void StoreAlign(T*& dst, const U& src, int32_t stride, const MaskReg& mask,
                 npusim::Site site = {}) {
   npusim::store<dist>(site, src, mask, npusim::in_ub(dst));
-  dst += stride;
+  npusim::post_update<post>(dst, stride * sizeof(T));
 }
 
 // Aligned, two registers.
@@ -202,7 +197,7 @@ void LoadAlign(U& even, U& odd, T* src, npusim::Site site = {}) {
 template <class T = DefaultType, PostLiteral post, LoadDist dist, class U>
 void LoadAlign(U& even, U& odd, T*& src, int32_t stride, npusim::Site site = {}) {
   npusim::load<dist>(site, {even, odd}, npusim::in_ub(src));
-  src += stride;
+  npusim::post_update<post>(src, stride * sizeof(T));
 }
 
 template <class T = DefaultType, StoreDist dist, class U>
@@ -263,7 +258,7 @@ void LoadAlign(MaskReg& mask, T* src, npusim::Site site = {}) {
 template <class T, PostLiteral post, MaskDist dist = MaskDist::DIST_NORM>
 void LoadAlign(MaskReg& mask, T*& src, int32_t stride_bytes, npusim::Site site = {}) {
   npusim::load_mask<dist>(site, mask, src, 0);
-  npusim::advance_bytes(src, stride_bytes);
+  npusim::post_update<post>(src, stride_bytes);
 }
 
 template <class T, MaskDist dist = MaskDist::DIST_NORM>
@@ -280,7 +275,7 @@ void StoreAlign(T* dst, const MaskReg& mask, npusim::Site site = {}) {
 template <class T, PostLiteral post, MaskDist dist = MaskDist::DIST_NORM>
 void StoreAlign(T*& dst, const MaskReg& mask, int32_t stride_bytes, npusim::Site site = {}) {
   StoreAlign<T, dist>(dst, mask, site);
-  npusim::advance_bytes(dst, stride_bytes);
+  npusim::post_update<post>(dst, stride_bytes);
 }
 
 template <class T>
@@ -288,7 +283,7 @@ void StoreUnAlign(T*& dst, const MaskReg& mask, UnalignRegForStore& spare, npusi
   const npusim::Fields place = npusim::in_ub(dst, npusim::BLOCK_BYTES / sizeof(T));
   npusim::continue_store(site, spare, place);
   npusim::store_mask(site, mask, sizeof(T), place);
-  npusim::advance_bytes(dst, place.count);
+  npusim::post_update<PostLiteral::POST_MODE_UPDATE>(dst, place.count);
 }
 
 // Unaligned.
@@ -307,7 +302,7 @@ template <class T = DefaultType, PostLiteral post = PostLiteral::POST_MODE_UPDAT
 void LoadUnAlign(U& dst, UnalignRegForLoad& spare, T*& src, uint32_t stride,
                  npusim::Site site = {}) {
   npusim::load_unaligned(site, dst, spare, npusim::in_ub(src), stride * sizeof(T));
-  src += stride;
+  npusim::post_update<post>(src, stride * sizeof(T));
 }
 
 template <class T = DefaultType, class U>
@@ -330,7 +325,7 @@ void StoreUnAlign(T*& dst, const U& src, UnalignRegForStore& spare, uint32_t cou
   const npusim::Fields place = npusim::in_ub(dst, count * sizeof(T));
   npusim::continue_store(site, spare, place);
   npusim::store_unaligned(site, src, place);
-  dst += count;
+  npusim::post_update<post>(dst, count * sizeof(T));
 }
 
 template <class T = DefaultType, PostLiteral post = PostLiteral::POST_MODE_UPDATE, class U>

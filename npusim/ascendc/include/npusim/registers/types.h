@@ -8,6 +8,9 @@ namespace AscendC {
 
 enum class SpecialPurposeReg : uint8_t { AR = 74 };
 
+// The manual lacks this, but the vendor's operators use it.
+constexpr uint32_t VECTOR_REG_WIDTH = 256;
+
 struct int4x2_t {
   uint8_t bits;
 };
@@ -53,11 +56,12 @@ enum class HighLowPart : uint8_t { LOWEST, HIGHEST };
 enum class PostLiteral : uint8_t { POST_MODE_NORMAL, POST_MODE_UPDATE };
 
 template <class T, const RegTrait& trait = RegTraitNumOne>
-struct RegTensor : npusim::Held {
+struct RegTensor {
   using ActualT = T;
   static constexpr int REG_NUM = trait.REG_NUM;  // NOLINT(readability-redundant-parentheses)
   static constexpr const char* TYPE = std::is_same_v<T, int4x2_t> ? "int4" : npusim::type_name<T>();
-  operator npusim::Use() const { return {const_cast<RegTensor*>(this), TYPE, REG_NUM}; }
+  npusim::Held reg[REG_NUM];  // Of a pair, the low words and the high words.
+  operator npusim::Use() const { return {const_cast<npusim::Held*>(reg), TYPE, REG_NUM}; }
 };
 
 struct MaskReg : npusim::Held {
@@ -91,6 +95,13 @@ Fields scalar_for(const T& value) {
 
 constexpr const char* half_named(AscendC::Reg::HighLowPart part) {
   return part == AscendC::Reg::HighLowPart::HIGHEST ? "high" : "";
+}
+
+template <AscendC::Reg::PostLiteral post, class T>
+void post_update(T*& pointer, int64_t bytes) {
+  static_assert(post == AscendC::Reg::PostLiteral::POST_MODE_UPDATE,
+                "only loads and stores of blocks at a stride take POST_MODE_NORMAL");
+  pointer = reinterpret_cast<T*>(reinterpret_cast<uintptr_t>(pointer) + bytes);
 }
 
 // A step that zeroes the lanes outside its mask, or else is followed by one that restores them.
