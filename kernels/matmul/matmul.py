@@ -39,34 +39,22 @@ def matmul(
     """Cores take turns at the tiles of y, and sum each over the whole of k in L0C."""
     *bias, y = rest
     *batch, m, n = y.shape
-    a, b = (
-        (x.swapaxes(-1, -2) if transposed else x)
-        for x, transposed in ((x1, transpose_x1), (x2, transpose_x2))
-    )
+    a = x1.swapaxes(-1, -2) if transpose_x1 else x1
+    b = x2.swapaxes(-1, -2) if transpose_x2 else x2
     a, b = (x.broadcast_to((*batch, *x.shape[-2:])) for x in (a, b))
     # Sizes beyond the problem's would only take room.
     k, unit = a.shape[-1], max(FRACTAL, BLOCK_BYTES // a.dtype.itemsize)
-    base_m, base_n, base_k = (
-        min(base, round_up(extent, unit))
-        for base, extent in ((base_m, m), (base_n, n), (base_k, k))
-    )
-    blocks = ceil_div(k, base_k)
+    base_m, base_n = min(base_m, round_up(m, unit)), min(base_n, round_up(n, unit))
+    base_k = min(base_k, round_up(k, unit))
+    steps_a, steps_b = (min(steps, ceil_div(k, base_k)) for steps in (steps_a, steps_b))
     products = (
         (y[*at, rows, columns], a[*at, rows], b[*at, :, columns], *(x[columns] for x in bias))
         for at, rows, columns in tiles_in_bands(
             core, batch, slices(m, base_m), slices(n, base_n), band
         )
     )
-    library.matmul(
-        core,
-        products,
-        base_m=base_m,
-        base_n=base_n,
-        base_k=base_k,
-        steps_a=min(steps_a, blocks),
-        steps_b=min(steps_b, blocks),
-        buffers=buffers,
-    )
+    bases = {"base_m": base_m, "base_n": base_n, "base_k": base_k}
+    library.matmul(core, products, **bases, steps_a=steps_a, steps_b=steps_b, buffers=buffers)
 
 
 def tiles_in_bands(

@@ -162,10 +162,8 @@ class _Operand:
 def widen(core: Core, wide: Tensor, narrow: Tensor) -> None:
     """The cube takes both operands in one dtype, and the weights must be float32."""
     tile = widening_tile(core.soc)
-    ins, outs = (
-        core.in_queue("narrow", tile, narrow.dtype),
-        core.out_queue("wide", tile, wide.dtype),
-    )
+    ins = core.in_queue("narrow", tile, narrow.dtype)
+    outs = core.out_queue("wide", tile, wide.dtype)
     for share in core.tiles(narrow.size, tile):
         loaded = ins.load(narrow[share])
         widened = outs.alloc(loaded.shape)

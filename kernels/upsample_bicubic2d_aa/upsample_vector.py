@@ -55,11 +55,8 @@ class Comb(NamedTuple):
 
     @property
     def work_rows(self) -> int:
-        return self.outputs * (self.pieces * self.taps + self.teeth - 1)
-
-    @property
-    def all_calls(self) -> int:
-        return self.pieces * self.calls + (self.teeth - 1).bit_length()
+        calls = self.pieces * self.calls + (self.teeth - 1).bit_length()
+        return self.outputs * (self.pieces * self.taps + self.teeth - 1) + CALL_ROWS * calls
 
 
 @lru_cache(maxsize=256)
@@ -70,7 +67,7 @@ def comb_for(filter: Filter, outputs: int) -> Comb:
     combs = [
         comb for n in sorted(choices) if 1 <= n <= outputs for comb in _combs(filter, outputs, n)
     ]
-    return min(combs, key=lambda comb: comb.work_rows + CALL_ROWS * comb.all_calls)
+    return min(combs, key=lambda comb: comb.work_rows)
 
 
 def _combs(filter: Filter, outputs: int, phases: int) -> list[Comb]:
@@ -216,10 +213,8 @@ class _Pipeline:
         tile, comb, scratch = self.tile, self.comb, self.scratch
         held = None
         for number, outer, inner, uses_l2 in tile.share(self.core):
-            lines, target = (
-                source[outer, :, inner],
-                result[outer, part(number, tile.outputs), inner],
-            )
+            lines = source[outer, :, inner]
+            target = result[outer, part(number, tile.outputs), inner]
             width = tile.width(lines.shape[0], lines.shape[2])
             for piece in range(comb.pieces)[: tile.most_steps]:
                 if held != (number, piece):
