@@ -22,7 +22,7 @@ def test_type_checkers_see_what_is_exported():
         for each in node.names
         if each.asname == each.name
     }
-    assert declared == {name: getattr(npusim, name) for name in npusim.__all__}
+    assert declared == {name: getattr(npusim, name) for name in [*npusim.__all__, "compile"]}
     assert set(declared) <= set(dir(npusim))
 
 

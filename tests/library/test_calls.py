@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from rich.console import Console
@@ -17,7 +16,6 @@ from npusim.ui.report import run_report
 FEW = settings(max_examples=20)
 SHAPES = st.tuples(st.integers(1, 20), st.integers(1, 300))
 CHIPS, FLOATS = st.sampled_from(FAMILIES), st.sampled_from(["float16", "float32"])
-F = torch.nn.functional
 
 
 def noise(shape, dtype="float32", seed=0):
@@ -29,10 +27,14 @@ def assert_near(got, exact):
     np.testing.assert_allclose(got, exact, unit, unit * np.abs(exact).max())
 
 
+def over_rms(x, epsilon):
+    return x / np.sqrt(np.mean(x * x, 1, keepdims=True) + epsilon)
+
+
 BY_ROWS = {
-    "softmax": (0, lambda x: F.softmax(x, 1)),
-    "rms_norm": (1, lambda x, gamma: F.rms_norm(x, gamma.shape, gamma, 1e-6)),
-    "layer_norm": (2, lambda x, gamma, beta: F.layer_norm(x, gamma.shape, gamma, beta)),
+    "softmax": (0, lambda x: np.exp(x) / np.exp(x).sum(1, keepdims=True)),
+    "rms_norm": (1, lambda x, gamma: over_rms(x, 1e-6) * gamma),
+    "layer_norm": (2, lambda x, gamma, beta: over_rms(x - x.mean(1)[:, None], 1e-5) * gamma + beta),
 }
 
 
@@ -50,7 +52,7 @@ def test_by_rows(name, shape, dtype, soc, in_place, scratch_bytes):
             core.barrier("ALL")
             core.adds(dst, x, 0)
 
-    exact = oracle(*(torch.tensor(each).double() for each in inputs)).numpy()
+    exact = oracle(*(each.astype(float) for each in inputs))
     assert_near(in_ub(body, inputs[0], *inputs, soc=soc), exact)
 
 
@@ -110,7 +112,7 @@ def test_top_k(largest):
         values = core.buffer("values", (3, 5), "float32")
         library.top_k(core, values, indices, src, largest=largest)
 
-    expected = torch.topk(torch.tensor(x), 5, largest=largest).indices.int().numpy()
+    expected = np.argsort(-x if largest else x)[:, :5].astype(np.int32)
     np.testing.assert_array_equal(in_ub(body, expected, x), expected)
 
 
