@@ -104,7 +104,10 @@ class _PathWork(NamedTuple):
 
         length = path.stop - path.start
         last_block = study.columns.core == study.columns.core[path.row[-1]]
-        calls = np.bincount(sites[last_block & study.is_work], minlength=len(header.sites))
+        # One line can serve several tensors, whose copies could not be merged.
+        tensors = np.array([_outer_buffer(study, each) for each in header.operations])
+        uses = sites * np.int64(len(header.buffers) + 1) + tensors[study.columns.operation] + 1
+        calls = np.bincount(uses[last_block & study.is_work], minlength=uses.max() + 1)
         visits = np.bincount(sites[rows])[sites[rows]]
         unavoidable = by_row(study.path_cycles[Cause.LATENCY]) / visits
         least = header.launch_cycles + unavoidable.sum() + max(study.limits.values(), default=0)
@@ -113,7 +116,7 @@ class _PathWork(NamedTuple):
             by_row(length),
             by_row(length * (path.event == RELEASE)),
             by_row(study.path_cycles[Cause.CONTENTION]),
-            calls[sites[rows]],
+            calls[uses[rows]],
             unavoidable,
             header.cycles - least,
         )
@@ -128,6 +131,12 @@ def _locations(study: Study, rows: Array, stakes: Array) -> tuple[Location, ...]
 
 def _shared_cycles(study: Study) -> int:
     return max(study.limits.get(name, 0) for name in (GM_BANDWIDTH, L2_BANDWIDTH))
+
+
+def _outer_buffer(study: Study, operation: Operation) -> int:
+    """The tensor in GM that an operation touches, or -1."""
+    buffers = (use.buffer for use in operation.accesses)
+    return next((each for each in buffers if study.header.buffers[each].memory is Memory.GM), -1)
 
 
 def _local_target(study: Study, operation: Operation) -> int:
