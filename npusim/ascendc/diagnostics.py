@@ -51,7 +51,8 @@ class CompileError(InputError):
                 route = [(file, line, text), *route, *places[at + 1 :], *reversed(places[:at])]
                 file, line, _ = next((each for each in route if is_users(each[0])), route[0])
                 place = quote(file, int(line))
-                reason = _left_out(error[1]) or lacking.explain(output) or _reworded(error[1])
+                lacked = lacking.explain(output, place.source)
+                reason = _left_out(error[1]) or lacked or _reworded(error[1])
                 made = cls(f"{place}: {reason}\n{place.excerpt()}")
                 if header := _NO_HEADER.fullmatch(error[1]):
                     made.header = header[1] or header[2]

@@ -50,8 +50,15 @@ FAMILIES = (
         "the rest of the acl runtime and the aclnn operators",
         r"aclrt[A-Z]\w+ acl(nn|op|mdl|prof|Create|Destroy)\w+ aclTensor aclnn\w*[/.].*h",
     ),
-    Family("SIMT", r"__simt_\w+ __launch_bounds__ Simt (thread|block)Idx dim3 simt_api/.*\.h"),
-    Family("the C API", r"asc_\w+ c_api/.*\.h"),
+    Family(
+        "SIMT",
+        r"__simt_\w+ __(launch_bounds|maxnreg|shared)__ LAUNCH_BOUND Simt (thread|block)Idx "
+        r"(block|grid)Dim warpSize dim3 simt_api/.*\.h",
+    ),
+    Family(
+        "the C API",
+        r"asc_\w+ vector_(bool|half|float|\w+_t|\w+_unalign) addr_reg c_api/.*\.h",
+    ),
     Family(
         "the tensor API",
         r"Te MakeTensor\w* TensorTrait is_tensorTrait tensor_api/.*\.h",
@@ -64,6 +71,8 @@ _UNKNOWN = re.compile(
     r"|.*(?:no \w+ named|undeclared identifier|unknown type name|arguments to) '(\w+)'"
     r"|'(?:[\w:]*::)?(\w+)'.* (?:is not a|not name a|not declared|not been declared))"
 )
+# An unknown attribute or namespace can be a syntax error, whose message does not name it.
+_UNNAMED = re.compile(r"\b__\w+__\b|(?<=namespace AscendC::)\w+")
 
 
 def lacks(name: str) -> str | None:
@@ -80,9 +89,10 @@ def unknown_name(compiler_output: str) -> str | None:
     return next(filter(None, unknown.groups())) if unknown else None
 
 
-def explain(compiler_output: str) -> str | None:
-    """What to say in place of the compiler's first error, if that is over such a part."""
-    return lacks(unknown_name(compiler_output) or "")
+def explain(compiler_output: str, line: str) -> str | None:
+    """What to say in place of the compiler's first error, at `line`, if it is over such a part."""
+    names = [*_UNNAMED.findall(line.partition("//")[0]), unknown_name(compiler_output)]
+    return next(filter(None, (lacks(name or "") for name in names)), None)
 
 
 def lacked(what: str) -> KernelError:
