@@ -425,6 +425,24 @@ FAR_APART = function(
     "LocalMemBar<MemType::VEC_LOAD, MemType::VEC_STORE>();\n"
     "LoadAlign(c, zp); // 2\nStoreAlign(yp, c, all);"
 )
+# By what steers it, a store and a load with room for a barrier. y has the indices.
+STEERED = {
+    "gather": "StoreAlign(zp, a, all); // 1\n{} Gather(c, zp, b, five); // 2\n",
+    "scatter": "Scatter(zp, a, b, five); // 1\n{} LoadAlign(c, zp); // 2\n",
+    "mask": "Compare(m, a, a, five); StoreAlign(zp, a, m); // 1\n{} LoadAlign(c, zp); // 2\n",
+}
+BARRIER = "LocalMemBar<MemType::VEC_STORE, MemType::VEC_LOAD>();"
+
+
+def indexed(code):
+    return function(f"{code} StoreAlign(xp, c, all);", "float32 float32 uint32")
+
+
+BARE_AND_BARRED = {
+    name: [indexed(code.format(between)) for between in ("", BARRIER)]
+    for name, code in STEERED.items()
+}
+IN_THE_GAPS = indexed("Scatter(zp, a, b, five); Adds(b, b, 1, all); Gather(c, zp, b, five);")
 RUNS_OVER = function("StoreAlign(xp, b, five); LoadAlign(c, zp + 1016); StoreAlign(yp, c, all);")
 BEHIND_A_COPY = SOURCE.in_ub("DataCopy(x, yg, 64); // 1\nscale(raw(z), raw(x), 2.0f);")
 # A load of the last five elements of z runs on into x, which a copy is writing.
@@ -497,6 +515,19 @@ def test_a_load_that_runs_over_into_what_was_stored_is_only_a_warning():
 def test_a_barrier_the_wrong_way_round_is_a_warning_if_the_load_cannot_overtake():
     warning = FAR_APART.warning("950")
     assert (warning.kind, marks_of(warning)) == ("race", ["1", "2"])
+
+
+@pytest.mark.parametrize("name", STEERED)
+def test_a_steered_access_needs_its_barrier_too(name):
+    bare, barred = BARE_AND_BARRED[name]
+    warning = bare.warning("950", y=range(0, 10, 2))
+    assert (warning.kind, marks_of(warning)) == ("race", ["1", "2"])
+    barred("950", y=range(0, 10, 2))
+
+
+def test_a_gather_between_scattered_elements_needs_no_barrier():
+    z, x, _ = IN_THE_GAPS("950", y=range(0, 10, 2))
+    starts_with(z, woven(x[:5], 7))
 
 
 def cycles(snippet):

@@ -15,7 +15,6 @@ from npusim.isa.formats import FORMATS
 from npusim.isa.machine import Operand, Switch
 from npusim.isa.registers.function import RegisterFunction
 from npusim.isa.registers.planning import Setting
-from npusim.isa.registers.running import Stretch
 from npusim.isa.registers.steps import MASK, Form, Register, Step
 from npusim.isa.views import Buffer
 from npusim.program.unknown import UNKNOWN
@@ -52,18 +51,19 @@ def _call(core: Core, name: str, site: int, fields: Fields) -> None:
         setting = Setting(core.soc, _buffers(core, fields[1:]), partial(_located, core))
         function = RegisterFunction(setting, _steps(core, [*chain(*words)]))
         core.plans[key] = function, {}
-    function, numbers = core.plans[key]
-    for finding in function.faults:
-        core.stream.report(finding)
-    for finding in function.warnings:
-        core.stream.warn(finding)
-    stretches: tuple[Stretch, ...] = ()
+    function, known = core.plans[key]
+    rehearsal = None
     if function.is_steered:
         ub = core.places.whole(Memory.UB)
-        stretches = function.stretches(core.in_ub(Operand(ub, 0, _BYTE), ub.nbytes), scalars)
-    if stretches not in numbers:
-        numbers[stretches] = core.add(function.instruction(stretches))
-    number, doubts = numbers[stretches]
+        rehearsal = function.rehearse(core.in_ub(Operand(ub, 0, _BYTE), ub.nbytes), scalars)
+    stretches = tuple(rehearsal.stretches) if rehearsal else ()
+    if stretches not in known:
+        known[stretches] = function.races(rehearsal), core.add(function.instruction(stretches))
+    (faults, warnings), (number, doubts) = known[stretches]
+    for finding in faults:
+        core.stream.report(finding)
+    for finding in warnings:
+        core.stream.warn(finding)
     for doubt in doubts:
         core.warn(doubt)
     appended_bytes = core.run(number, site, 0, (scalars,))

@@ -6,7 +6,9 @@ from itertools import groupby
 import numpy as np
 
 from npusim.base.dtypes import Array
+from npusim.base.findings import Finding
 from npusim.isa.instruction import Effect, Instruction
+from npusim.isa.registers.overtaking import races
 from npusim.isa.registers.planning import Plan, Setting
 from npusim.isa.registers.pricing import works_of
 from npusim.isa.registers.running import Run, Stretch
@@ -28,13 +30,16 @@ class RegisterFunction:
         self._registers = setting.soc.vector.registers
         self._cycles = body_cycles(Engine.of(self._registers), list(works_of(setting.soc, steps)))
         self.is_steered = self._plan.is_steered
-        self.faults, self.warnings = self._plan.faults, self._plan.warnings
         self._ub_bytes = setting.soc.memories[Memory.UB].bytes
 
-    def stretches(self, ub: Array, scalars: Array) -> tuple[Stretch, ...]:
+    def rehearse(self, ub: Array, scalars: Array) -> Run:
         """Where its indices and computed masks lead on these data. UB is left as it is."""
         with np.errstate(all="ignore"):
-            return tuple(Run(self._plan, scalars, ub.copy(), rehearsal=True).stretches)
+            return Run(self._plan, scalars, ub.copy(), rehearsal=True)
+
+    def races(self, rehearsal: Run | None) -> tuple[list[Finding], list[Finding]]:
+        """The faults and the warnings, of its loads against its own stores."""
+        return races(self._plan, rehearsal.steered() if rehearsal else {})
 
     def instruction(self, stretches: Sequence[Stretch]) -> Instruction:
         """It takes one scalar, an array as for `Run`, and returns the count of bytes appended."""

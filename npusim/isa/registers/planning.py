@@ -119,7 +119,7 @@ class Plan:
     """`read` and `written` mark bytes of UB by buffer, leaving out what data steers."""
 
     def __init__(self, setting: Setting, steps: Sequence[Step]) -> None:
-        self.setting, self._steps = setting, steps
+        self.setting, self.steps = setting, steps
         self.meanings: dict[Form, tuple[Compute, Spread]] = {}
         for form, step in {step.form: step for step in steps}.items():
             self._prepare(form, step)
@@ -131,7 +131,7 @@ class Plan:
         self.reads_unwritten = any(value < FIRST_VALUE for step in steps for value in step.sources)
         self._masks = self._fixed_masks()
         self._moves: dict[Hashable, Moved] = {}
-        moves = self._moves_that_matter()
+        self.moves = moves = self._moves_that_matter()
         for step, opcode, moved in zip(steps, self._opcodes, moves, strict=True):
             if isinstance(opcode, Moving) and (moved is None or moved.span_bytes):
                 self._check_address(step, opcode, moved)
@@ -142,8 +142,6 @@ class Plan:
         memory = _Memory(setting)
         self.batches = self._batched(moves, memory)
         self.read, self.written = memory.read, memory.written
-        self.faults = list(memory.faults.values())
-        self.warnings = list(memory.warnings.values())
 
     def _prepare(self, form: Form, step: Step) -> None:
         soc, opcode = self.setting.soc, REGISTER_OPCODES[form.opcode]
@@ -159,14 +157,14 @@ class Plan:
         """The values that are masks which no data decides, each with its form and its count."""
         return {
             step.result: (step.form, min(step.count, REGISTER_BYTES // step.form.number("size")))
-            for step in self._steps
+            for step in self.steps
             if step.form.opcode == "mask"
         }
 
     def _moves_that_matter(self) -> list[Moved | None]:
         """A load often runs past the data's end, so it moves only what later steps look at."""
         of_value, moves = [0] * self.values, []
-        for step, opcode in zip(self._steps[::-1], self._opcodes[::-1], strict=True):
+        for step, opcode in zip(self.steps[::-1], self._opcodes[::-1], strict=True):
             form = step.form
             wanted = max(of_value[step.result : step.result + _parts(form)], default=0)
             fixed = self._masks.get(step.sources[-1]) if MASK in form.sources[-1:] else None
@@ -212,10 +210,9 @@ class Plan:
         depths = [0] * self.values
         batches: dict[tuple[int, Form, int, int], Batch] = {}
         floor = deepest_access = appended = 0
-        for number, (step, moved) in enumerate(zip(self._steps, moves, strict=True)):
-            form, opcode = step.form, self._opcodes[number]
+        for step, opcode, moved in zip(self.steps, self._opcodes, moves, strict=True):
+            form = step.form
             if isinstance(opcode, Barrier):
-                memory.barrier(form)
                 # An index can lead out of its buffer, and then only this keeps the order.
                 floor = deepest_access * self.is_steered
                 continue
@@ -228,7 +225,7 @@ class Plan:
                     depth = memory.steered(step, opcode, depth)
                 elif moved.span_bytes:
                     access = memory.store if opcode.stores else memory.load
-                    depth = access(number, step, moved, depth)
+                    depth = access(step, moved, depth)
                 deepest_access = max(deepest_access, depth)
             for value in range(step.result, step.result + _parts(form)):
                 depths[value] = depth
@@ -276,38 +273,19 @@ class _Memory:
         self._setting = setting
         self.read: dict[Buffer, Array] = defaultdict(lambda: np.zeros(nbytes, np.bool_))
         self.written: dict[Buffer, Array] = defaultdict(lambda: np.zeros(nbytes, np.bool_))
-        self._last_store, self._store_depth, self._load_depth = np.zeros((3, nbytes), np.int32)
-        self._store_kind = np.zeros(nbytes, np.int32)
+        self._store_depth, self._store_kind, self._load_depth = np.zeros((3, nbytes), np.int32)
+        self._is_stored = np.zeros(nbytes, np.bool_)
         self._kinds: dict[tuple[Form, int], int] = {}  # Of steered stores, from 1 on.
-        self._stores: list[tuple[int, Step]] = []  # The first is number 1 in `_last_store`.
-        self._settled = 0
-        self.faults: dict[tuple[int, int], Finding] = {}
-        self.warnings: dict[tuple[int, int], Finding] = {}
 
-    def barrier(self, form: Form) -> None:
-        before, after = Barrier.sides(form)
-        if Unit.STORE in before and Unit.LOAD in after:
-            self._settled = len(self._stores)
-
-    def load(self, number: int, step: Step, moved: Moved, depth: int) -> int:
+    def load(self, step: Step, moved: Moved, depth: int) -> int:
         """Returns the least depth at which it sees the right bytes."""
-        at, buffer = moved.at(step.address), self._setting.buffer_at(step.address)
-        read = self.read[buffer]
-        if last := int(self._last_store[at].max()):
-            store_number, store = self._stores[last - 1]
-            # A load that only runs over into the next buffer has a warning of its own.
-            is_meant = 0 <= store.address - buffer.address < buffer.nbytes
-            if last > self._settled and store.variable != step.variable and is_meant:
-                self._note_unordered(store, step, number - store_number)
-            read[at] |= self._last_store[at] == 0
-        else:
-            read[at] = True
+        at = moved.at(step.address)
+        self.read[self._setting.buffer_at(step.address)][at] |= ~self._is_stored[at]
         return self._ordered_load(at, depth)
 
-    def store(self, number: int, step: Step, moved: Moved, depth: int) -> int:
+    def store(self, step: Step, moved: Moved, depth: int) -> int:
         at = moved.at(step.address)
-        self._stores.append((number, step))
-        self._last_store[at] = len(self._stores)
+        self._is_stored[at] = True
         self.written[self._setting.buffer_at(step.address)][at] = True
         return self._ordered_store(at, depth)
 
@@ -334,20 +312,3 @@ class _Memory:
         depth = max(depth, int(np.maximum(self._load_depth[at], earlier).max(initial=0)) + 1)
         self._store_depth[at], self._store_kind[at] = depth, kind
         return depth
-
-    def _note_unordered(self, store: Step, load: Step, distance: int) -> None:
-        """An instruction cannot overtake one that is a whole window before it."""
-        soc, buffer_at, locate = self._setting
-        assert soc.vector.registers
-        is_near = distance < soc.vector.registers.window
-        name, found = buffer_at(load.address).name, self.faults if is_near else self.warnings
-        if (store.site, load.site) not in found:
-            message = f"read after write on {name!r} in UB, within one register function"
-            found[store.site, load.site] = Finding(
-                Kind.RACE,
-                message + ", which only their distance keeps in order" * (not is_near),
-                (locate(store.site, "this stores"), locate(load.site, "this loads the same bytes")),
-                "loads and stores of different registers run out of order; put "
-                "LocalMemBar<MemType::VEC_STORE, MemType::VEC_LOAD>() between them",
-                buffer=name,
-            )

@@ -15,6 +15,7 @@ from npusim.isa.registers.steps import (
     MASK,
     NO_SCALAR,
     REGISTER_BYTES,
+    Step,
 )
 
 
@@ -117,7 +118,7 @@ def _blank(batch: Batch) -> Array:
 class Run:
     """One call. `scalars` has the bits of each, and last the count of bytes appended so far.
 
-    A `rehearsal` only finds the `stretches`, so it lets pass an index that leaves UB.
+    A `rehearsal` only finds where steered steps lead, so it lets pass an index that leaves UB.
     """
 
     def __init__(
@@ -134,6 +135,7 @@ class Run:
         self._layers = [layer for layer in (self._values, self._shadows) if layer]
         self.appended_bytes = int(scalars[-1])
         self.stretches: list[Stretch] = []
+        self._steered: list[tuple[Batch, Array, Array]] = []
         for batch in plan.batches:
             if batch.form.opcode == "clear_appended":
                 self.appended_bytes = 0
@@ -144,6 +146,14 @@ class Run:
                     layer.move(batch, batch.opcode, batch.moved)
             else:
                 self._steer(batch, batch.opcode)
+
+    def steered(self) -> dict[Step, Array]:
+        """The bytes of UB that each steered step of a rehearsal reached."""
+        found: dict[Step, Array] = {}
+        for batch, rows, at in self._steered:
+            starts = np.searchsorted(rows, range(1, len(batch.steps)))
+            found.update(zip(batch.steps, np.split(at, starts), strict=True))
+        return found
 
     def _compute(self, batch: Batch) -> None:
         arguments, fields = self._values.sources(batch), batch.fields
@@ -179,6 +189,7 @@ class Run:
         at = everywhere[rows, columns]
         if self._rehearsal:
             self.stretches += _stretches(opcode.stores, addresses[rows], at)
+            self._steered.append((batch, rows, at))
         self._values.move_bytes(batch, opcode, at, (rows, places[columns]))
         if self._shadows:
             lost = _lost(batch, opcode, self._shadows.sources(batch)[first_control:], enabled)
