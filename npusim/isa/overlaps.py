@@ -10,8 +10,6 @@ from npusim.isa.machine import Vector
 from npusim.isa.views import Footprint, ceil_div
 from npusim.soc import BLOCK_BYTES
 
-_HALF_REPEAT_BLOCKS = 4
-
 
 def is_in_place(ops: Sequence[Vector], walks: Sequence[Sequence[Walk]], position: int) -> bool:
     return all(
@@ -38,10 +36,12 @@ def clobbers_source(
     read_starts = read[np.searchsorted(read_turns, together)]
     dst, source = walks[0][0], walks[0][position]
     narrows = dst.offset(lanes) * source.units_per_byte <= source.offset(lanes) * dst.units_per_byte
-    # The manual forbids the second case, but the vendor's own operators widen in this way.
-    ahead = read_starts - write_starts
-    is_safe = not ahead.any() if narrows else (ahead >= _HALF_REPEAT_BLOCKS).all()
-    return bool((lag > 0).any() or not is_safe)
+    if narrows:
+        return bool((lag > 0).any() or (read_starts != write_starts).any())
+    # The manual forbids a source ahead of every write too, but the vendor's operators widen so.
+    write_ends = wrote[np.searchsorted(write_turns, together, "right") - 1]
+    read_ends = read[np.searchsorted(read_turns, together, "right") - 1]
+    return bool((lag > 0).any() or ((read_starts <= write_starts) | (read_ends < write_ends)).any())
 
 
 def repeats_collide(op: Vector, walks: Sequence[Walk], lanes: int) -> bool:

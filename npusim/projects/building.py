@@ -10,7 +10,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from npusim.ascendc import building
-from npusim.ascendc.cache import cached, cached_text, digest, forget_unused
+from npusim.ascendc.cache import cache_folder, cached, digest, forget_unused
 from npusim.ascendc.compiler import Compiler, find_compiler
 from npusim.ascendc.entries import field_describer
 from npusim.ascendc.tokens import users_tokens
@@ -65,7 +65,14 @@ def _object(compiler: Compiler, options: Sequence[str], file: Path, preprocessed
 def _precompiled(compiler: Compiler) -> Path:
     """Both g++ and clang take NAME.gch in place of the header NAME."""
     text = "".join(f"#include <{name}>\n" for name in _STANDARD.split())
-    header = cached_text(f"builds/{digest([compiler.stamp, text, *building.CODE_FLAGS])}.h", text)
+    header = cache_folder() / f"include/{digest([compiler.stamp, text, *building.CODE_FLAGS])}.h"
+
+    def write(draft: Path) -> None:
+        draft.write_text(text)
+        os.utime(draft, (0, 0))
+
+    if not header.is_file():  # Clang refuses a .gch whose header has another date by now.
+        cached(header, write)
     flags = [*building.CODE_FLAGS, "-xc++-header"]
     cached(f"{header}.gch", lambda target: compiler.run([*flags, header, "-o", target]))
     return header

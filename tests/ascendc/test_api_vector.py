@@ -51,9 +51,9 @@ def with_index(values, choose):
 # Each lane-by-lane call, by count.
 ALL = "910b 950 kirin"
 case(
-    "auto upper = z.ReinterpretCast<half>()[192]; Adds(upper, x, half(1), 192);"
-    "Cast(z, upper, RoundMode::CAST_NONE, 192);",
-    lambda x, y: x[:192] + 1,
+    "auto upper = z.ReinterpretCast<half>()[176]; Adds(upper, x, half(1), 176);"
+    "Cast(z, upper, RoundMode::CAST_NONE, 176);",
+    lambda x, y: x[:176] + 1,
     "float32 float16",
 )
 case("Add(z, x, y, 100);", lambda x, y: (x + y)[:100], socs=ALL)

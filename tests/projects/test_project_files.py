@@ -1,7 +1,11 @@
+import shutil
+
 import pytest
 
 import npusim
-from npusim.projects import layout
+from npusim.ascendc.building import CODE_FLAGS
+from npusim.ascendc.compiler import find_compiler
+from npusim.projects import building, layout
 
 
 @pytest.fixture
@@ -41,3 +45,14 @@ def test_the_kernel_is_the_file_named_for_the_operator(folder):
     assert found("MyOp", "950") == folder / "op_kernel/arch35/my_op.cpp"
     with pytest.raises(npusim.InputError, match=r"none of helper\.cpp, my_op\.cpp .* Other"):
         found("Other", "910b")
+
+
+@pytest.mark.skipif(not shutil.which("clang++"), reason="needs clang")
+def test_clang_can_use_the_precompiled_header_later(tmp_path, monkeypatch):
+    monkeypatch.setenv("CXX", "clang++")
+    monkeypatch.setattr(building, "_STANDARD", "cstdint")
+    compiler = find_compiler()
+    (source := tmp_path / "any.cpp").write_text("std::int8_t number;")
+    made = building._precompiled(compiler)
+    assert building._precompiled(compiler).stat().st_mtime == 0
+    compiler.run([*CODE_FLAGS, "-include", made, "-fsyntax-only", source])
