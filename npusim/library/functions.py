@@ -160,7 +160,8 @@ def _rooms(stream: Stream, call: Call, tensors: Sequence[Tensor]) -> Iterator[Ro
     ub = stream.recorder.soc.memories[Memory.UB]
     start = max([call.free_from, *map(end_of, tensors)])
     yield Room(start, ub.usable_bytes)
-    yield Room(start, ub.bytes - BLOCK_BYTES)  # The last block stands for a register.
+    # The last block stands for a register.
+    yield Room(start, ub.bytes - BLOCK_BYTES, is_last_resort=True)
 
 
 def _within(label: str, error: KernelError) -> KernelError:

@@ -33,6 +33,7 @@ class Room(NamedTuple):
     start: int
     end: int
     buffer: Buffer | None = None
+    is_last_resort: bool = False
 
 
 class NoRoomError(Exception):
@@ -46,7 +47,7 @@ class Steps(VectorCalls):
     def __init__(self, stream: Stream, flags: Flags, room: Room, may_spoil: bool) -> None:
         super().__init__(stream, flags)
         self.soc = stream.recorder.soc
-        self.may_spoil = may_spoil
+        self.may_spoil, self.is_last_resort = may_spoil, room.is_last_resort
         self._room, self._used_bytes = room, 0
         self._rows: list[Row] = []
         self._caller = lambda: 0
@@ -73,7 +74,7 @@ class Steps(VectorCalls):
         """Scratch, until the enclosing `frame` ends. Rows start on a block."""
         layout, nbytes, _ = padded(shape, dtype, Memory.UB)
         self.require(nbytes)
-        start, end, buffer = self._room
+        start, end, buffer, _ = self._room
         self._used_bytes += nbytes
         if buffer:
             return Tensor(buffer, start + self._used_bytes - nbytes, layout)

@@ -13,6 +13,7 @@ from npusim.library.values import BIT, BYTE, Extent, Value
 from npusim.soc import BLOCK_BYTES, REPEAT_BYTES
 
 LEAST_COLUMNS = 64  # One repeat of float32.
+_LAST_RESORT_COLUMNS = BLOCK_BYTES  # Tiles of any dtype still start on a block.
 
 
 def issue(
@@ -45,7 +46,9 @@ def _tile_shape(steps: Steps, plan: Schedule, rows: int, columns: int) -> tuple[
         return sum(size.nbytes(height, width) for size in plan.sizes(width))
 
     heights = range(rows if plan.has("by_column") else 1, rows + 1)
-    narrower = range(0) if plan.has("by_row") else range(LEAST_COLUMNS, columns, LEAST_COLUMNS)
+    cuts = [_LAST_RESORT_COLUMNS] * steps.is_last_resort
+    cuts += range(LEAST_COLUMNS, columns, LEAST_COLUMNS)
+    narrower = [] if plan.has("by_row") else [each for each in cuts if each < columns]
     widths, room = [*narrower, columns], max(0, steps.free_bytes)
     steps.require(nbytes(heights[0], widths[0]))
     width = widths[bisect_right(widths, room, key=partial(nbytes, heights[0])) - 1]

@@ -9,7 +9,9 @@ from support import FAMILIES, fault_of, in_ub, on_one_core
 
 from npusim import library
 from npusim.base.findings import Kind
+from npusim.isa.views import round_up
 from npusim.library.functions import FUNCTIONS
+from npusim.soc import load_soc
 from npusim.ui.records import trace_record
 from npusim.ui.report import run_report
 
@@ -176,6 +178,20 @@ def test_a_full_ub_is_told():
         library.layer_norm(core, x, x)
 
     assert "UB has no room" in fault_of(body).message
+
+
+@pytest.mark.parametrize(("name", "dtype"), [("sin", "float32"), ("ceil", "float16")])
+def test_the_last_bytes_of_ub_serve_as_scratch(name, dtype):
+    """Projects deal out nearly all of UB, and the vendor's functions make do with the rest."""
+    x, soc = noise(200, dtype), load_soc("910b", {"memories.UB.reserved_bytes": 0})
+
+    def body(core, dst, src):
+        left_bytes = {"sin": 736, "ceil": 224}[name]
+        start = max(each.address + round_up(each.nbytes, 32) for each in (dst, src))
+        core.buffer("rest", soc.capacity_bytes("UB") - left_bytes - start, "uint8")
+        getattr(library, name)(core, dst, src)
+
+    assert_near(in_ub(body, x, x, soc=soc), getattr(np, name)(x.astype(float)))
 
 
 def test_a_report_names_the_stand_ins():
