@@ -132,7 +132,7 @@ void tile(const gert::OpImplRegisterV2& functions) {
     status = functions.parse(&parsing);
   }
   if (functions.tile == nullptr) {
-    log('E', {"", 0}, "none is registered for this chip, by SetTiling or IMPL_OP_OPTILING");
+    log('E', {"", 0}, "no SetTiling or IMPL_OP_OPTILING(%s) is built for this chip", node.type);
     status = ge::GRAPH_FAILED;
   }
   if (status == ge::GRAPH_SUCCESS) status = functions.tile(&context);
