@@ -18,7 +18,7 @@ from npusim.base import limits
 from npusim.base.dtypes import Array
 from npusim.base.errors import InputError
 from npusim.isa.views import round_up
-from npusim.soc import Memory, Soc
+from npusim.soc import Soc
 
 BUFFER_WORDS = 1 << 16
 NO_SEAT = -1
@@ -45,7 +45,9 @@ class Request(IntEnum):
 
 def figures(soc: Soc) -> bytes:
     """`npusim::Chip` of host.h."""
-    sizes = [soc.gm.bytes if each is Memory.GM else soc.memories[each].bytes for each in MEMORIES]
+    local = [soc.memories.get(each) for each in MEMORIES]
+    sizes = [each.bytes if each else soc.gm.bytes for each in local]
+    sizes += [each.reported_bytes if each else soc.gm.bytes for each in local]
     cores, l2_bytes = soc.cores, soc.l2.bytes if soc.l2 else 0
     words = [soc.architecture, cores.vector, cores.cube, cores.coupled, round(soc.clock_mhz * 1000)]
     return struct.pack(f"{6 + len(sizes)}q63sx", *words, l2_bytes, *sizes, soc.name.encode())

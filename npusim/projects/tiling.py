@@ -31,7 +31,7 @@ SYSTEM_WORKSPACE_BYTES = 16 << 20  # What GetLibApiWorkSpaceSize gives.
 
 
 def platform_of(soc: Soc) -> dict[str, int]:
-    return {UB_BYTES: soc.memories[Memory.UB].bytes, CORES: soc.cores.vector}
+    return {UB_BYTES: soc.memories[Memory.UB].reported_bytes, CORES: soc.cores.vector}
 
 
 def is_told(name: str) -> bool:
@@ -56,7 +56,7 @@ def whole_number(name: str, given: Any) -> int:
 def _seen_as(soc: Soc, told: Mapping[str, Any]) -> Soc:
     figures, change = platform_of(soc) | dict(told), msgspec.structs.replace
     cube = ceil_div(soc.cores.cube * figures[CORES], soc.cores.vector)
-    ub = change(soc.memories[Memory.UB], bytes=figures[UB_BYTES])
+    ub = change(soc.memories[Memory.UB], bytes=figures[UB_BYTES], withheld_bytes=0)
     cores = change(soc.cores, vector=figures[CORES], cube=cube)
     return change(soc, cores=cores, memories={**soc.memories, Memory.UB: ub})
 

@@ -54,10 +54,16 @@ class LocalMemory(Section, frozen=True):
     bytes: Count
     align_bytes: Annotated[int, Meta(ge=32, le=4096, multiple_of=32)]
     reserved_bytes: Bytes = 0
+    withheld_bytes: Bytes = 0
 
     @property
     def usable_bytes(self) -> int:
         return self.bytes - self.reserved_bytes
+
+    @property
+    def reported_bytes(self) -> int:
+        """The size that host code is told."""
+        return max(0, self.bytes - self.withheld_bytes)
 
 
 class GlobalMemory(Section, frozen=True):

@@ -78,6 +78,9 @@ def test_the_tiling_function_sees_the_chip_or_what_it_is_told(mix, terms):
 
     assert tiled(soc=npusim.load_soc("910b", {"cores.vector": 10})) == (8, 512)
     assert tiled(tiling={"platform.cores": 2, "platform.ub_bytes": 4096}) == (2, 512)
+    small = {"cores.vector": 2, "cores.cube": 1, "memories.UB.bytes": 16_384}
+    small["memories.UB.reserved_bytes"] = 0
+    assert tiled(soc=npusim.load_soc("910b", small)) == (2, 1024)  # It is told 256 B less.
 
 
 def test_an_element_of_a_field_can_be_set(mix, terms):

@@ -15,7 +15,7 @@ explore = partial(npusim.explore, soc="910b", workers=1, exhaustive=True)
 
 def test_with_nothing_named_the_platform_is_varied(mix, terms):
     found = explore(mix, terms, exhaustive=False, trials=4)
-    assert found.default.tiling == {"platform.ub_bytes": 196_608, "platform.cores": 48}
+    assert found.default.tiling == {"platform.ub_bytes": 196_352, "platform.cores": 48}
     assert npusim.run(mix, terms, soc="910b", tiling=found.best.tiling).cycles == found.best.cycles
     assert len({trial.cycles for trial in found.trials}) > 1
 

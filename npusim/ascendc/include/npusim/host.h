@@ -11,7 +11,7 @@ namespace npusim {
 // In the order of `figures` in child.py.
 struct Chip {
   int64_t architecture, vector_cores, cube_cores, coupled, clock_khz, l2_bytes;
-  int64_t bytes[MEMORIES];
+  int64_t bytes[MEMORIES], reported_bytes[MEMORIES];
   char name[64];
 };
 

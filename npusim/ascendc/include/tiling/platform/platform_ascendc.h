@@ -59,7 +59,7 @@ class PlatformAscendC {
     constexpr Memory MEMORY[] = {Memory::L0A, Memory::L0B, Memory::L0C, Memory::L1,
                                  Memory::GM,  Memory::UB,  Memory::GM};
     const auto memory = static_cast<int>(MEMORY[static_cast<int>(type)]);
-    bytes = type == CoreMemType::L2 ? chip_->l2_bytes : chip_->bytes[memory];
+    bytes = type == CoreMemType::L2 ? chip_->l2_bytes : chip_->reported_bytes[memory];
     if (type == CoreMemType::UB) bytes -= reserved_bytes_;
   }
 

@@ -17,7 +17,7 @@ using bfloat16 = ::bfloat16_t;
 inline uint32_t GetAivCoreNum(const void* /*context*/) { return npusim::chip().vector_cores; }
 inline uint32_t GetAicCoreNum(const void* /*context*/) { return npusim::chip().cube_cores; }
 inline uint32_t GetUbSize(const void* /*context*/) {
-  return npusim::chip().bytes[static_cast<int>(npusim::Memory::UB)];
+  return npusim::chip().reported_bytes[static_cast<int>(npusim::Memory::UB)];
 }
 inline bool IsRegbaseSocVersion(const void* /*context*/) {
   return npusim::chip().architecture == static_cast<int>(NpuArch::DAV_3510);
