@@ -53,6 +53,7 @@ def run_commands(capsys, text):
         "exploring.md",
         "traces.md",
         "device.md",
+        "kernel-api.md",
         "library.md",
         "operators/elementwise.md",
     ],
