@@ -88,7 +88,9 @@ class Tally:
 
     def add(self, finding: Finding) -> None:
         places = tuple(map(str, finding.locations))
-        key = finding.kind, finding.buffer, finding.pipes, finding.fix, places
+        # One line can use several unsupported things, and each must be named.
+        named = finding.message if finding.kind is Kind.UNSUPPORTED else ""
+        key = finding.kind, finding.buffer, finding.pipes, finding.fix, places, named
         if first := self._noted.get(key):
             finding = msgspec.structs.replace(first, count=first.count + finding.count)
         self._noted[key] = finding

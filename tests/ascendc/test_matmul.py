@@ -30,6 +30,7 @@ class Way(IntEnum):
     FROM_UB = auto()
     FROM_L1 = auto()
     BATCH = auto()
+    PACKED = auto()
     MISUSE = auto()
 
 
@@ -304,11 +305,33 @@ def test_each_step_of_tuning_pays():
     assert cycles == sorted(set(cycles), reverse=True)
 
 
-def test_an_option_that_is_not_timed_is_named():
+@pytest.mark.parametrize(
+    ("way", "removers"), [(Way.ALL, []), (Way.TILES, ["iterateMode", "enableGetTensorC"])]
+)
+def test_options_that_are_not_followed_are_named(way, removers):
     a, b = numbers((16, 16), (16, 16))
-    c, run = multiply(Types.UNMODELLED, a, b, (16, 16, 16))
+    c, run = multiply(Types.UNMODELLED, a, b, (16, 16, 16), way=way)
     np.testing.assert_array_equal(c, a @ b)
-    assert ["enVecND2NZ" in each.message for each in run.warnings] == [True]
+    untimed = ["enVecND2NZ", "BasicBlock", "batchMode", "enableInit"]
+    names = [*untimed, "enableSetTail", *removers, "enableEnd"]
+    for name, warning in zip(names, run.warnings, strict=True):
+        assert name in warning.message
+        assert ("removes it" in warning.message) == (name not in untimed)
+
+
+def test_a_bias_that_the_tiling_lacks_is_a_warning():
+    a, b, bias = numbers((16, 16), (16, 16), 16)
+    _, run = multiply(Types.NORM, a, b, (16, 16, 16), bias, tiling={"isBias": 0})
+    assert ["isBias" in each.message for each in run.warnings] == [True]
+
+
+def test_batches_are_written_in_sequence_only_where_that_moves_nothing():
+    a, b = numbers((2, 20, 50), (2, 50, 40))
+    options = {"way": Way.PACKED, "batches": (2, 2), "result": (2, 20, 40)}
+    c, _ = multiply(Types.BATCH, a, b, (20, 40, 50), tiling={"baseN": 48}, **options)
+    np.testing.assert_array_equal(c, a @ b)
+    with pytest.raises(npusim.KernelError, match="enSequentialWrite"):
+        multiply(Types.BATCH, a, b, (20, 40, 50), **options)
 
 
 @pytest.mark.parametrize("types", [Types.NORM, Types.SERVED])

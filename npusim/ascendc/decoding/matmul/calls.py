@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from npusim.ascendc.context import NO_ADDRESS
 from npusim.ascendc.decoding.chips import require_architecture
-from npusim.ascendc.decoding.core import Calls, Core, Fields
+from npusim.ascendc.decoding.core import Calls, Core, Doubt, Fields
 from npusim.ascendc.decoding.matmul.link import Link, Ticket, warn_without
 from npusim.ascendc.decoding.matmul.matrices import ROLES, Matrices
 from npusim.ascendc.decoding.matmul.requests import Format, Option, Policy, Request
@@ -278,6 +278,8 @@ def _iterate_batch(core: Core, _: str, site: int, fields: Fields) -> None:
     call = _Call(core, site, fields)
     (result, in_ub), arguments = call.result(), call.request.call
     batches = list(call.matrices.batches(result))
+    if arguments.is_sequential and not in_ub and not _is_packed(call, *batches[0]):
+        raise lacked("Matmul's batches with enSequentialWrite, where that moves their tiles")
     count = max(arguments.batches_a, arguments.batches_b)
     rounds = groupby(enumerate(batches), lambda each: each[0] // count)
     call.run(
@@ -292,6 +294,12 @@ def _iterate_batch(core: Core, _: str, site: int, fields: Fields) -> None:
     )
     call.state.taken = 0
     call.conclude(result, in_ub, [(c, product.m, product.n) for product, c in batches])
+
+
+def _is_packed(call: _Call, product: Product, result: Stored) -> bool:
+    """Whether writing tile after tile would put each element in the same place."""
+    tiles = call.tiles(product)
+    return call.placed(result, tiles, True) == call.placed(result, tiles, False)
 
 
 @CALLS.named("Matmul::Wait", "Matmul::GetBatchTensorC")
@@ -352,6 +360,12 @@ def _argument(core: Core, _: str, site: int, fields: Fields) -> int:
 @CALLS.named("Matmul::Without")
 def _ignored(core: Core, _: str, site: int, fields: Fields) -> None:
     warn_without(core, core.context.texts[fields[0]])
+
+
+@CALLS.named("Matmul::Disabled")
+def _disabled(core: Core, _: str, site: int, fields: Fields) -> None:
+    option = core.context.texts[fields[0]]
+    core.warn(Doubt(Kind.UNSUPPORTED, f"npusim runs this call, but on a chip {option} removes it"))
 
 
 def finish(core: Core, site: int) -> None:

@@ -49,7 +49,7 @@ class Policy(IntEnum):
 
 
 class Option(IntFlag):
-    """In the order of `options_of` in object.h."""
+    """In the order of `options_of` in options.h."""
 
     MDL = auto()
     UNIT_FLAG = auto()

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "kernel_operator.h"
-#include "npusim/matmul/config.h"
+#include "npusim/matmul/options.h"
 
 namespace npusim::matmul {
 
@@ -48,26 +48,33 @@ class Object {
  public:
   void SetOrgShape(int m, int n, int k, Site site = {}) { SetOrgShape(m, n, k, k, 0, site); }
   void SetOrgShape(int m, int n, int ka, int kb, int kc = 0, Site site = {}) {
+    expect_enabled(config_->enableSetOrgShape, "enableSetOrgShape", site);
     tiling_.M = m, tiling_.N = n, tiling_.Ka = ka, tiling_.Kb = kb, c_columns_ = kc;
     restart(site);
   }
-  void SetSingleShape(int m, int n, int k, Site site = {}) { SetTail(m, n, k, site); }
-  void SetTail(int m = -1, int n = -1, int k = -1, Site site = {}) {
+  void SetSingleShape(int m, int n, int k, Site site = {}) {
     if (m != -1) tiling_.singleCoreM = m;
     if (n != -1) tiling_.singleCoreN = n;
     if (k != -1) tiling_.singleCoreK = k;
     restart(site);
   }
+  void SetTail(int m = -1, int n = -1, int k = -1, Site site = {}) {
+    expect_enabled(config_->enableSetTail, "enableSetTail", site);
+    SetSingleShape(m, n, k, site);
+  }
 
   void DisableBias() { bias_.tensor.place = NOWHERE; }
   void ClearBias() { DisableBias(); }
-  void SetQuantScalar(uint64_t word) {
+  void SetQuantScalar(uint64_t word, Site site = {}) {
+    expect_enabled(config_->enableQuantVector, "enableQuantVector", site);
     scale_ = static_cast<int64_t>(word), has_scale_ = true, scales_ = {};
   }
   void SetQuantVector(const AscendC::GlobalTensor<uint64_t>& words, Site site = {}) {
+    expect_enabled(config_->enableQuantVector, "enableQuantVector", site);
     set(scales_, words, site);
   }
   void SetQuantVector(const AscendC::LocalTensor<uint64_t>& words, Site site = {}) {
+    expect_enabled(config_->enableQuantVector, "enableQuantVector", site);
     set(scales_, words, site);
   }
   void SetSparseIndex(const AscendC::GlobalTensor<uint8_t>& indices, Site site = {}) {
@@ -76,7 +83,10 @@ class Object {
   void SetHF32(bool enabled = false, int32_t tiesAway = 0) { hf32_ = enabled ? 1 + tiesAway : 0; }
   void SetBatchNum(int32_t ofA, int32_t ofB) { batches_[0] = ofA, batches_[1] = ofB; }
   void SetUserDefInfo(uint64_t info) { info_ = static_cast<int64_t>(info); }
-  void SetSelfDefineData(uint64_t data) { data_ = static_cast<int64_t>(data); }
+  void SetSelfDefineData(uint64_t data, Site site = {}) {
+    expect_enabled(config_->enableSetDefineData, "enableSetDefineData", site);
+    data_ = static_cast<int64_t>(data);
+  }
   void SetSubBlockIdx(uint8_t index) { sub_block_ = index; }
   uint8_t GetSubBlockIdx() const { return sub_block_ < 0 ? core().sub_block : sub_block_; }
   // Only older chips work in it.
@@ -95,6 +105,7 @@ class Object {
   void WaitIterateBatch(Site site = {}) const { plain("Matmul::Wait", site); }
   void WaitGetTensorC(Site site = {}) const { plain("Matmul::WaitGetTensorC", site); }
   void End(Site site = {}) {
+    expect_enabled(config_->enableEnd, "enableEnd", site);
     a_.version = b_.version = bias_.version = scales_.version = ++versions();
     restart(site);
     plain("Matmul::End", site);
@@ -189,6 +200,7 @@ class Object {
     return request(name, call, site);
   }
 
+  const MatmulConfig* config_ = nullptr;
   TCubeTiling tiling_;
   Factor a_, b_, c_, bias_, scales_, indices_;
   int64_t options_ = 0, policy_ = 0, c_columns_ = 0, scale_ = 0, hf32_ = 0, info_ = 0, data_ = 0;
@@ -204,64 +216,6 @@ Factor factor_of(AscendC::CopyInCallBack callback = nullptr) {
   it.format = static_cast<int64_t>(Type::format), it.layout = static_cast<int64_t>(Type::layout);
   it.shared = Type::ibShare, it.callback = reinterpret_cast<intptr_t>(callback);
   return it;
-}
-
-// A bit for each member of `Option` in requests.py.
-constexpr int64_t options_of(const MatmulConfig& it, bool is_constant, bool c_is_in_ub,
-                             bool is_sparse) {
-  const bool options[] = {
-      it.doMultiDataLoad || it.doSpecialMDL,
-      it.enUnitFlag,
-      it.doMTE2Preload != 0,
-      it.enableKdimReorderLoad,
-      it.intrinsicsCheck,
-      it.isPartialOutput,
-      it.isEnableChannelSplit,
-      it.enableRelu,
-      it.isBiasBatch,
-      it.enableMixDualMaster,
-      it.doIBShareNorm,
-      it.scheduleType == ScheduleType::OUTER_PRODUCT,
-      is_constant,
-      c_is_in_ub,
-      is_sparse,
-  };
-  int64_t bits = 0;
-  for (int at = 0; at < static_cast<int>(sizeof options); ++at)
-    bits |= static_cast<int64_t>(options[at]) << at;
-  return bits;
-}
-
-inline void review(const MatmulConfig& it, bool stores_by_callback, Site site) {
-  if (it.intraBlockPartSum) lack("Matmul's intraBlockPartSum", site);
-  if (stores_by_callback) lack("Matmul's DataCopyOut callback", site);
-  const auto only_time = [&](bool is_set, const char* name) {
-    if (is_set) tell("Matmul::Without", site, {text(name)});
-  };
-  only_time(it.enVecND2NZ, "enVecND2NZ");
-  only_time(it.enableL1CacheUB, "enableL1CacheUB");
-  only_time(it.enableDoubleCache, "enableDoubleCache");
-  only_time(it.enableStaticPadZeros, "enableStaticPadZeros");
-  only_time(it.isA2B2Shared, "isA2B2Shared");
-  only_time(it.isCO1Shared, "isCO1Shared");
-  only_time(it.enableL1BankConflictOptimise, "enableL1BankConflictOptimise");
-  only_time(it.scheduleType == ScheduleType::OUTER_PRODUCT, "ScheduleType::OUTER_PRODUCT");
-  only_time(it.doSpecialMDL, "SpecialMDL, which is timed as MDL");
-}
-
-inline void impose(TCubeTiling& /*tiling*/, const MatmulConfig& /*config*/) {}
-inline void impose(TCubeTiling& tiling, const MatmulApiStaticTiling& constant) {
-  using T = TCubeTiling;
-  for (const auto field : {&T::singleCoreM, &T::singleCoreN, &T::singleCoreK, &T::baseM, &T::baseN,
-                           &T::baseK, &T::depthA1, &T::depthB1, &T::stepM, &T::stepN, &T::stepKa,
-                           &T::stepKb, &T::dbL0A, &T::dbL0B, &T::dbL0C}) {
-    if (constant.*field > 0) tiling.*field = constant.*field;
-  }
-  tiling.isBias = constant.isBias;
-  if (constant.iterateOrder >= 0) tiling.iterateOrder = constant.iterateOrder;
-  if (tiling.M > 0) return;
-  tiling.M = tiling.singleCoreM, tiling.N = tiling.singleCoreN;
-  tiling.Ka = tiling.Kb = tiling.singleCoreK;
 }
 
 template <bool cube_only, class A, class B, class C, class Bias, const auto& config, class CallBack,
@@ -283,6 +237,7 @@ class Typed : public Object {
   static constexpr bool NPUSIM_IS_SERVED = !cube_only && !CONFIG.enableMixDualMaster;
 
   Typed() {
+    config_ = &CONFIG;
     a_ = factor_of<A>(CallBack::CopyA1Ptr), b_ = factor_of<B>(CallBack::CopyB1Ptr);
     c_ = factor_of<C>(), bias_ = factor_of<Bias>();
     options_ = options_of(CONFIG, IS_CONSTANT,
@@ -319,32 +274,32 @@ class Typed : public Object {
   void SetTensorB(typename B::T /*scalar*/, Site site = {}) {
     lack("Matmul's SetTensorB of a scalar", site);
   }
-  void SetBias(const Global<Bias>& tensor, Site site = {}) {
-    if (CONFIG.enableSetBias) set(bias_, tensor, site);
-  }
-  void SetBias(const Local<Bias>& tensor, Site site = {}) {
-    if (CONFIG.enableSetBias) set(bias_, tensor, site);
-  }
+  void SetBias(const Global<Bias>& tensor, Site site = {}) { set_bias(tensor, site); }
+  void SetBias(const Local<Bias>& tensor, Site site = {}) { set_bias(tensor, site); }
 
   template <bool sync = true>
   bool Iterate(bool accumulates = false, Site site = {}) {
+    expect_mode(CONFIG, ITERATE_MODE_NORMAL, site);
     c_.tensor.place = NOWHERE;
     return request("Matmul::Iterate", {sync, 0, false, accumulates}, site) != 0;
   }
   template <bool sync = true, class T>
   bool Iterate(bool accumulates, const AscendC::LocalTensor<T>& sums, Site site = {}) {
+    expect_mode(CONFIG, ITERATE_MODE_NORMAL, site);
     return request("Matmul::Iterate", sums, {sync, 0, false, accumulates}, site) != 0;
   }
 
   template <bool sync = true>
   void GetTensorC(const Global<C>& result, uint8_t atomic = 0, bool sequential = false,
                   Site site = {}) {
+    expect_enabled(config_->enableGetTensorC, "enableGetTensorC", site);
     request("Matmul::GetTensorC", result, {sync, atomic, sequential}, site);
   }
   template <bool sync = true, bool pads = false>
   void GetTensorC(const Local<C>& result, uint8_t atomic = 0, bool sequential = false,
                   Site site = {}) {
     if (pads) lack("Matmul's GetTensorC with doPad", site);
+    expect_enabled(config_->enableGetTensorC, "enableGetTensorC", site);
     request("Matmul::GetTensorC", result, {sync, atomic, sequential}, site);
   }
   template <bool sync = true>
@@ -355,6 +310,7 @@ class Typed : public Object {
   template <bool sync = true>
   Global<C> GetTensorC(uint8_t /*atomic*/ = 0, bool /*sequential*/ = false, Site site = {}) {
     c_.tensor.place = NOWHERE;
+    expect_enabled(config_->enableGetTensorC, "enableGetTensorC", site);
     return in_workspace(request("Matmul::GetTensorC", {sync}, site));
   }
   void AsyncGetTensorC(const Local<C>& result, Site site = {}) {
@@ -364,10 +320,12 @@ class Typed : public Object {
   template <bool sync = true>
   void IterateAll(const Global<C>& result, uint8_t atomic = 0, bool sequential = false,
                   bool /*awaited*/ = false, bool fake = false, Site site = {}) {
+    expect_mode(CONFIG, ITERATE_MODE_ALL, site);
     if (!fake) request("Matmul::IterateAll", result, {sync, atomic, sequential}, site);
   }
   template <bool sync = true>
   void IterateAll(const Local<C>& result, uint8_t atomic = 0, Site site = {}) {
+    expect_mode(CONFIG, ITERATE_MODE_ALL, site);
     request("Matmul::IterateAll", result, {true, atomic}, site);
   }
 
@@ -376,6 +334,7 @@ class Typed : public Object {
   void IterateBatch(const Tensor& result, First first, uint32_t second, bool sequential,
                     uint32_t strideA = 0, uint32_t strideB = 0, uint32_t /*strideC*/ = 0,
                     bool accumulates = false, uint8_t atomic = 0, Site site = {}) {
+    expect_mode(CONFIG, ITERATE_MODE_BATCH, site);
     const int64_t given = first;
     const Arguments on_cube{
         true, second, sequential, given != 0, {1, batches_[0], batches_[1]}, {strideA, strideB}};
@@ -389,6 +348,7 @@ class Typed : public Object {
                      Site site = {}) {
     if (workspace_ == nullptr)
       fail(site, "operand", "IterateNBatch has nowhere to store", "call SetWorkspace first");
+    expect_mode(CONFIG, ITERATE_MODE_N_BATCH, site);
     rounds_taken_ = 0;
     request("Matmul::IterateBatch", in_workspace(0),
             {sync, 0, sequential, false, {rounds, ofA, ofB}, {strideA, strideB}}, site);
@@ -424,6 +384,16 @@ class Typed : public Object {
     }
     factor.transposed = transposed;
     set(factor, tensor, site);
+  }
+
+  template <class Tensor>
+  void set_bias(const Tensor& tensor, Site site) {
+    if (!CONFIG.enableSetBias) return;
+    if (tiling_.isBias == 0 && !is_idle()) {
+      warn(site, "operand", "a chip takes a bias only if the tiling has isBias, and this has not",
+           "call EnableBias(true) on the host");
+    }
+    set(bias_, tensor, site);
   }
 
   Global<C> in_workspace(int64_t offset) const {
