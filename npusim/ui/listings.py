@@ -61,7 +61,7 @@ def operator_page(op: OperatorFacts) -> RenderableType:
     ]
     by_dtypes: dict[str, list[str]] = {}
     for family, dtypes in op.dtypes.items():
-        by_dtypes.setdefault("\n".join(dtypes) or "not registered", []).append(family)
+        by_dtypes.setdefault("\n  ".join(dtypes) or "not registered", []).append(family)
     tiling = [
         (name, _words(each.default), f"of {_words(each.options)}")
         for name, each in op.tiling.items()
@@ -71,7 +71,9 @@ def operator_page(op: OperatorFacts) -> RenderableType:
     sections: dict[str, Sequence[Sequence[object]]] = {
         "Tensors": [*tensors, ("formats", _words(op.formats))],
         "Attributes": attributes,
-        "Dtypes, by chip": [("\n".join(names), dtypes) for dtypes, names in by_dtypes.items()],
+        "Dtypes, by chip": [
+            (f"{', '.join(chips)}:\n  {text}",) for text, chips in by_dtypes.items()
+        ],
         "Registration": [(name, _words(value)) for name, value in op.registration.items()],
         "Example": [("", " ".join(flags))] if flags else [],
         f"Tiling of the example on {op.tiling_soc}": tiling,
