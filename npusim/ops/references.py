@@ -1,5 +1,6 @@
 """What a project's outputs are held to, since it brings no reference of its own."""
 
+import copy
 import inspect
 import numbers
 from collections.abc import Callable, Mapping, Sequence
@@ -71,7 +72,7 @@ class Judge:
                 return self.like._definition.compare(other, list(outputs.values()))
             expected = _listed(self.like._definition.reference, other.arrays, other.attrs)
         elif self.reference:
-            arrays = iter(job.arrays)
+            arrays = map(copy.copy, job.arrays)  # A reference may work in place.
             grouped = [[next(arrays) for _ in group.names] for group in inputs]
             arguments = [
                 values if group.declared.is_list else next(iter(values), None)
@@ -101,6 +102,7 @@ class Judge:
 
 def _listed(function: Reference, arguments: Sequence[Any], attrs: Mapping[str, Any]) -> list[Any]:
     """A function is given those attributes that it names."""
+    offered = f", and by name any of {', '.join(attrs)}" * bool(attrs)
     try:
         signature = inspect.signature(function)
     except ValueError:  # As for NumPy's ufuncs.
@@ -112,10 +114,13 @@ def _listed(function: Reference, arguments: Sequence[Any], attrs: Mapping[str, A
             signature.bind(*arguments, **attrs)
         except TypeError as error:
             raise InputError(
-                f"the reference cannot take the operator's {len(arguments)} inputs: {error}"
+                f"the reference cannot take the {len(arguments)} inputs{offered}: {error}"
             ) from None
     with np.errstate(all="ignore"):
         result = function(*arguments, **attrs)
+    if result is None or isinstance(result, Mapping):
+        found = "None" if result is None else "a mapping"
+        raise InputError(f"the reference returns {found}; return an array, or a tuple of them")
     results = result if isinstance(result, list | tuple) else [result]
     return [as_tensor(each, "what the reference returns") for each in results]
 

@@ -171,6 +171,20 @@ def test_a_reference_function_gives_a_verdict(capsys, scale_add):
     assert verdict(capsys, *command, "-t", "alpha=2.1", "--atol", "1")["verdict"] == "correct"
 
 
+@pytest.mark.parametrize(
+    ("function", "complaint"),
+    [
+        ("lambda x, y: None", "returns None; return an array"),
+        ("lambda x, y: {'z': x}", "returns a mapping"),
+        ("lambda x, y, scale: x", "2 inputs, and by name any of alpha: missing"),
+    ],
+)
+def test_a_reference_of_the_wrong_form(capsys, scale_add, tmp_path, function, complaint):
+    (file := tmp_path / "golden.py").write_text(f"golden = {function}")
+    status, _, errors = cli(capsys, "run", scale_add, *SHAPES, "--reference", f"{file}:golden")
+    assert (status, complaint in " ".join(errors.split())) == (2, True), errors
+
+
 def test_a_golden_file_gives_a_verdict(capsys, scale_add, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     np.savez("in.npz", x=X, y=Y)

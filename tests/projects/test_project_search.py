@@ -44,6 +44,17 @@ def test_the_winner_is_held_to_the_projects_own_tiling_or_a_reference(mix, mix_f
     assert explore(judged, terms, tiling=tiling).best.tiling["terms"] == 2
 
 
+def test_a_reference_may_work_in_place(scale_add):
+    def reference(x, y, alpha):
+        y += alpha * x
+        return y
+
+    x, y = np.ones((2, 512), np.float16)
+    op = npusim.project(scale_add, reference=reference)
+    assert explore(op, [x, y], tiling={"tileLength": [128, 256]}).best
+    assert (y == 1).all()
+
+
 def test_an_own_tiling_that_fails_cannot_be_the_measure(mix, terms):
     with pytest.raises(npusim.InputError, match="sets no blocks"):
         explore(mix, terms, {"trouble": "idle"}, tiling={"blocks": [16, 32]})
