@@ -64,7 +64,9 @@ class _Split(Loop):
         return [depth for depth in range(1, most + 1) if replace(self, buffers=depth).sizes(1)]
 
     def deepened(self, cores: int | None = None) -> "_Split":
-        return self.tuned("buffers", self.depths[1:] or [1], cores)
+        """Narrow tiles wait in memory's queue behind all wide ones, so they get every slot."""
+        waits = cores != 1 and any(piece.width < BURST_BYTES for piece in self.plan.direct)
+        return self.tuned("buffers", self.depths[-1 if waits else 1 :] or [1], cores)
 
     def sizes(self, cores: int) -> list[int]:
         plan, soc = self.plan, self.chip.soc
@@ -93,9 +95,10 @@ class _Split(Loop):
             lone_cycles.append(cost.cycles(cache=self.chip.cache))
         if len(lone_cycles) > 1:  # The first direct tile is loaded while the last band is stored.
             cycles -= min(lone_cycles) / 2
-        return cost.launch_cycles(cores) + max(cycles, self._narrow_cycles(size, cores, bypass))
+        narrow_cycles = self._narrow_cycles(size, cores, bypass, cycles)
+        return cost.launch_cycles(cores) + max(cycles, narrow_cycles)
 
-    def _narrow_cycles(self, size: int, cores: int, bypass: bool) -> float:
+    def _narrow_cycles(self, size: int, cores: int, bypass: bool, wide_cycles: float) -> float:
         """Direct pieces of less than a burst can take longer than the cores that get them allow."""
         pieces = self.plan.direct
         if not (narrow := [piece for piece in pieces if piece.width < BURST_BYTES]):
@@ -105,9 +108,8 @@ class _Split(Loop):
         cost, tiles, _ = _mean_tile(alone, False, size, bypass)
         turns = tiles / max(1, cores * share)
         cost = cost * min(1, turns)
-        return cost.cycles(
-            max(1, turns), buffers=self.buffers, out_buffers=0, cache=self.chip.cache
-        )
+        own = cost.cycles(max(1, turns), buffers=self.buffers, out_buffers=0, cache=self.chip.cache)
+        return own + wide_cycles * max(0, 1 - cores * share)  # Wide pieces fill the core's share.
 
 
 def _width(task: Piece | Band) -> int:
