@@ -235,3 +235,18 @@ def test_a_chip_file_that_has_none_of_these_keys_gets_their_defaults(tmp_path):
     a, c = np.float16([300]), np.float16([-60000])
     got = [multiply_add(name, a, a, c, soc)[0] for name in ("axpy", "fused_mul_add")]
     assert got == [INF, 30000]
+
+
+@pytest.mark.parametrize("soc", ["910b", "950"])
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        (np.float16([0.5, 1.5, -2.75]), np.int8([0, 2, -3])),
+        (np.float16([0.5, 1.5, 2.75]), np.uint8([0, 2, 3])),
+        (np.int16([2049, 2051]), np.float16([2048, 2052])),
+        (np.int32([2**24 + 1, 2**24 + 3]), np.float32([2**24, 2**24 + 4])),
+    ],
+)
+def test_a_lossy_cast_in_mode_none_rounds_to_even(soc, given, expected):
+    result = in_ub(lambda core, out, x: core.cast(out, x, "none"), expected * 0, given, soc=soc)
+    np.testing.assert_array_equal(result, expected)
