@@ -24,7 +24,8 @@ from npusim.base.findings import short_path
 INCLUDE = PACKAGE / "include"
 RUNTIME = sorted((PACKAGE / "runtime").glob("*.cpp"))
 # Unoptimised code builds fastest, and keeps a loop that never ends. Lines are for crashes.
-CODE_FLAGS = ("-O0", "-g1", "-ffunction-sections", "-fdata-sections")
+# With DWARF 5, addr2line 2.40 puts the first header's lines in the user's file.
+CODE_FLAGS = ("-O0", "-gdwarf-4", "-g1", "-ffunction-sections", "-fdata-sections")
 _LAUNCH_HEADER = re.compile(r"aclrtlaunch_(\w+)\.h")
 
 

@@ -165,12 +165,13 @@ class Unit:
         site = f"{{__builtin_FILE(), {self._tokens[named].line}}}"
         cores = self._cores(words[first:opening], words[body:last])
         kernel = f'{{"{words[named]}", "{cores}", "{names}", {site}}}'
-        self.insert(
-            self._tokens[body].start,
-            f"{{ ::npusim::enter({kernel}, [=]() mutable ",
-        )
-        end = self._tokens[last].end
-        self.insert(end, "".join(f", {each.name or 0}" for each in parameters) + "); }")
+        # The body takes parameters, since g++ puts every use of a capture on the line of its first.
+        used = [each.name for each in parameters if each.name]
+        taken = ", ".join(f"decltype({name}) {name}" for name in used)
+        entry = f"{{ ::npusim::enter({kernel}, [=]() mutable {{ []({taken}) "
+        self.insert(self._tokens[body].start, entry)
+        end, given = self._tokens[last].end, "".join(f", {each.name or 0}" for each in parameters)
+        self.insert(end, f"({', '.join(used)}); }}{given}); }}")
         is_template = "template" in words[first:opening]
         angle = words.index("<", first) if is_template else None
         template = list(self._parameters(angle + 1, partner(words, angle))) if angle else []

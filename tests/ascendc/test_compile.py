@@ -204,6 +204,7 @@ def test_launches_on_a_device_share_tensors_and_a_clock():
         (5, "limit", "NPUSIM_MAX_INSTRUCTIONS", "while (how == 5)"),
         (6, "limit", "has run for 1 s without a call", "while (how == 6)"),
         (7, "range", "256", "if (how == 7)"),
+        (11, "crash", "SIGSEGV", "if (how == 11)"),
     ],
 )
 def test_a_failure_is_one_finding_and_leaves_nothing_behind(how, kind, message, line, monkeypatch):
