@@ -1,11 +1,12 @@
 """From a command's options to an operator's inputs, attributes and chips."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path
 
 from npusim.base.dtypes import Array
-from npusim.base.errors import InputError
+from npusim.base.errors import ConfigError, InputError
 from npusim.base.files import check_writable, is_same_file, user_path
 from npusim.base.tensors import TensorSpec
 from npusim.cli.inputs import read_input
@@ -13,7 +14,7 @@ from npusim.cli.options import DEFAULT_SOC, load_socs, pairs, soc_names
 from npusim.ops.definition import Operator
 from npusim.ops.problems import check_input_names, registered_signatures
 from npusim.ops.samples import complete_inputs
-from npusim.soc import Soc, load_soc, part_names
+from npusim.soc import Soc, load_soc
 
 
 def taking(op: Operator, inputs: Iterable[str] | None) -> Operator:
@@ -53,5 +54,8 @@ def default_soc(op: Operator) -> str:
     """Every family's name is a chip's name too."""
     if registered_signatures(op, load_soc(DEFAULT_SOC)):
         return DEFAULT_SOC
-    known = {load_soc(part).family for part in part_names()}
-    return next((family for family in op._signatures if family in known), DEFAULT_SOC)
+    for family in op._signatures:
+        with suppress(ConfigError):  # A family that only a user's chip file has.
+            if load_soc(family).family == family:
+                return family
+    return DEFAULT_SOC

@@ -42,9 +42,9 @@ def flatten(
 
 def overlay(figures: dict[str, Figure], key: str, figure: Figure) -> None:
     """Sets one figure. `false` in place of a table removes the table."""
-    if key not in figures and "." in key:
+    if "." in key and key.split(".")[0] not in _fields(Soc):
         for whole in figures:
-            if whole.lower().endswith(f".{key.lower()}") and key.split(".")[0] not in _fields(Soc):
+            if whole.lower().endswith(f".{key.lower()}"):
                 raise ConfigError(f"unknown key {key}; did you mean {whole}?")
     expected = _type_at(key)
     if not (_fields(expected) or typing.get_origin(expected) is dict):
