@@ -80,6 +80,12 @@ class Reach:
         self._near = space.near
         self._tensors = tensors
         self._soc = soc
+        # Tensors are over a gap apart, so a stretch of that length holds part of at most one.
+        self._by_stretch = {
+            stretch: (tensor, start, start + nbytes, tensor.buffer.address - start)
+            for (start, nbytes), tensor in tensors.items()
+            for stretch in range(start // GAP_BYTES, (start + nbytes) // GAP_BYTES + 1)
+        }
 
     def extents(self) -> list[int]:
         """Each tensor's start and the end of its padding, in order of address."""
@@ -92,6 +98,10 @@ class Reach:
     def __call__(
         self, stream: Stream, address: int, span_bytes: int, writes: bool
     ) -> tuple[GlobalTensor, int]:
+        if found := self._by_stretch.get(address // GAP_BYTES):
+            tensor, start, end, shift = found
+            if start <= address <= end - span_bytes:
+                return tensor, address + shift
         region = self._near(address)
         if region is None:
             raise fault(
@@ -101,8 +111,7 @@ class Reach:
                 "SetGlobalBuffer, the offset and the launch's arguments",
             )
         tensor, offset = self._tensors[region], address - region.start
-        if offset < 0 or offset + span_bytes > region.nbytes:
-            self._overrun(stream, region, offset, offset + span_bytes, writes)
+        self._overrun(stream, region, offset, offset + span_bytes, writes)
         return tensor, tensor.buffer.address + offset
 
     def _overrun(self, stream: Stream, region: Region, start: int, end: int, writes: bool) -> None:

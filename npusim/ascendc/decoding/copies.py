@@ -70,28 +70,31 @@ def _call(core: Core, name: str, site: int, fields: Fields) -> None:
 
 def copy(core: Core, name: str, site: int, fields: Fields, reach: Reach) -> None:
     atomic = core.atomic and (core.atomic, core.atomic_dtype)
-    key = name, fields[2:], core.has_cube, atomic, core.padding is None, *core.copy_loops.items()
+    loops = tuple(core.copy_loops.items()) if core.copy_loops else ()
+    key = name, fields[2:], core.has_cube, atomic, core.padding is None, loops
     plan: _Plan | None = core.plans.get(key)
     if plan is None:
         plan = core.plans[key] = _plan(core, name, fields)
-    if plan.steps is None:
+    steps, doubts, writes_gm, scalar_dtype, pads_from_register = plan
+    if steps is None:
         return core.skips(name.split(maxsplit=1)[0])
-    for doubt in plan.doubts:
+    for doubt in doubts:
         core.warn(doubt)
     scalars: tuple[Any, ...] = ()
-    if plan.scalar_dtype:
-        bits = core.padding or 0 if plan.pads_from_register else fields[1]
-        scalars = (from_bits(bits, plan.scalar_dtype),)
-    if not plan.steps:
+    if scalar_dtype:
+        bits = core.padding or 0 if pads_from_register else fields[1]
+        scalars = (from_bits(bits, scalar_dtype),)
+    if not steps:
         core.stream.skip()
-    for form, offset, span_bytes, numbers in plan.steps:
+    for form, offset, span_bytes, numbers in steps:
         address = 0
         if span_bytes:
-            tensor, address = reach(fields[0] + offset, span_bytes, plan.writes_gm)
+            tensor, address = reach(fields[0] + offset, span_bytes, writes_gm)
             use = tensor.buffer, address % core.soc.bursts.align_bytes == 0
-            if use not in numbers:
-                numbers[use] = core.number(_placed(form, plan.writes_gm, tensor.buffer, address))
-            number, doubts = numbers[use]
+            if not (found := numbers.get(use)):
+                placed = _placed(form, writes_gm, tensor.buffer, address)
+                found = numbers[use] = core.number(placed)
+            number, doubts = found
         else:
             number, doubts = numbers[None]
         for doubt in doubts:

@@ -106,11 +106,12 @@ class Core:
         """Where Compare has put the bits of more than one repeat."""
 
         self.allocator = Allocator(self.recorder)
-        self.queue_flags: dict[tuple[int, int, int], Flag] = {}
-        self.raised: dict[tuple[int, bool], Flag] = {}
-        """By a slot's place, and whether it says that the slot is ready or that it is free."""
-        self.leases: dict[int, int] = {}
-        """The row at which each slot that is in use was taken."""
+        self.queue_flags: dict[Fields, Flag] = {}
+        self.ready: dict[int, Flag] = {}
+        self.freed: dict[int, Flag] = {}
+        """The flags that EnQue and FreeTensor have raised, by their slot's place."""
+        self.leases: dict[int, tuple[int, int]] = {}
+        """The number of each slot that is in use, and the row at which it was taken."""
 
         self.mask = EVERY_LANE
         self.counting: int | None = None

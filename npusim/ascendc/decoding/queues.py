@@ -6,6 +6,7 @@ from npusim.base.dtypes import as_dtype
 from npusim.base.errors import KernelError, fault
 from npusim.base.findings import EVENT_IDS, Finding, Kind
 from npusim.lang.allocator import Allocator
+from npusim.program.flags import Flag
 from npusim.soc import Pipe
 
 CALLS = Calls()
@@ -38,39 +39,45 @@ def _reset(core: Core, _: str, site: int, fields: Fields) -> None:
 
 
 @CALLS.named("AllocTensor")
-def _allocate(core: Core, name: str, site: int, fields: Fields) -> None:
-    _lower(core, name, site, fields)
-    core.leases[fields[0]] = core.stream.rows
-    core.stream.take_slot(core.places.buffer(fields[0]), site)
+def _allocate(core: Core, _: str, site: int, fields: Fields) -> None:
+    place, stream = fields[0], core.stream
+    if flag := core.freed.pop(place, None):
+        core.flags.wait(flag, site)
+    else:
+        stream.skip()
+    slot = core.places.buffer(place)
+    core.leases[place] = core.recorder.buffers[slot], stream.rows
+    stream.take_slot(slot, site)
 
 
 @CALLS.named("FreeAllEvent", "DeQue")
 def _lower(core: Core, name: str, site: int, fields: Fields) -> None:
-    if flag := core.raised.pop((fields[0], name == "DeQue"), None):
+    if flag := (core.ready if name == "DeQue" else core.freed).pop(fields[0], None):
         core.flags.wait(flag, site)
     else:
         core.stream.skip()
 
 
-@CALLS.named("FreeTensor")
-def _free(core: Core, name: str, site: int, fields: Fields) -> None:
-    _end_lease(core, fields[0], core.stream.rows)
-    _raise(core, name, site, fields)
-
-
-@CALLS.named("EnQue")
+@CALLS.named("EnQue", "FreeTensor")
 def _raise(core: Core, name: str, site: int, fields: Fields) -> None:
+    raised = core.ready
+    if name == "FreeTensor":
+        raised = core.freed
+        _end_lease(core, fields[0], core.stream.rows)
+    if flag := core.queue_flags.get(fields) or _lend(core, fields):
+        core.flags.set(flag, site)
+        raised[fields[0]] = flag
+
+
+def _lend(core: Core, fields: Fields) -> Flag | None:
     place, event, flag_id = fields
-    flag = core.queue_flags.get((place, event, flag_id))
-    if flag is None:
-        queue, pipes = core.places.buffer(place).name, pipes_of(event)
-        is_here = core.has_vector if core.places.buffer(place).memory == "UB" else core.has_cube
-        if not is_here or pipes[0] is pipes[1]:
-            return
-        _require_id(core, queue, pipes, flag_id)
-        flag = core.queue_flags[place, event, flag_id] = core.flags.lent(*pipes, flag_id, queue)
-    core.flags.set(flag, site)
-    core.raised[place, name == "EnQue"] = flag
+    slot, pipes = core.places.buffer(place), pipes_of(event)
+    is_here = core.has_vector if slot.memory == "UB" else core.has_cube
+    if not is_here or pipes[0] is pipes[1]:
+        return None
+    _require_id(core, slot.name, pipes, flag_id)
+    core.queue_flags[fields] = core.flags.lent(*pipes, flag_id, slot.name)
+    return core.queue_flags[fields]
 
 
 def _require_id(core: Core, queue: str, pipes: tuple[Pipe, Pipe], flag_id: int) -> None:
@@ -87,20 +94,20 @@ def _require_id(core: Core, queue: str, pipes: tuple[Pipe, Pipe], flag_id: int) 
 
 
 def _end_lease(core: Core, place: int, last_row: int) -> None:
-    if (first_row := core.leases.pop(place, last_row + 1)) <= last_row:
-        number = core.recorder.buffers[core.places.buffer(place)]
-        core.stream.leases.extend((number, first_row, last_row))
+    if (lease := core.leases.pop(place, None)) and lease[1] <= last_row:
+        core.stream.leases.fromlist([*lease, last_row])
 
 
 def finish(core: Core, site: int) -> None:
     """Slots that were never freed count as in use to the end."""
     for place in list(core.leases):
         _end_lease(core, place, core.stream.rows - 1)
-    for (_, is_ready), flag in core.raised.items():
-        if is_ready:
-            enqueued = core.recorder.sites[flag.sets[0][1]].located("enqueued here")
-            message = f"a slot of queue {flag.queue!r} is never dequeued, so its flag stays raised"
-            fix = "DeQue once for every EnQue"
-            core.stream.report(Finding(Kind.QUEUE, message, (enqueued,), fix, buffer=flag.queue))
-        core.flags.wait(flag, site)
-    core.raised.clear()
+    for flag in core.ready.values():
+        enqueued = core.recorder.sites[flag.sets[0][1]].located("enqueued here")
+        message = f"a slot of queue {flag.queue!r} is never dequeued, so its flag stays raised"
+        fix = "DeQue once for every EnQue"
+        core.stream.report(Finding(Kind.QUEUE, message, (enqueued,), fix, buffer=flag.queue))
+    for raised in (core.ready, core.freed):
+        for flag in raised.values():
+            core.flags.wait(flag, site)
+        raised.clear()

@@ -36,7 +36,7 @@ def _flag(core: Core, name: str, site: int, fields: Fields) -> None:
         core.flags.wait(core.flags.own(f"{src}_{dst}", flag_id), site)
     else:
         own = core.flags.own(f"{src}_{dst}", flag_id)
-        for lent in core.raised.values():
+        for lent in (*core.ready.values(), *core.freed.values()):
             if lent.name == own.name:
                 message = f"flag {own.name} is set while queue {lent.queue!r} has it raised"
                 core.warn(Doubt(Kind.FLAG, message, "take the id from FetchEventID", lent.queue))
