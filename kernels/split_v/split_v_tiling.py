@@ -59,13 +59,17 @@ class _Split(Loop):
         return self.chip.soc.sync.flag_ids - bool(self.plan.bands)
 
     @property
+    def narrow(self) -> list[Piece]:
+        return [piece for piece in self.plan.direct if piece.width < BURST_BYTES]
+
+    @property
     def depths(self) -> list[int]:
         most = min(self.most_buffers, 3 if self.chip.soc.cores.vector > 1 else 4)
         return [depth for depth in range(1, most + 1) if replace(self, buffers=depth).sizes(1)]
 
     def deepened(self, cores: int | None = None) -> "_Split":
         """Narrow tiles wait in memory's queue behind all wide ones, so they get every slot."""
-        waits = cores != 1 and any(piece.width < BURST_BYTES for piece in self.plan.direct)
+        waits = cores != 1 and self.narrow
         return self.tuned("buffers", self.depths[-1 if waits else 1 :] or [1], cores)
 
     def sizes(self, cores: int) -> list[int]:
@@ -91,6 +95,7 @@ class _Split(Loop):
                 buffers=self.buffers,
                 out_buffers=self.buffers * are_bands,
                 cache=self.chip.cache,
+                readers={"x": 1 if are_bands else min(cores, len(self.narrow))},  # Of one line.
             )
             lone_cycles.append(cost.cycles(cache=self.chip.cache))
         if len(lone_cycles) > 1:  # The first direct tile is loaded while the last band is stored.
@@ -100,10 +105,9 @@ class _Split(Loop):
 
     def _narrow_cycles(self, size: int, cores: int, bypass: bool, wide_cycles: float) -> float:
         """Direct pieces of less than a burst can take longer than the cores that get them allow."""
-        pieces = self.plan.direct
-        if not (narrow := [piece for piece in pieces if piece.width < BURST_BYTES]):
+        if not (narrow := self.narrow):
             return 0
-        share = len(narrow) * BURST_BYTES / sum(max(each.width, BURST_BYTES) for each in pieces)
+        share = len(narrow) / sum(max(each.width / BURST_BYTES, 1) for each in self.plan.direct)
         alone = replace(self, buffers=1, plan=replace(self.plan, direct=narrow))
         cost, tiles, _ = _mean_tile(alone, False, size, bypass)
         turns = tiles / max(1, cores * share)

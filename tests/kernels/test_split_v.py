@@ -171,3 +171,10 @@ def test_wide_pieces_beside_narrow_ones_stay_direct():
     plan = launch_of(1000, [1, 3, 4000, 2, 2]).params["plan"]
     assert [piece.output for piece in plan.direct] == [2]
     assert [[piece.output for piece in band.pieces] for band in plan.bands] == [[0, 1], [3, 4]]
+
+
+def test_many_narrow_pieces_of_a_large_input_are_repacked():
+    """Copied one by one, they would have every core read the same lines in step."""
+    x = TensorSpec((163_840, 1024), "float32")
+    run = npusim.run("SplitV", [x], attributes([4] * 256), soc="910b", check="off")
+    assert run.tiling["strategy"] == "repack"
