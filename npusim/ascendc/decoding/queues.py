@@ -39,15 +39,11 @@ def _reset(core: Core, _: str, site: int, fields: Fields) -> None:
 
 
 @CALLS.named("AllocTensor")
-def _allocate(core: Core, _: str, site: int, fields: Fields) -> None:
-    place, stream = fields[0], core.stream
-    if flag := core.freed.pop(place, None):
-        core.flags.wait(flag, site)
-    else:
-        stream.skip()
-    slot = core.places.buffer(place)
-    core.leases[place] = core.recorder.buffers[slot], stream.rows
-    stream.take_slot(slot, site)
+def _allocate(core: Core, name: str, site: int, fields: Fields) -> None:
+    _lower(core, name, site, fields)
+    slot = core.places.buffer(fields[0])
+    core.leases[fields[0]] = core.recorder.buffers[slot], core.stream.rows
+    core.stream.take_slot(slot, site)
 
 
 @CALLS.named("FreeAllEvent", "DeQue")
