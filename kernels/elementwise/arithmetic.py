@@ -63,7 +63,7 @@ class RealDiv(Arithmetic):
     reference = np.divide
 
     def compute(self, core: Core, y: Tensor, x1: Tensor, x2: Tensor) -> None:
-        core.div(y, x1, x2, subnormals=True)
+        core.div(y, x1, x2, subnormals=True, exact=True)
 
 
 @npusim.operator

@@ -62,7 +62,8 @@ class Child:
     def __init__(self, executable: Path, arguments: Sequence[str], soc: Soc) -> None:
         self.executable = executable
         local_bytes = sum(round_up(each.bytes, mmap.PAGESIZE) for each in soc.memories.values())
-        self._seat_bytes = local_bytes + mmap.PAGESIZE
+        # Each seat's UB starts a page, so that runtime/pointers.cpp can protect it.
+        self._seat_bytes = round_up(local_bytes, mmap.PAGESIZE) + mmap.PAGESIZE
         self.gm_offset = self.seat_offset(soc.cores.vector + soc.cores.cube)
         settings = self.gm_offset, GM_SPAN_BYTES, limits.SILENT_SECONDS.value
         self._socket, theirs = socket.socketpair()

@@ -47,6 +47,13 @@ def validate(
             help="Let operators bypass L2 where their default tiling does. Stock kernels do not.",
         ),
     ] = False,
+    left_out: Annotated[
+        bool,
+        typer.Option(
+            "--left-out",
+            help="Only the known kernels, each with figures that were fitted without its sample.",
+        ),
+    ] = False,
     workers: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Processes. Default: one for each CPU.")
     ] = None,
@@ -57,21 +64,26 @@ def validate(
     if file is None:
         if cache is not None:
             raise InputError("--cache is for a FILE; each published row has its own")
-        rows, skipped = published(), list[Skipped]()
+        rows = [*published()]
+        skipped = list[Skipped]()
         chips = options.load_socs(names or dict.fromkeys(row.soc for row in rows), settings)
         rows = _on_chips(rows, [chip.name for chip in chips])
     else:
+        if left_out:
+            raise InputError("--left-out is for the published timings; no fit has seen your FILE")
         if len(names) != 1:
             raise InputError("a profile does not name its chip; give one, as in --soc 910b")
         check_mode(cache or "warm")
         chips = options.load_socs(names, settings)
         rows, skipped = read_profile(file, chips[0], cache or "warm")
     rows, skipped = _of_operators(Profile(rows, skipped), options.soc_names(ops))
+    if left_out and not (rows := [row for row in rows if row.sample]):
+        raise InputError("--left-out is for known kernels, but these rows are of stock operators")
 
     outcomes: dict[str, Replayed | Skipped] = {}
     with progress_bar("validate") as progress:
         by_name = {chip.name: chip for chip in chips}
-        for outcome in replay_all(rows, by_name, workers, may_bypass):
+        for outcome in replay_all(rows, by_name, workers, may_bypass, left_out):
             outcomes[outcome.id] = outcome
             progress(f"{len(outcomes)} of {len(rows)} rows", len(outcomes) / len(rows))
     in_order = [outcomes[row.id] for row in rows]
@@ -79,7 +91,7 @@ def validate(
     skipped += [each for each in in_order if isinstance(each, Skipped)]
 
     if file is None:
-        totals, sources = scores.published_scores(replayed), {row.source for row in rows}
+        totals, sources = scores.published_scores(replayed, left_out), {row.source for row in rows}
         credits = {source: place for source, place in publishers().items() if source in sources}
     else:
         totals, credits = {"all": scores.score(replayed)} if replayed else {}, {}
@@ -128,11 +140,14 @@ def _facts(
             for (soc, op), group in scores.by_chip_and_operator(replayed).items()
         ],
         "study_pairs": {"compared": len(pairs), "in_order": sum(pairs)},
+        "sample_pairs": [each._asdict() for each in scores.order_by_gap(replayed)],
+        "pipes": scores.pipe_scores(replayed),
         "rows": [
             {
                 **vars(row.measurement),
                 "inputs": list(map(str, row.measurement.inputs)),
                 "simulated_us": row.simulated_us,
+                "simulated_pipe_us": row.pipe_us,
                 "roofline_us": row.roofline_us,
                 "error": row.error,
             }

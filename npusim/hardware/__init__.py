@@ -3,6 +3,7 @@
 Chip
   AICore, one for each physical core
     ScalarUnit      issues every instruction, in order
+      DataCache     its cache of global memory
     Pipe            the cube, and the copies that feed it
     VectorUnit      a pipe that computes on the unified buffer
     DmaEngine       a pipe that copies to or from global memory

@@ -1,4 +1,4 @@
-"""How far the model is from real chips. `docs/timing-model.md` has the method."""
+"""How far the model can be trusted. `docs/timing-model.md` has the method."""
 
-# The median absolute error on the published studies, whose kernels are known, as a fraction.
-PUBLISHED_ERROR = 0.014
+# Of variants that the fit had not seen and that came out closer than this, a third were misranked.
+TIE_MARGIN = 0.05

@@ -3,9 +3,11 @@
 from collections.abc import Collection
 
 from npusim.hardware.ai_core import AICore
+from npusim.hardware.crowds import Crowds
 from npusim.hardware.l2 import L2
 from npusim.hardware.main_memory import MainMemory
 from npusim.hardware.residency import EMPTY, Residency
+from npusim.hardware.scalar_unit import cold_cycles, setup_cycles
 from npusim.hardware.timetable import Timetable
 from npusim.hardware.traffic import Traffic
 from npusim.isa.views import Buffer
@@ -14,10 +16,11 @@ from npusim.soc import Soc
 from npusim.trace.building import Times
 
 
-def launch_cycles(soc: Soc, cores: int) -> int:
-    """The time that passes before any of so many physical cores starts."""
+def launch_cycles(soc: Soc, cores: int, is_cold: bool = False) -> int:
+    """The time that passes before any of so many physical cores issues an instruction."""
     launch_us = soc.launch.fixed_us + soc.launch.per_core_us * (cores - 1)
-    return round(launch_us * soc.clock_mhz) if cores else 0
+    cycles = round(launch_us * soc.clock_mhz) + setup_cycles(soc) + cold_cycles(soc) * is_cold
+    return cycles if cores else 0
 
 
 class Chip:
@@ -40,24 +43,30 @@ class Chip:
         self._program, self._timetable = program, Timetable(program)
         self.main_memory = MainMemory(soc)
         self.l2 = L2(soc, traffic, warm, l2_is_full) if soc.l2 else None
+        crowds = Crowds(soc, traffic)
         seats: dict[int, list[Block]] = {}
         for block in program.blocks:
             seats.setdefault(block.seat, []).append(block)
         self.cores = [
-            AICore(program, self._timetable, blocks, traffic, self.l2, self.main_memory)
+            AICore(program, self._timetable, blocks, traffic, self.l2, self.main_memory, crowds)
             for blocks in seats.values()
         ]
 
-    def run(self) -> Times:
+    def run(self, is_cold: bool = False) -> Times:
+        """A kernel `is_cold` if no cache holds its code or its arguments yet."""
         env = self._timetable.env
-        first_cycle = launch_cycles(self._program.soc, len(self.cores))
+        first_cycle = launch_cycles(self._program.soc, len(self.cores), is_cold)
         for core in self.cores:
-            env.process(core.run(first_cycle))
+            env.process(core.run(first_cycle, is_cold))
         env.run()
         spans = {block: span for core in self.cores for block, span in core.spans.items()}
         return self._timetable.times(first_cycle, [spans[each] for each in self._program.blocks])
 
 
-def replay(program: Program, warm: bool = False) -> Times:
-    """Times a launch on its own, with all of its inputs in L2 or none."""
-    return Chip(program, warm=program.inputs if warm else (), l2_is_full=warm).run()
+def replay(program: Program, warm: bool = False, has_run: bool = False) -> Times:
+    """Times a launch on its own, with all of its inputs in L2 or none.
+
+    A kernel that is warm `has_run` before in any case.
+    """
+    chip = Chip(program, warm=program.inputs if warm else (), l2_is_full=warm)
+    return chip.run(is_cold=not (warm or has_run))

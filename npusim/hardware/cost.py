@@ -12,12 +12,16 @@ from typing import NamedTuple
 from npusim.base.errors import InputError
 from npusim.hardware import l2
 from npusim.hardware.chip import launch_cycles
-from npusim.hardware.dma_engine import same_address_cycles
+from npusim.hardware.crowds import same_address_cycles
+from npusim.hardware.data_cache import DataCache
 from npusim.hardware.main_memory import MainMemory
 from npusim.hardware.unified_buffer import UnifiedBuffer
-from npusim.isa.instruction import Mode, Role
+from npusim.hardware.vector_unit import InFlight
+from npusim.isa.instruction import Caching, Mode, Role
 from npusim.program.program import Program
 from npusim.soc import Pipe, Soc
+
+_ISSUE = "issue"  # It sets a pace, but runs ahead of the pipes.
 
 
 class _Route(NamedTuple):
@@ -40,6 +44,7 @@ class _Copies(NamedTuple):
     nbytes: float = 0
     memory_cycles: float = 0
     l2_cycles: float = 0
+    miss_cycles: float = 0
 
     def plus(self, other: "_Copies", factor: float = 1) -> "_Copies":
         return _Copies(*(mine + factor * theirs for mine, theirs in zip(self, other, strict=True)))
@@ -71,7 +76,7 @@ class Cost:
     """
 
     _soc: Soc = field(repr=False)
-    _work: Mapping[Pipe, float]
+    _work: Mapping[str, float]  # By pipe, and for `_ISSUE`.
     _copies: Mapping[_Route, _Copies]
 
     def __add__(self, other: "Cost") -> "Cost":
@@ -103,7 +108,10 @@ class Cost:
         return replace(self, _copies=copies)
 
     def launch_cycles(self, cores: int) -> int:
-        """What passes before any of so many cores starts. `cycles` leaves it out."""
+        """What passes before any of so many cores issues work, if the kernel has run before.
+
+        `cycles` leaves it out.
+        """
         return launch_cycles(self._soc, cores)
 
     def cycles(
@@ -132,10 +140,11 @@ class Cost:
         out_buffers = buffers if out_buffers is None else out_buffers
         warm = [name for name, mode in (cache or {}).items() if mode == "warm"]
         load, store, memory, into_l2 = self._stages(tiles, min(cores, tiles), warm, readers or {})
-        units = [cycles for pipe, cycles in self._work.items() if pipe is not Pipe.S]
+        units = [cycles for pipe, cycles in self._work.items() if pipe not in (Pipe.S, _ISSUE)]
         work = max(*units, sum(units) / buffers, self._work.get(Pipe.S, 0))
+        scalar_cycles = self._work.get(Pipe.S, 0) + self._work.get(_ISSUE, 0)
 
-        pace = max(load.cycles, work, store.cycles)
+        pace = max(load.cycles, work, store.cycles, scalar_cycles)
         # The busier shared memory is, the longer a load waits behind other copies: on average
         # half of the other cores', and all of this core's stores, which were issued before it.
         shared = memory * min(cores, tiles)
@@ -160,6 +169,7 @@ class Cost:
         after_memory = max(after_memory, store.latency_cycles) if self._soc.l2 else 0
         return max(
             head + work + paced + tail,
+            turns * scalar_cycles,
             tiles * memory + max(after_memory, store.latency_cycles),
             load.cycles + load.latency_cycles + work + tiles * into_l2 + store.latency_cycles,
         )
@@ -191,9 +201,10 @@ class Cost:
                     missed *= 1 - kept**2
                 shared = missed * each.memory_cycles + (1 - missed) * each.l2_cycles
                 if missed:
+                    cycles = max(cycles, missed * each.miss_cycles)
                     latency_cycles = max(latency_cycles, main_memory.latency_cycles)
                 if (crowd := readers.get(route.tensor, 1)) > 1:
-                    burst_cycles = same_address_cycles(soc, 1, crowd, math.ceil(cores))
+                    burst_cycles = same_address_cycles(soc, route.uses_l2, crowd, math.ceil(cores))
                     cycles = max(cycles, each.bursts * burst_cycles)
                 load.add(each.times, max(cycles, shared), shared * cores, latency_cycles)
             memory += shared
@@ -203,12 +214,16 @@ class Cost:
 def cost_of(program: Program, workspaces: Collection[str]) -> Cost:
     """Sums the prices of a program's instructions."""
     soc, memory, ub = program.soc, MainMemory(program.soc), UnifiedBuffer(program.soc)
-    work: dict[Pipe, float] = {Pipe.V: 0, Pipe.S: 0}
+    work: dict[str, float] = {Pipe.V: 0, _ISSUE: 0}
     copies: dict[_Route, _Copies] = {}
     latency_cycles: dict[Pipe, int] = {}
-    for number in program.instruction.tolist():
+    in_flight, queued_cycles = InFlight(), 0
+    data_cache = DataCache(soc)
+    for number, address in zip(
+        program.instruction.tolist(), program.argument.tolist(), strict=True
+    ):
         each = program.instructions[number]
-        work[Pipe.S] += each.issue_cycles
+        work[_ISSUE] += each.issue_cycles
         if each.gm and each.transfer:
             buffer, transfer, is_load = each.gm.buffer, each.transfer, each.gm.mode is Mode.READ
             uses_l2, charged = bool(soc.l2) and transfer.uses_l2, transfer.charged_bytes
@@ -218,11 +233,19 @@ def cost_of(program: Program, workspaces: Collection[str]) -> Cost:
             )
             shared = memory.read_cycles(charged) if is_load else memory.write_cycles(charged)
             in_l2 = charged / l2.bytes_per_cycle(soc) if uses_l2 else 0
-            copy = _Copies(1, each.cycles, transfer.bursts, transfer.nbytes, shared, in_l2)
+            copy = _Copies(
+                1, each.cycles, transfer.bursts, transfer.nbytes, shared, in_l2, each.miss_cycles
+            )
             copies[route] = copies.get(route, _Copies()).plus(copy)
         elif each.role is Role.WORK:
             work[each.pipe] = work.get(each.pipe, 0) + each.cycles + ub.conflict_cycles(each)
             latency_cycles[each.pipe] = each.latency_cycles
+            if each.caching is not Caching.NONE:
+                work[each.pipe] += data_cache.miss_cycles(each, address)
+            if each.overlap_cycles:
+                work[each.pipe] -= in_flight.hidden_cycles(each, queued_cycles)
+                queued_cycles = each.cycles
         elif each.role is Role.BARRIER and each.pipe in latency_cycles:
             work[each.pipe] += latency_cycles[each.pipe]
+            queued_cycles = 0
     return Cost(soc, work, copies)

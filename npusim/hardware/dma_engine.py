@@ -2,6 +2,7 @@
 
 import math
 
+from npusim.hardware.crowds import Crowds
 from npusim.hardware.l2 import L2
 from npusim.hardware.main_memory import MainMemory
 from npusim.hardware.pipe import Pipe
@@ -9,17 +10,8 @@ from npusim.hardware.timetable import Timetable
 from npusim.hardware.traffic import Traffic
 from npusim.isa.instruction import Instruction, Mode, Transfer
 from npusim.program.program import Program
-from npusim.soc import Soc
 
 _READ = Mode.READ
-
-
-def same_address_cycles(soc: Soc, bursts: int, readers: int, cores: int) -> float:
-    """The least time for a load, if `readers` of a launch's cores make it in step."""
-    crowd = min(1, (readers - 1) / max(1, cores - 1))
-    burst_cycles = soc.bursts.same_address_cycles * crowd
-    burst_cycles += soc.bursts.same_address_cycles_per_core * min(readers, cores)
-    return bursts * burst_cycles if readers > 1 else 0
 
 
 class DmaEngine(Pipe):
@@ -38,38 +30,58 @@ class DmaEngine(Pipe):
         traffic: Traffic,
         l2: L2 | None,
         main_memory: MainMemory,
+        crowds: Crowds,
     ) -> None:
         super().__init__(program, timetable)
         self._traffic, self._l2, self._main_memory = traffic, l2, main_memory
+        self._crowds = crowds
 
     def copy(self, row: int, copy: Instruction, now: int) -> tuple[int, int]:
         assert copy.gm
         assert copy.transfer
-        if copy.gm.mode is _READ:
-            shared_cycle, least_latency_cycles = self._load(row, copy.transfer, now)
-        else:
-            shared_cycle, least_latency_cycles = self._store(row, copy.transfer, now), 0
-        release = max(now + copy.cycles, math.ceil(shared_cycle))
-        return release, max(copy.latency_cycles, least_latency_cycles)
+        if copy.gm.mode is not _READ:
+            served = math.ceil(self._store(row, copy.transfer, now))
+            return max(now + copy.cycles, served), copy.latency_cycles
+        shared_cycle, miss_share = self._load(row, copy.transfer, now)
+        release = math.ceil(
+            max(now + max(copy.cycles, copy.miss_cycles * miss_share), shared_cycle)
+        )
+        latency_cycles = copy.latency_cycles
+        if miss_share and self._main_memory.latency_cycles > latency_cycles:
+            latency_cycles = self._main_memory.latency_cycles
+        if self._traffic.readers[row] > 1:
+            if self._l2 and copy.transfer.uses_l2:
+                region = self._traffic.region[row]
+                end = self._l2.arrival(region, release + latency_cycles, miss_share > 0)
+                latency_cycles = end - release
+            self.is_crowded = self._crowds.join(
+                self, row, copy.transfer, now, release, latency_cycles
+            )
+        return release, latency_cycles
 
-    def _load(self, row: int, transfer: Transfer, now: int) -> tuple[float, int]:
-        """When shared memory has served it, and the least latency that it can have."""
-        l2, memory, traffic = self._l2, self._main_memory, self._traffic
-        hit_share, hit_cycles, evicted_bytes = 0.0, 0.0, 0
+    def leave_crowd(self, row: int, copy: Instruction, release: int) -> int:
+        assert copy.transfer
+        later = self._crowds.leave(self, row, copy.transfer, self._timetable.start[row], release)
+        self.is_crowded = later > release
+        return later
+
+    def _load(self, row: int, transfer: Transfer, now: int) -> tuple[float, float]:
+        """When shared memory has served it, and the share of it that missed L2."""
+        l2, memory = self._l2, self._main_memory
+        hit_share, evicted_bytes, served, cycles = 0.0, 0, 0.0, 0.0
         if l2 and transfer.uses_l2:
-            hit_share, evicted_bytes = l2.touch(traffic.region[row], False)
+            hit_share, evicted_bytes = l2.touch(self._traffic.region[row], False)
         if l2 and hit_share:
-            hit_cycles = l2.cycles(transfer.charged_bytes * hit_share)
             self._timetable.hit_bytes[row] = round(transfer.nbytes * hit_share)
-        cycles = memory.read_cycles(transfer.charged_bytes * (1 - hit_share))
+            hit_cycles = l2.cycles(transfer.charged_bytes * hit_share)
+            served, cycles = l2.serve_hit(now, hit_cycles), hit_cycles * l2.hit_weight
+            if hit_share == 1:
+                memory.serve(now, cycles)
+                return served, 0
+        cycles += memory.read_cycles(transfer.charged_bytes * (1 - hit_share))
         if evicted_bytes:
             cycles += memory.write_cycles(evicted_bytes)
-        served = memory.serve(now, cycles, hit_cycles)
-        if (readers := traffic.readers[row]) > 1:
-            soc = self._program.soc
-            in_step_cycles = same_address_cycles(soc, transfer.bursts, readers, traffic.cores)
-            served = max(served, now + in_step_cycles)
-        return served, memory.latency_cycles if hit_share < 1 else 0
+        return max(served, memory.serve(now, cycles)), 1 - hit_share
 
     def _store(self, row: int, transfer: Transfer, now: int) -> float:
         l2, memory = self._l2, self._main_memory

@@ -21,7 +21,7 @@ def bytes_per_cycle(soc: Soc) -> float:
 
 
 class L2:
-    """A write-back cache that evicts what was used least recently, with a queue for stores.
+    """A write-back cache that evicts the least recently used, with queues for hits and stores.
 
     A store allocates without fetching. Hits are exact to the byte, because the cache holds the
     cells that the launch's copies mark out in place of lines.
@@ -36,7 +36,9 @@ class L2:
         self._nbytes = cells.nbytes.data
         self._bytes_per_cycle, self._free_bytes = bytes_per_cycle(soc), usable_bytes(soc)
         self._dirty: OrderedDict[int, bool] = OrderedDict()  # Resident cells, oldest first.
-        self._stores_free_at = 0.0
+        self._hits_free_at = self._stores_free_at = 0.0
+        self._filled_at: dict[int, int] = {}
+        self.hit_weight = soc.l2.hit_weight
         self._stale_bytes, self._stale_dirty_share = 0, soc.l2.warm_dirty_share
         for region, is_dirty in traffic.carried:
             self.touch(region, is_dirty)
@@ -71,6 +73,17 @@ class L2:
             self._free_bytes += sizes[cell]
             evicted += sizes[cell] * was_dirty
         return held / (held + missed), evicted
+
+    def arrival(self, region: int, own_cycle: int, missed: bool) -> int:
+        """When a load is complete. One that hits what another core is still fetching waits."""
+        if missed:
+            self._filled_at[region] = own_cycle
+        return max(own_cycle, self._filled_at.get(region, 0))
+
+    def serve_hit(self, now: int, cycles: float) -> float:
+        """Queues a load that arrives now. Returns the cycle at which its turn ends."""
+        self._hits_free_at = (self._hits_free_at if self._hits_free_at > now else now) + cycles
+        return self._hits_free_at
 
     def serve_store(self, now: int, nbytes: int) -> float:
         """Queues a store that arrives now. Returns the cycle at which its turn ends."""

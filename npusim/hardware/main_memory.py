@@ -6,7 +6,7 @@ from npusim.soc import Soc
 class MainMemory:
     """One first-come queue for the misses and write-backs of all cores.
 
-    Loads that hit in L2 come back the same way, so they wait in this queue too.
+    Loads that hit in L2 come back the same way. They do not wait here, but they delay what does.
 
     Left out: pages, channels and refresh, and the traffic of the host.
     """
@@ -25,7 +25,7 @@ class MainMemory:
     def write_cycles(self, nbytes: float) -> float:
         return self.read_cycles(nbytes) * self._write_weight
 
-    def serve(self, now: int, cycles: float, hit_cycles: float = 0) -> float:
+    def serve(self, now: int, cycles: float) -> float:
         """Queues a copy that arrives now. Returns the cycle at which its turn ends."""
-        self._free_at = (self._free_at if self._free_at > now else now) + cycles + hit_cycles
+        self._free_at = (self._free_at if self._free_at > now else now) + cycles
         return self._free_at

@@ -19,14 +19,20 @@ class Pipe:
 
     def __init__(self, program: Program, timetable: Timetable) -> None:
         self._program, self._timetable = program, timetable
+        self.is_crowded = False
+        """Whether other cores may yet delay the copy that it has just begun."""
 
-    def hold_cycles(self, work: Instruction) -> int:
-        """For work inside the core."""
+    def hold_cycles(self, row: int, work: Instruction, queued_cycles: int) -> int:
+        """For work inside the core, which only earlier work has held back for `queued_cycles`."""
         return work.cycles
 
     def copy(self, row: int, copy: Instruction, now: int) -> tuple[int, int]:
         """When a copy to or from global memory lets go of the pipe, and its latency."""
         raise AssertionError(f"{copy.name} runs on {copy.pipe}, which cannot reach global memory")
+
+    def leave_crowd(self, row: int, copy: Instruction, release: int) -> int:
+        """A later time at which that copy may let go, or the same. It is asked at that time."""
+        return release
 
     def run(self, rows: Sequence[int]) -> Process:
         program, timetable, env = self._program, self._timetable, self._timetable.env
@@ -36,7 +42,7 @@ class Pipe:
         arguments, copy = program.argument.data, self.copy
         hold_cycles = self.hold_cycles
         work, wait, barrier = Role.WORK, Role.WAIT, Role.BARRIER
-        clock = done = 0
+        clock = done = unblocked = 0
         last_work = NO_ROW
         for row in rows:
             if issue[row] == UNTIMED:
@@ -51,8 +57,12 @@ class Pipe:
                     # Shared memory serves the copies of all cores in order of time.
                     yield simpy.Timeout(env, clock - env.now)
                     clock, latency_cycles = copy(row, instruction, clock)
+                    while self.is_crowded:
+                        yield simpy.Timeout(env, clock - env.now)
+                        clock = self.leave_crowd(row, instruction, clock)
                 else:
-                    clock += hold_cycles(instruction)
+                    ready = issued if issued > unblocked else unblocked
+                    clock += hold_cycles(row, instruction, clock - ready)
                     latency_cycles = instruction.latency_cycles
                 # This loop is hot, and a comparison is quicker than max().
                 if clock + latency_cycles > done:
@@ -62,14 +72,15 @@ class Pipe:
                 waited_for[row] = other = arguments[row]
                 if end[other] == UNTIMED:
                     yield timetable.timed(other)
-                if end[other] > clock:
-                    clock = max(clock, end[other] - instruction.overlap_cycles)
+                if (raised := end[other] - instruction.overlap_cycles) > unblocked:
+                    unblocked = raised
+                    clock = raised if raised > clock else clock
                 end[row] = clock
             else:
                 waited_for[row] = last_work
                 end[row] = (clock if clock > done else done) + instruction.latency_cycles
                 if role is barrier:
-                    clock = end[row]
+                    clock = unblocked = end[row]
             release[row] = clock
             if row in on_timed:
                 on_timed.pop(row).succeed()

@@ -5,10 +5,22 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from npusim.base.dtypes import Array
+from npusim.hardware.data_cache import DataCache
 from npusim.hardware.timetable import UNTIMED, Process, Timetable
-from npusim.isa.instruction import PIPES, S_LANE, Role
+from npusim.isa.instruction import PIPES, S_LANE, Caching, Role
 from npusim.program.program import Program
+from npusim.soc import Soc
 from npusim.trace.columns import NO_ROW
+
+
+def setup_cycles(soc: Soc, is_cold: bool = False) -> int:
+    """Before a block's first instruction, the unit reads its arguments and sets up its state."""
+    return soc.scalar.start_cycles + soc.scalar.cold_start_cycles * is_cold
+
+
+def cold_cycles(soc: Soc) -> int:
+    """How much later a kernel starts if no cache holds its code or its arguments yet."""
+    return round(soc.launch.cold_us * soc.clock_mhz) + soc.scalar.cold_start_cycles
 
 
 class ScalarUnit:
@@ -16,12 +28,14 @@ class ScalarUnit:
 
     It runs scalar accesses itself, and waits there for flags, barriers and other cores.
 
-    Left out: arithmetic that the kernel does not charge for, and the timing of its data cache.
+    Left out: arithmetic that the kernel does not charge for, and misses of the instruction
+    cache after the start.
     """
 
     def __init__(self, program: Program, timetable: Timetable) -> None:
         self._program, self._timetable = program, timetable
         self._arguments = program.argument.data
+        self.data_cache = DataCache(program.soc)
 
     def run(self, rows: range, queues: Iterable[Array], clock: int) -> Process:
         """Issues a block's rows, of which `queues` has those of each pipe."""
@@ -31,7 +45,7 @@ class ScalarUnit:
         end, waited_for = timetable.end, timetable.waited_for
         on_issue, on_timed = timetable.on_issue, timetable.on_timed
         last_work = [NO_ROW] * len(PIPES)
-        work = Role.WORK
+        work, uncached = Role.WORK, Caching.NONE
         for row, occupant in zip(rows, self._occupants(rows, queues), strict=True):
             instruction = instructions[numbers[row]]
             clock += instruction.issue_cycles
@@ -43,6 +57,10 @@ class ScalarUnit:
                     if waited_for[row] == NO_ROW or end[other] > end[waited_for[row]]:
                         waited_for[row] = other
                     clock = max(clock, end[other])
+                if instruction.caching is not uncached:
+                    missing = self.data_cache.miss_cycles(instruction, self._arguments[row])
+                    timetable.extra_cycles[row] = missing
+                    clock += missing
                 release[row] = clock = clock + instruction.cycles
                 end[row] = clock + instruction.latency_cycles
                 if row in on_timed:

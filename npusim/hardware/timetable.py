@@ -8,7 +8,7 @@ import simpy
 
 from npusim.isa.instruction import Instruction
 from npusim.program.program import Program
-from npusim.trace.building import Times
+from npusim.trace.building import Span, Times
 from npusim.trace.columns import NO_ROW
 
 Process: TypeAlias = Generator[simpy.Event, object, None]
@@ -16,7 +16,7 @@ UNTIMED = -1
 
 
 class Timetable:
-    """`trace.columns` defines each column.
+    """`trace.columns` defines each column, and `Times` the extra cycles.
 
     Each part of the chip keeps its own clock, and runs ahead of SimPy's. It yields only for a row
     that has no time yet, or to take its turn at shared memory. Whoever times a row triggers its
@@ -33,6 +33,7 @@ class Timetable:
         )
         self.waited_for, self.held_by = (np.full(rows, NO_ROW, np.int32).data for _ in range(2))
         self.hit_bytes = np.zeros(rows, np.int32).data
+        self.extra_cycles = np.zeros(rows, np.int64).data
         self.conflict_cycles: dict[Instruction, int] = {}
         self.on_issue: dict[int, simpy.Event] = {}
         self.on_timed: dict[int, simpy.Event] = {}
@@ -46,7 +47,7 @@ class Timetable:
     def last_end(self, rows: range, least_cycle: int) -> int:
         return int(np.asarray(self.end)[rows.start : rows.stop].max(initial=least_cycle))
 
-    def times(self, launch_cycles: int, spans: list[tuple[int, int]]) -> Times:
+    def times(self, launch_cycles: int, spans: list[Span]) -> Times:
         columns = self.issue, self.start, self.release, self.end, self.waited_for, self.held_by
-        arrays = map(np.asarray, (*columns, self.hit_bytes))
+        arrays = map(np.asarray, (self.extra_cycles, *columns, self.hit_bytes))
         return Times(launch_cycles, spans, self.conflict_cycles, *arrays)

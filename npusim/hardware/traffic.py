@@ -15,7 +15,7 @@ _READ = Mode.READ
 
 
 class Traffic:
-    """By row: a copy's `region` of `cells`, and how many `readers` load it in step.
+    """By row: a copy's `region` of `cells`, and how many `readers` load that at all.
 
     The pieces that earlier launches left in L2 are regions too. `carried` lists them, oldest
     first, with whether each is dirty.
@@ -102,12 +102,10 @@ class Traffic:
 
 
 def _readers(program: Program, rows: Array, region: Array) -> Array:
-    """For each load, how many cores read the same bytes at the same place in their streams."""
-    firsts = np.searchsorted(rows, [block.rows.start for block in program.blocks])
-    places = np.arange(len(rows))
-    places -= firsts[np.searchsorted(firsts, places, "right") - 1]
-    keys = region * len(rows) + places
-    _, inverse, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    """For each load, how many physical cores read the same bytes at some time."""
+    firsts = [block.rows.start for block in program.blocks]
+    seats = np.array([block.seat for block in program.blocks], np.int64)
+    seat, width = seats[np.searchsorted(firsts, rows, "right") - 1], seats.max(initial=0) + 1
     readers = np.zeros(len(program.instruction), np.int32)
-    readers[rows] = counts[inverse]
+    readers[rows] = np.bincount(np.unique(region * width + seat) // width)[region]
     return readers

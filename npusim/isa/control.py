@@ -10,6 +10,8 @@ from npusim.isa.views import ceil_div
 from npusim.soc import Memory, Pipe, Soc
 from npusim.soc.terms import FRACTAL_ROWS
 
+UNIT_FLAG = "unit flag"  # The detail of its sets and waits.
+
 
 def scalar_access(soc: Soc, op: Scalar, label: str = "") -> Instruction:
     """`set` takes the value as a scalar, unless the front end has stored it already."""
@@ -18,7 +20,10 @@ def scalar_access(soc: Soc, op: Scalar, label: str = "") -> Instruction:
         message = f"the scalar unit reaches UB and GM, but {at.name!r} is in {at.memory}"
         raise fault(Kind.OPERAND, message, buffer=at.name)
     elements = along(soc, at, op.loops, 0)
-    cycles = soc.scalar.ub_access_cycles if at.memory is Memory.UB else soc.scalar.gm_access_cycles
+    cycles = soc.scalar.ub_access_cycles
+    if at.memory is Memory.GM:
+        is_cached = op.caching is Caching.KEEPS
+        cycles = soc.scalar.cache_hit_cycles if is_cached else soc.scalar.gm_access_cycles
     return Instruction(
         op.opcode,
         Pipe.S,
@@ -26,6 +31,7 @@ def scalar_access(soc: Soc, op: Scalar, label: str = "") -> Instruction:
         count=elements.size,
         cycles=elements.size * cycles,
         caching=op.caching,
+        assumed=soc.if_assumed("scalar.gm_access_cycles") * (at.memory is Memory.GM),
         effect=Effect((elements,), (), _store) if op.opcode == "set" else Effect((), (elements,)),
     )
 
@@ -43,6 +49,7 @@ def flush_cache(soc: Soc, entire: bool) -> Instruction:
         detail="every line" if entire else "one line",
         cycles=soc.scalar.gm_access_cycles,
         caching=Caching.FLUSHES_ALL if entire else Caching.FLUSHES,
+        assumed=soc.if_assumed("scalar.gm_access_cycles"),
     )
 
 
@@ -50,7 +57,9 @@ def scalar_ops(_: Soc, count: int) -> Instruction:
     return Instruction("scalar_ops", Pipe.S, detail=str(count), count=count, cycles=count)
 
 
-def synchronise(soc: Soc, name: str, role: Role, pipe: Pipe, detail: str) -> Instruction:
+def synchronise(
+    soc: Soc, name: str, role: Role, pipe: Pipe, detail: str, by_queue: bool = False
+) -> Instruction:
     """A set is seen `latency_cycles` after its pipe's earlier work is complete."""
     delays = {Role.SET: soc.sync.flag_cycles, Role.CROSS_SET: soc.sync.cross_core_cycles}
     return Instruction(
@@ -58,8 +67,9 @@ def synchronise(soc: Soc, name: str, role: Role, pipe: Pipe, detail: str) -> Ins
         pipe,
         role,
         detail,
-        issue_cycles=soc.scalar.flag_issue_cycles,
+        issue_cycles=soc.scalar.flag_issue_cycles + soc.scalar.queue_cycles * by_queue,
         latency_cycles=delays.get(role, 0),
+        assumed=soc.if_assumed("sync.cross_core_cycles") * (role is Role.CROSS_SET),
     )
 
 
@@ -78,4 +88,4 @@ def unit_flag(
         # A store has read its tile long before the data arrives.
         overlap_cycles += before.latency_cycles * (before.pipe is Pipe.FIX)
     name = "wait_flag" if before else "set_flag"
-    return Instruction(name, work.pipe, role, "unit flag", overlap_cycles=overlap_cycles)
+    return Instruction(name, work.pipe, role, UNIT_FLAG, overlap_cycles=overlap_cycles)

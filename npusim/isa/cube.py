@@ -27,6 +27,8 @@ from npusim.soc import BLOCK_BYTES, Memory, Pipe, Soc
 from npusim.soc.schema import CubeType
 from npusim.soc.terms import FRACTAL_ROWS, Order
 
+_SPARSE = "sparse products, timed as half of dense ones"
+
 
 def mmad(soc: Soc, op: Mmad, label: str = "") -> Instruction | None:
     """It writes whole fractals of c, and leaves their padding undefined."""
@@ -54,6 +56,7 @@ def mmad(soc: Soc, op: Mmad, label: str = "") -> Instruction | None:
         cycles=op.pieces * soc.cube.startup_cycles + math.ceil(fractals * k_cycles),
         startup_cycles=op.pieces * soc.cube.startup_cycles,
         latency_cycles=soc.cube.latency_cycles,
+        assumed=_SPARSE if op.side and op.side[0] is Side.INDICES else "",
         flops=2 * m * k * n,
         in_order=fractals >= soc.cube.ordered_fractals,
         unit_flag=unit_flag,

@@ -18,7 +18,7 @@ from npusim.isa.lanes import Box
 from npusim.isa.lockstep import Lockstep, view_of
 from npusim.isa.machine import Operand, Switch, Vector
 from npusim.isa.rules import Placed, require_apart
-from npusim.isa.vector import require_support
+from npusim.isa.vector import precision_cycles, require_support
 from npusim.isa.views import Footprint
 from npusim.soc import Soc
 
@@ -53,7 +53,7 @@ class Lanewise(Lockstep):
         return under_flag(meaning, op)
 
     def extra_cycles(self, soc: Soc, op: Vector) -> float:
-        return soc.vector.ops[self.name].subnormal_cycles * (Switch.SUBNORMALS in op.options)
+        return precision_cycles(soc.vector.ops[self.name], op.options, op.operands[0].dtype)
 
     def note(self, soc: Soc, op: Vector) -> str:
         return " ".join(map(str, op.options))

@@ -1,9 +1,10 @@
 """The price of a chain of vector instructions that run as one register function."""
 
 import math
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 from npusim.isa.instruction import Access, Instruction, Mode, Sweep
@@ -31,7 +32,13 @@ def fuse(registers: Registers, chain: Sequence[Instruction]) -> list[Instruction
     The function's time is shared out among its calls, so that each keeps its line in the trace.
     A call whose sources all come from UB still meets its bank conflicts, which others may hide.
     """
-    total_cycles = _loop_cycles(Engine.of(registers), *_loop(registers, chain))
+    total_cycles = sum(
+        max(
+            _loop_cycles(Engine.of(registers), *_loop(registers, loop)),
+            (loop[-1].cycles - loop[-1].startup_cycles) * (loop[-1].passes > 1),
+        )
+        for loop in _loops(chain)
+    )
     slot_cycles = sum(step.slot_cycles for step in chain)
     startup_cycles = max(step.startup_cycles // step.count for step in chain)
     sweeps: list[Sweep] = []
@@ -56,10 +63,17 @@ def fuse(registers: Registers, chain: Sequence[Instruction]) -> list[Instruction
                 issue_cycles=0 if fused else step.issue_cycles // step.count,
                 cycles=startup + cycles,
                 startup_cycles=startup,
+                overlap_cycles=0,
                 sweep=sweep,
             )
         )
     return fused
+
+
+def _loops(chain: Sequence[Instruction]) -> Iterator[Sequence[Instruction]]:
+    """The reduction of a long row ends a loop, since what follows needs all of its turns."""
+    stops = [at for at, step in enumerate(chain[:-1], 1) if step.passes > 1]
+    return (chain[first:stop] for first, stop in pairwise([0, *stops, len(chain)]))
 
 
 def _places(step: Instruction, mode: Mode) -> dict[Hashable, int]:

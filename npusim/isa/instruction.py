@@ -216,7 +216,7 @@ class Instruction:
     The results are complete `latency_cycles` later. `startup_cycles` are part of `cycles`; waiting
     for banks or for shared memory is not. `in_order` says that it sees the results of all earlier
     work on its pipe. `accesses` follow from the effect, unless they are given. A wait ends
-    `overlap_cycles` before its set does.
+    `overlap_cycles` before its set does, and work can spend them while earlier work still runs.
     """
 
     name: str
@@ -226,9 +226,11 @@ class Instruction:
     count: int = 1
     issue_cycles: int = 0
     cycles: int = 0
+    miss_cycles: int = 0  # The least for which a load holds its pipe if none of it is in L2.
     latency_cycles: int = 0
     startup_cycles: int = 0
     repeats: int = 0
+    passes: int = 1  # With several, no result is ready before all sources have been read.
     slot_cycles: float = 0
     flops: int = 0
     in_order: bool = True
@@ -236,6 +238,7 @@ class Instruction:
     unit_flag: UnitFlag = UnitFlag.OFF
     overlap_cycles: int = 0
     stand_in: str = ""  # The library function that it is a step of.
+    assumed: str = ""  # The key of the figure that sets its time, if no source gives that.
     transfer: Transfer | None = None
     sweep: Sweep | None = None
     accesses: tuple[Access, ...] = ()

@@ -90,6 +90,7 @@ class Switch(StrEnum):
 
     SATURATE = "saturate"
     SUBNORMALS = "subnormals"  # Keeps them, on a chip that would flush them.
+    EXACT = "exact"  # Rounds correctly, on a chip whose one instruction may be a last bit off.
     MASKED_STORE = "masked store"  # A reduction writes nothing for groups that its mask leaves out.
     SCALAR_FIRST = "scalar first"
 

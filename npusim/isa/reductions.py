@@ -1,5 +1,6 @@
 """Reductions, which combine neighbours in a tree and round at every level."""
 
+import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from itertools import pairwise
@@ -15,6 +16,7 @@ from npusim.isa.lanes import Walk, stretches
 from npusim.isa.lockstep import Lineup, Lockstep, looped_view
 from npusim.isa.machine import MAX_WIDE_FIELD, Operand, Switch, Vector
 from npusim.isa.rules import Placed, require_aligned, require_range
+from npusim.isa.vector import Pass
 from npusim.isa.views import ceil_div
 from npusim.soc import BLOCK_BYTES, REPEAT_BYTES, Soc
 
@@ -23,6 +25,8 @@ COMBINE: dict[str, arithmetic.Meaning] = {
     "max": arithmetic.maximum,
     "min": arithmetic.minimum,
 }
+_ROWS_IN_SCRATCH = 32  # The vendor's reserve in UB holds a repeat for each.
+_LEAST_ROWS_TO_FOLD = 4  # With fewer, each fold's start-up costs more than it saves.
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,12 +136,25 @@ class Reduction(Lockstep):
             return lambda rows: arithmetic.row_sums(soc.arithmetic, add, rows)[..., None]
         return lambda rows: arithmetic.tree(add, rows, group)
 
-    def work(self, op: Vector) -> tuple[int, int]:
-        count, repeats = super().work(op)
-        if self._is_total(op) and repeats > 1:
-            # A pass over the repeats, and a second one over their results.
-            return 2, repeats + ceil_div(repeats, self.lanes(op.operands))
-        return count, repeats
+    def passes(self, soc: Soc, ops: Sequence[Vector]) -> Sequence[Pass]:
+        """Long rows take a pass over their repeats, and a second one over those results.
+
+        The extremes of several can instead be folded lane by lane, and then reduced once.
+        """
+        op, name = ops[0], self.row(ops[0].options)
+        rows, width = math.prod(loop.length for loop in op.loops), self.work(op)[1]
+        if not self._is_total(op) or width <= 1:
+            return super().passes(soc, ops)
+        last_repeats = rows * ceil_div(width, self.lanes(op.operands))
+        fold = "add" if self.operation == "sum" else self.operation
+        can_fold = fold in soc.vector.ops
+        if can_fold and soc.vector.registers:  # A loop gathers each row in a register first.
+            return [Pass(fold, 1, rows * (width - 1), chains=rows), Pass(name, 1, rows)]
+        if can_fold and self.operation != "sum" and rows >= _LEAST_ROWS_TO_FOLD:
+            bands = ceil_div(rows, _ROWS_IN_SCRATCH)
+            folds = [Pass(fold, bands, rows)] * (width - 1)
+            return [*folds, Pass(name, bands, rows)]
+        return [Pass(name, min(rows, width), rows * width), Pass(name, 1, last_repeats)]
 
     def in_banks(self, op: Vector) -> Sequence[Operand | None]:
         return None, op.operands[1]

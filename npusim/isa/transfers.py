@@ -14,12 +14,13 @@ from npusim.isa.instruction import Effect, Instruction, Transfer, mark
 from npusim.isa.machine import Atomic
 from npusim.isa.rules import Placed, require_dtype, require_memory
 from npusim.isa.views import View, footprint, runs
-from npusim.soc import Memory, Soc
+from npusim.soc import BLOCK_BYTES, Memory, Soc
 from npusim.soc.schema import Path
 
 _UPDATES: dict[Atomic, Meaning] = {Atomic.ADD: np.add, Atomic.MAX: maximum, Atomic.MIN: minimum}
 # The vendor's samples load these from L1 twice over, or use them at once, with no barrier.
 _FILLED_IN_ORDER = Memory.L0A, Memory.L0B, Memory.L0X, Memory.BT, Memory.FB
+_ATOMIC_STORES = "atomic stores, timed as plain ones"
 
 
 class Work(NamedTuple):
@@ -29,6 +30,15 @@ class Work(NamedTuple):
     bursts: int
     burst_bytes: int
     elements: int = 0
+
+
+class _Price(NamedTuple):
+    """What a copy asks of shared memory, and of its pipe. `key` names the figure that decides."""
+
+    moved: Transfer
+    cycles: int
+    miss_cycles: int
+    key: str
 
 
 def path_between(soc: Soc, dst: Placed, src: Placed) -> Path:
@@ -81,7 +91,7 @@ def transfer(
     _require_owner(soc, dst, src)
     if atomic := atomic_into(soc, dst, atomic):
         effect = _updating(effect, _UPDATES[atomic])
-    moved, cycles = _price(soc, work, dst, src, l2)
+    moved, cycles, miss_cycles, key = _price(soc, work, dst, src, l2)
     options = f" atomic={atomic}" * bool(atomic) + " l2=off" * (not l2)
     return Instruction(
         name,
@@ -90,8 +100,10 @@ def transfer(
         count=work.instructions,
         issue_cycles=work.instructions * soc.scalar.issue_cycles,
         cycles=cycles,
+        miss_cycles=miss_cycles,
         latency_cycles=path.latency_cycles,
         in_order=dst.memory in _FILLED_IN_ORDER and src.memory is Memory.L1,
+        assumed=_ATOMIC_STORES if atomic else soc.if_assumed(key),
         transfer=moved,
         accesses=effect.accesses(str(atomic or "")),
         effect=effect,
@@ -128,12 +140,12 @@ def _updating(store: Effect, update: Meaning) -> Effect:
     return store._replace(compute=compute, spread=spread)
 
 
-def _price(soc: Soc, work: Work, dst: View, src: View, l2: bool) -> tuple[Transfer, int]:
-    """What the copy asks of shared memory, and how long it holds its pipe with no contention."""
+def _price(soc: Soc, work: Work, dst: View, src: View, l2: bool) -> _Price:
     path_name = f"{src.memory}_{dst.memory}"
     path, rules = soc.paths[path_name], soc.bursts
     nbytes = charged_bytes = work.bursts * work.burst_bytes
     bursts, factor, misaligned = work.bursts, 1.0, False
+    sub_blocks = 0
     for outside in (view for view in (dst, src) if view.memory is Memory.GM):
         if work.elements:
             burst_bytes, loops = footprint(outside)
@@ -147,12 +159,21 @@ def _price(soc: Soc, work: Work, dst: View, src: View, l2: bool) -> tuple[Transf
         misaligned = any(offset % rules.align_bytes for offset in (outside.address, *pitches))
         if pitches and burst_bytes < rules.short_bytes and min(pitches) < rules.short_pitch_bytes:
             factor = rules.short_factor
+        if pitches and not work.elements and burst_bytes < BLOCK_BYTES:
+            sub_blocks = outside_bursts
         extra_bytes = rules.misaligned_extra_bytes * misaligned
+        if not misaligned:
+            burst_bytes = max(burst_bytes, rules.least_bytes)
         charged_bytes = round(outside_bursts * (burst_bytes * factor + extra_bytes))
-    cycles = max(
-        work.instructions * path.min_cycles,
-        charged_bytes / path.bytes_per_cycle + bursts * path.burst_gap_cycles,
-        bursts * path.burst_cycles * factor,
-        work.elements * (path.element_cycles or 0),
+    streaming = charged_bytes / (path.bytes_per_cycle * path.peak_share)
+    own = f"paths.{path_name}"
+    cycles, key = max(
+        (work.instructions * path.min_cycles, f"{own}.min_cycles"),
+        (streaming + bursts * path.burst_gap_cycles, f"{own}.bytes_per_cycle"),
+        (bursts * path.burst_cycles * factor, f"{own}.burst_cycles"),
+        (sub_blocks * rules.sub_block_cycles, "bursts.sub_block_cycles"),
+        (work.elements * (path.element_cycles or 0), f"{own}.element_cycles"),
     )
-    return Transfer(path_name, nbytes, charged_bytes, bursts, misaligned, l2), math.ceil(cycles)
+    moved = Transfer(path_name, nbytes, charged_bytes, bursts, misaligned, l2)
+    miss_cycles = bursts * path.miss_burst_cycles * factor
+    return _Price(moved, math.ceil(cycles), math.ceil(miss_cycles), key)

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-from npusim.base.dtypes import DType, name_of
+from npusim.base.dtypes import DType, is_float, name_of
 from npusim.base.errors import fault
 from npusim.base.findings import Kind
 from npusim.isa.instruction import Effect, Instruction, Sweep, Walk
@@ -16,6 +16,7 @@ from npusim.isa.machine import (
     MAX_STRIDE_BLOCKS,
     MAX_WIDE_FIELD,
     Operand,
+    Switch,
     Vector,
 )
 from npusim.isa.rules import (
@@ -27,7 +28,7 @@ from npusim.isa.rules import (
 )
 from npusim.isa.views import ceil_div
 from npusim.soc import BLOCK_BYTES, REPEAT_BYTES, Memory, Pipe, Soc
-from npusim.soc.schema import Registers
+from npusim.soc.schema import Registers, VectorOp
 
 _ON_BITS = (
     "and",
@@ -41,6 +42,7 @@ _ON_BITS = (
     "gather_mask",
     "transpose",
 )
+_FLOAT32_BYTES = 4
 
 
 def cast_route(soc: Soc, src: str, targets: Sequence[str]) -> list[str]:
@@ -76,6 +78,32 @@ def require_support(soc: Soc, name: str, dtype: DType | None, *operands: Placed)
 
 def port_cycles(registers: Registers, loads: float, stores: float) -> float:
     return max((loads + stores) / registers.ports, stores)
+
+
+def precision_cycles(row: VectorOp, options: Sequence[Hashable], dtype: DType) -> float:
+    """What the slower forms add to a repeat. Exact results are worked out in float32."""
+    is_exact = Switch.EXACT in options and is_float(dtype)
+    exact_cycles = row.exact_cycles * is_exact * _FLOAT32_BYTES / dtype.itemsize
+    return row.subnormal_cycles * (Switch.SUBNORMALS in options) + exact_cycles
+
+
+def rate_key(soc: Soc, row: str, operands: Sequence[Placed]) -> str:
+    """Where a chip file has the cycles of a repeat on these operands."""
+    special = soc.vector.ops[row].dtype_repeat_cycles.keys() & {name_of(x.dtype) for x in operands}
+    figure = f"dtype_repeat_cycles.{min(special)}" if special else "repeat_cycles"
+    return f"vector.ops.{row}.{figure}"
+
+
+class Pass(NamedTuple):
+    """Machine instructions of one `row` in the chip's table. None reads another's results.
+
+    With `chains`, each repeat adds to one of so many registers, and waits for the last that did.
+    """
+
+    row: str
+    instructions: int
+    repeats: int
+    chains: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,6 +160,15 @@ class VectorOpcode:
         lanes = self.lanes(op.operands)
         return op.pieces, op.repeats if op.count is None else ceil_div(op.count, lanes)
 
+    def passes(self, soc: Soc, ops: Sequence[Vector]) -> Sequence[Pass]:
+        """All of its work. Each pass needs the results of the one before."""
+        count = repeats = 0
+        for op in ops:
+            turns = math.prod(loop.length for loop in op.loops)
+            own_count, own_repeats = self.work(op)
+            count, repeats = count + turns * own_count, repeats + turns * own_repeats
+        return [Pass(self.row(ops[0].options), count, repeats)]
+
     def note(self, soc: Soc, op: Vector) -> str:
         """What a trace says of its options."""
         return ""
@@ -158,21 +195,27 @@ class VectorOpcode:
                 )
 
     def _priced(self, soc: Soc, ops: Sequence[Vector], effect: Effect, label: str) -> Instruction:
-        count = repeats = 0
-        for op in ops:
-            turns = math.prod(loop.length for loop in op.loops)
-            own_count, own_repeats = self.work(op)
-            count, repeats = count + turns * own_count, repeats + turns * own_repeats
-        first = ops[0]
-        cost, walks = soc.vector.ops[self.row(first.options)], self._bank_walks(first)
-        slot_cycles = ideal = self.extra_cycles(soc, first) + max(
-            cost.dtype_repeat_cycles.get(name_of(operand.dtype), cost.repeat_cycles)
-            for operand in first.operands[:2]
-        )
-        if registers := soc.vector.registers:
-            ideal = max(ideal / registers.issue_width, port_cycles(registers, len(walks) - 1, 1))
-        ideal_cycles = math.ceil(repeats * ideal)
-        startup_cycles = count * cost.startup_cycles
+        first, passes, walks = ops[0], self.passes(soc, ops), self._bank_walks(ops[0])
+        count = repeats = startup_cycles = ideal_cycles = 0
+        slot_cycles = 0.0
+        for each in passes:
+            cost = soc.vector.ops[each.row]
+            in_slot = ideal = self.extra_cycles(soc, first) + max(
+                cost.dtype_repeat_cycles.get(name_of(operand.dtype), cost.repeat_cycles)
+                for operand in first.operands[:2]
+            )
+            if registers := soc.vector.registers:
+                ports = port_cycles(registers, len(walks) - 1, 1)
+                ideal = max(in_slot / registers.issue_width, ports)
+                if each.chains:
+                    latency_cycles = registers.latencies.get(each.row, registers.latency_cycles)
+                    ideal = max(ideal, latency_cycles / each.chains)
+            startups = 1 if soc.vector.overlaps_startups else each.instructions
+            startup_cycles += cost.startup_cycles * startups
+            count, repeats = count + each.instructions, repeats + each.repeats
+            ideal_cycles += math.ceil(each.repeats * ideal)
+            slot_cycles += each.repeats * in_slot
+        overlap_cycles = soc.vector.ops[passes[0].row].startup_cycles * soc.vector.overlaps_startups
         label = label or f"{first.operands[0]}[{sum(view.size for view in effect.results)}]"
         words = label, self.note(soc, first), f"repeats={repeats}"
         return Instruction(
@@ -185,7 +228,10 @@ class VectorOpcode:
             startup_cycles=startup_cycles,
             sweep=Sweep(walks, count, repeats, ideal_cycles),
             repeats=repeats,
-            slot_cycles=repeats * slot_cycles,
+            slot_cycles=slot_cycles,
+            overlap_cycles=overlap_cycles,
+            passes=len(passes),
+            assumed=soc.if_assumed(rate_key(soc, passes[0].row, first.operands[:2])),
             effect=effect,
             check_scalar=self.scalar_check(soc, first),
         )

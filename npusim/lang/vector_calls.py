@@ -66,9 +66,16 @@ def _lanewise_call(opcode: Lanewise) -> Callable[..., None]:
         self._issuer.issue(build, self._caller(), (dst, src), _KEEPING if subnormals else ())
 
     def iterative_binary(
-        self: "VectorCalls", dst: Tensor, a: Tensor, b: Tensor, *, subnormals: bool = False
+        self: "VectorCalls",
+        dst: Tensor,
+        a: Tensor,
+        b: Tensor,
+        *,
+        subnormals: bool = False,
+        exact: bool = False,
     ) -> None:
-        self._issuer.issue(build, self._caller(), (dst, a, b), _KEEPING if subnormals else ())
+        options = _KEEPING * bool(subnormals) + (Switch.EXACT,) * bool(exact)
+        self._issuer.issue(build, self._caller(), (dst, a, b), options)
 
     if opcode.name in _MAY_KEEP_SUBNORMALS:
         return iterative_unary if opcode.sources == 1 else iterative_binary

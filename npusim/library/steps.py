@@ -110,11 +110,22 @@ class Steps(VectorCalls):
                 chain = fuse(registers, [recorder.instructions[number] for number in key])
                 recorder.fused[key] = list(map(recorder.add, chain))
             numbers = recorder.fused[key]
+        if numbers and stands_alone:
+            numbers = [self._entered(numbers[0]), *numbers[1:]]
         rows = [(number, scalars) for number, (_, scalars) in zip(numbers, self._rows, strict=True)]
         if not (rows and stands_alone) or orders_vector(self.soc, recorder.auto_sync):
             return rows
         barrier = recorder.number(control.synchronise, "barrier", Role.BARRIER, Pipe.V, "V"), ()
         return [barrier, *(each for row in rows for each in (row, barrier))]
+
+    def _entered(self, number: int) -> int:
+        """The first instruction of a call is issued once the function has worked out its steps."""
+        recorder, key = self._stream.recorder, (number, Steps)
+        if key not in recorder.numbers:
+            first = recorder.instructions[number]
+            issue_cycles = first.issue_cycles + self.soc.scalar.library_cycles
+            recorder.numbers[key] = recorder.add(replace(first, issue_cycles=issue_cycles))
+        return recorder.numbers[key]
 
     def _marked(self, number: int, label: str) -> int:
         recorder, key = self._stream.recorder, (number, label)

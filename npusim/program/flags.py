@@ -129,13 +129,15 @@ class Flags:
             )
         name = f"{event} id {flag_id}"
         detail = f"{name} of queue {queue!r}" if queue else name
-        return Flag((src, dst), name, *self._pair_numbers(src, dst, detail), queue)
+        return Flag((src, dst), name, *self._pair_numbers(src, dst, detail, bool(queue)), queue)
 
-    def _pair_numbers(self, src: Pipe, dst: Pipe, detail: str) -> tuple[int, int]:
+    def _pair_numbers(
+        self, src: Pipe, dst: Pipe, detail: str, by_queue: bool = False
+    ) -> tuple[int, int]:
         number = self._stream.recorder.number
         return (
-            number(control.synchronise, "set_flag", Role.SET, src, detail),
-            number(control.synchronise, "wait_flag", Role.WAIT, dst, detail),
+            number(control.synchronise, "set_flag", Role.SET, src, detail, by_queue),
+            number(control.synchronise, "wait_flag", Role.WAIT, dst, detail, by_queue),
         )
 
     def set(self, flag: Flag, site: int) -> None:

@@ -52,6 +52,7 @@ class Card:
         self.soc = soc
         self.cycles = 0
         self.launches: list[Trace] = []
+        self._kernels: set[tuple[str, ...]] = set()
         self._next_address = 0
         self._kept: WeakSet[Allocation] = WeakSet()
         self._in_l2: Residency | L2 = EMPTY
@@ -125,9 +126,13 @@ class Card:
         # A first launch that is all warm stands for one in a loop, where earlier data fills L2.
         chip = Chip(program, resident, warm, l2_is_full=cache == WARM and not self.launches)
         text = cache_text(cache if isinstance(cache, str) else modes)
-        trace = build_trace(program, chip.run(), caption, text, findings, warnings)
+        # Other dtypes mean other code.
+        kernel = caption.name, *(str(each.dtype) for each in caption.tensors.values())
+        has_run = cache == WARM or kernel in self._kernels
+        trace = build_trace(program, chip.run(not has_run), caption, text, findings, warnings)
         self._in_l2, self._joined = chip.l2 or EMPTY, None
         self.launches.append(trace)
+        self._kernels.add(kernel)
         self.cycles += trace.cycles
         return trace
 

@@ -7,7 +7,7 @@ import msgspec
 
 from npusim.base.errors import NpuSimError
 from npusim.base.text import setting_text
-from npusim.hardware.accuracy import PUBLISHED_ERROR
+from npusim.hardware.accuracy import TIE_MARGIN
 from npusim.ops.running import has_values
 from npusim.search.analysis import RESOURCES, influences, trade_off
 from npusim.search.records import Exploration, Outcome, Trial
@@ -49,7 +49,7 @@ def as_record(point: Point) -> dict[str, Any]:
         "default": found.default and _trial(found, found.default),
         "verdict": "correct" if has_values(found._job) else "not compared",
         "command": point.command,
-        "published_error": PUBLISHED_ERROR,
+        "published_error": TIE_MARGIN,
         "legal": found.legal,
         "ruled_out": found.ruled_out,
         "resumed": found._resumed,

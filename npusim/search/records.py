@@ -6,7 +6,7 @@ from typing import Annotated, TypeAlias
 from msgspec import Meta, Struct
 
 from npusim.base.text import settings_text
-from npusim.hardware.accuracy import PUBLISHED_ERROR
+from npusim.hardware.accuracy import TIE_MARGIN
 from npusim.ops.job import Job
 
 Setting: TypeAlias = bool | int | str
@@ -86,7 +86,7 @@ class Exploration:
 
     def is_tie(self, trial: Trial) -> bool:
         """Whether a trial is closer to the best than the model's published error."""
-        return trial.cycles - self.best.cycles < max(1, self.best.cycles * PUBLISHED_ERROR)
+        return trial.cycles - self.best.cycles < max(1, self.best.cycles * TIE_MARGIN)
 
     def __repr__(self) -> str:
         where = f"{self._name} on {self._job.soc.name}"

@@ -27,6 +27,8 @@ class Cores(Section, frozen=True):
 class LaunchCost(Section, frozen=True):
     fixed_us: Cost
     per_core_us: Cost
+    block_us: Cost = 0
+    cold_us: Cost = 0
 
 
 class Scalar(Section, frozen=True):
@@ -37,6 +39,12 @@ class Scalar(Section, frozen=True):
     gm_access_cycles: Cycles
     cache_line_bytes: Literal[32, 64, 128, 256, 512]
     cache_bytes: Count = 16_384
+    cache_hit_cycles: Cycles = 4
+    start_cycles: Cycles = 0
+    cold_start_cycles: Cycles = 0
+    queue_cycles: Cycles = 0
+    library_cycles: Cycles = 0
+    matmul_step_cycles: Cycles = 0
 
 
 class Sync(Section, frozen=True):
@@ -81,6 +89,7 @@ class L2(Section, frozen=True):
     tb_per_s: Rate
     write_back_weight: Cost
     warm_dirty_share: Annotated[float, Meta(ge=0, le=1)] = 0
+    hit_weight: Annotated[float, Meta(ge=0, le=1)] = 1
 
 
 class Bursts(Section, frozen=True):
@@ -91,6 +100,9 @@ class Bursts(Section, frozen=True):
     short_factor: Rate
     same_address_cycles: Cost
     same_address_cycles_per_core: Cost
+    same_address_in_l2: bool = True
+    least_bytes: Bytes = 0
+    sub_block_cycles: Cost = 0
 
 
 class Path(Section, frozen=True):
@@ -98,8 +110,10 @@ class Path(Section, frozen=True):
     bytes_per_cycle: Rate
     min_cycles: Cycles
     latency_cycles: Cycles
+    peak_share: Annotated[float, Meta(ge=0.01, le=1)] = 1
     burst_cycles: Cost = 0
     burst_gap_cycles: Cost = 0
+    miss_burst_cycles: Cost = 0
     transposes: bool = False
     element_cycles: Cost | None = None
     compact: bool = False
@@ -113,6 +127,7 @@ class VectorOp(Section, frozen=True):
     repeat_cycles: Cost
     dtype_repeat_cycles: dict[str, Cost] = field(default_factory=dict)
     subnormal_cycles: Cost = 0
+    exact_cycles: Cost = 0
     widens: dict[str, str] = field(default_factory=dict)
     converts: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
@@ -132,6 +147,7 @@ class Registers(Section, frozen=True):
     window: Count = 120
     startup_cycles: Cycles = 35
     latency_cycles: Cycles = 4
+    lone_wide_factor: Rate = 2
     latencies: dict[str, Cycles] = field(default_factory=dict)
     slot_cycles: dict[str, Cost] = field(default_factory=dict)
     coded_casts: dict[str, dict[str, tuple[RoundMode, ...]]] = field(default_factory=dict)
@@ -146,6 +162,7 @@ class Vector(Section, frozen=True):
     shifts_past_width: bool = True
     narrow_gather_elements: Count | None = None
     fills_masked_groups: bool = False
+    overlaps_startups: bool = False
 
 
 class CubeType(Section, frozen=True):
@@ -241,6 +258,14 @@ class Soc(Section, frozen=True):
         if str(src) in self.lacks_dtypes or str(dst) in self.lacks_dtypes:
             return ()
         return self.vector.casts.get(str(src), {}).get(str(dst), ())
+
+    def if_assumed(self, key: str) -> str:
+        """The key of a figure, if that is assumed. Else it is empty.
+
+        It is empty too where even the clock is assumed, since the caveat says that once for all.
+        """
+        own, clock = (getattr(self.origins.get(each), "basis", "") for each in (key, "clock_mhz"))
+        return key if own == "assumed" != clock else ""
 
     def bytes_per_cycle(self, tb_per_s: float) -> float:
         return tb_per_s * 1e6 / self.clock_mhz

@@ -9,6 +9,7 @@ import numpy as np
 
 from npusim.base.dtypes import Array
 from npusim.base.findings import Finding, short_path
+from npusim.base.tensors import TensorSpec
 from npusim.base.version import VERSION
 from npusim.isa.instruction import Instruction
 from npusim.isa.views import Buffer
@@ -19,12 +20,26 @@ from npusim.trace.columns import Columns
 from npusim.trace.trace import Trace
 
 
+class Span(NamedTuple):
+    """The times of a block, as in `header.Core`."""
+
+    start_cycle: int
+    end_cycle: int
+    setup_cycles: int
+    cold_cycles: int
+
+
 class Times(NamedTuple):
-    """What the timing model adds: `spans` has each block's first and last cycle."""
+    """What the timing model adds.
+
+    `extra_cycles` are what a row took beyond its instruction's own, for misses in the scalar cache.
+    They are negative for a start-up that earlier work hid.
+    """
 
     launch_cycles: int
-    spans: list[tuple[int, int]]
+    spans: list[Span]
     conflict_cycles: Mapping[Instruction, int]
+    extra_cycles: Array
     issue: Array
     start: Array
     release: Array
@@ -38,7 +53,7 @@ class Caption(NamedTuple):
     """What was run."""
 
     name: str
-    tensors: Mapping[str, object]
+    tensors: Mapping[str, TensorSpec]
     attrs: Mapping[str, object]
     tiling: Mapping[str, object]
 
@@ -57,6 +72,7 @@ def build_trace(
         header.Core(block.kind, block.number, block.seat, block.rows.start, block.rows.stop, *span)
         for block, span in zip(program.blocks, times.spans, strict=True)
     ]
+    operations, operation = _operations(program, times, numbers)
     tables = header.Header(
         format=header.SINGLE_FORMAT,
         npusim=VERSION,
@@ -70,10 +86,7 @@ def build_trace(
         launch_cycles=times.launch_cycles,
         cores=cores,
         buffers=[header.Buffer(b.name, b.memory, b.address, b.nbytes, b.slot) for b in numbers],
-        operations=[
-            _operation(each, times.conflict_cycles.get(each, 0), numbers)
-            for each in program.instructions
-        ],
+        operations=operations,
         sites=[header.Site(paths[site.file], site.line) for site in program.sites],
         sources={paths[file]: "".join(linecache.getlines(file)) for file in sorted(paths)},
         findings=list(findings),
@@ -82,7 +95,7 @@ def build_trace(
     has_address = np.array([each.gm is not None for each in program.instructions], np.bool_)
     core = np.arange(len(cores), dtype=np.int32).repeat([len(b.rows) for b in program.blocks])
     address = program.argument * has_address[program.instruction]
-    columns = Columns(core, program.instruction, program.site, address, *times[3:])
+    columns = Columns(core, operation, program.site, address, *times[4:])
     return Trace(tables, columns, program.leases)
 
 
@@ -101,6 +114,7 @@ def _plain(values: Mapping[str, object]) -> dict[str, Any]:
 
 
 def _chip(soc: Soc) -> header.Chip:
+    assumed_block_us = soc.launch.block_us if soc.if_assumed("launch.block_us") else 0
     return header.Chip(
         name=soc.name,
         caveat=soc.caveat,
@@ -115,7 +129,33 @@ def _chip(soc: Soc) -> header.Chip:
         path_bytes_per_cycle={name: path.bytes_per_cycle for name, path in soc.paths.items()},
         burst_align_bytes=soc.bursts.align_bytes,
         launch_cycles_per_core=soc.launch.per_core_us * soc.clock_mhz,
+        assumed_block_cycles=round(assumed_block_us * soc.clock_mhz),
     )
+
+
+def _operations(
+    program: Program, times: Times, buffers: Mapping[Buffer, int]
+) -> tuple[list[header.Operation], Array]:
+    """The table, and each row's place in it. Rows with extra cycles get entries of their own."""
+    conflicts = times.conflict_cycles
+    table = [_operation(each, conflicts.get(each, 0), buffers) for each in program.instructions]
+    rows = np.flatnonzero(times.extra_cycles)
+    keys = list(
+        zip(program.instruction[rows].tolist(), times.extra_cycles[rows].tolist(), strict=True)
+    )
+    places = {key: place for place, key in enumerate(dict.fromkeys(keys), len(table))}
+    for number, extra_cycles in places:
+        plain = table[number]
+        table.append(
+            msgspec.structs.replace(
+                plain,
+                cycles=plain.cycles + extra_cycles,
+                startup_cycles=plain.startup_cycles + min(0, extra_cycles),
+            )
+        )
+    operation = program.instruction.copy()
+    operation[rows] = list(map(places.get, keys))
+    return table, operation
 
 
 def _operation(
@@ -138,4 +178,5 @@ def _operation(
             for use in each.accesses
         ),
         each.stand_in,
+        each.assumed,
     )

@@ -34,12 +34,15 @@ class Chip(Struct, frozen=True):
     path_bytes_per_cycle: dict[str, Positive]
     burst_align_bytes: Whole
     launch_cycles_per_core: Annotated[float, Meta(ge=0, le=1e18)]
+    assumed_block_cycles: Whole = 0  # `launch.block_us`, if that is a guess.
 
 
-class Core(Struct, frozen=True):
+class Core(Struct, frozen=True, omit_defaults=True):
     """One block, which owns the rows from `first_row` up to `stop_row`.
 
-    Blocks with one `seat` ran one after another on one physical core.
+    Blocks with one `seat` ran one after another on one physical core. Each took `setup_cycles` of
+    its scalar unit before its start, and those count as launching. It would have started
+    `cold_cycles` sooner if the kernel had run before.
     """
 
     kind: CoreKind
@@ -49,6 +52,8 @@ class Core(Struct, frozen=True):
     stop_row: Whole
     start_cycle: Cycle
     end_cycle: Cycle
+    setup_cycles: Cycle = 0
+    cold_cycles: Cycle = 0
 
 
 class Buffer(Struct, frozen=True):
@@ -87,7 +92,7 @@ class Operation(Struct, frozen=True, omit_defaults=True):
 
     Alone on the chip it holds its pipe for `cycles`, of which `startup_cycles` and
     `conflict_cycles` (bank conflicts) do no work. `flops` counts the cube's. `stand_in` names
-    the library function that it is a step of.
+    the library function that it is a step of, and `assumed` a guessed figure that sets its time.
     """
 
     name: str
@@ -103,6 +108,7 @@ class Operation(Struct, frozen=True, omit_defaults=True):
     transfer: Transfer | None
     accesses: tuple[Access, ...]
     stand_in: str = ""
+    assumed: str = ""
 
 
 class Site(Struct, frozen=True, array_like=True):

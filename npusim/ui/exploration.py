@@ -10,7 +10,7 @@ from rich.text import Text
 
 from npusim.base.errors import NpuSimError
 from npusim.base.text import byte_size, counted, setting_text, settings_text
-from npusim.hardware.accuracy import PUBLISHED_ERROR
+from npusim.hardware.accuracy import TIE_MARGIN
 from npusim.ops.running import has_values
 from npusim.search import analysis
 from npusim.search.exports import Point
@@ -18,12 +18,12 @@ from npusim.search.records import Exploration, Setting, Tiling, Trial
 from npusim.ui.terminal import plain
 
 _TIE = "="
-_TIE_NOTE = f"{_TIE} marks a tie: under the model's published error, {PUBLISHED_ERROR * 100:g}%"
+_TIE_NOTE = f"{_TIE} marks a tie: within {TIE_MARGIN:.0%}, where a chip may rank them otherwise"
 _HEAT = ((0.05, "pale_green3"), (0.15, "khaki1"), (0.5, "orange1"), (float("inf"), "indian_red1"))
 _MAP_ROWS, _MAP_COLUMNS = 12, 8
 _BAR_CELLS = 20
 _SHOWN_FAILURES = 5
-_ALLOWANCES = (PUBLISHED_ERROR, 0.1, 0.25, 1.0)
+_ALLOWANCES = (TIE_MARGIN, 0.1, 0.25, 1.0)
 
 
 def _table(*headings: str, left: Sequence[str] = ()) -> Table:
@@ -158,7 +158,7 @@ def _influences(found: Sequence[analysis.Influence]) -> Iterator[RenderableType]
     table = _table("parameter", "from", "to", "costs", "", left=("parameter", ""))
     for name, good, bad, slowdown, other_changes in found:
         bar = Text("a tie", "dim")
-        if slowdown >= PUBLISHED_ERROR:
+        if slowdown >= TIE_MARGIN:
             bar = Text("#" * max(1, round(_BAR_CELLS * slowdown / found[0].slowdown)), "cyan")
         if other_changes:
             bar += Text(f" with {counted(other_changes, 'other change')}", "dim")

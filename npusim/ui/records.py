@@ -16,6 +16,7 @@ def trace_record(trace: Trace, **verdict: object) -> dict[str, Any]:
         **verdict,
         "caveat": header.chip.caveat or None,
         "stand_ins": header.stand_ins,
+        "assumed_cycles": trace._study.assumed_cycles,
         "tensors": header.tensors,
         "attrs": header.attrs,
         "tiling": header.tiling,

@@ -18,6 +18,7 @@ from npusim.ui.terminal import plain
 
 MOST_TENSORS = 6
 MOST_LAUNCHES = 40
+LEAST_COLD_SHARE = 0.05
 
 
 def run_report(trace: Trace, verdict: Text | None = None) -> RenderableType:
@@ -51,6 +52,30 @@ def caveat(study: Study) -> Iterator[Text]:
 def stand_ins(study: Study) -> Iterator[Text]:
     if names := study.header.stand_ins:
         yield field("Library", Text(name(stand_ins_note(names)), "yellow"))
+
+
+def assumptions(study: Study) -> Iterator[Text]:
+    if note := assumptions_note(study):
+        yield field("Unmeasured", Text(name(note), "yellow"))
+
+
+def first_launch(study: Study) -> Iterator[Text]:
+    if note := first_launch_note(study):
+        yield field("Launch", note)
+
+
+def first_launch_note(study: Study) -> str:
+    header = study.header
+    cycles = sum(core.cold_cycles for each in study.launches for core in each.header.cores[:1])
+    if cycles <= LEAST_COLD_SHARE * header.cycles:
+        return ""
+    return f"{cycles / header.chip.clock_mhz:,.2f} us is paid only by a kernel's first launch"
+
+
+def assumptions_note(study: Study) -> str:
+    whole = study.header.cycles
+    shares = [f"{key} ({percent(n, whole)})" for key, n in study.assumed_cycles.items()]
+    return f"part of the time rests on guesses: {', '.join(shares)}" if shares else ""
 
 
 def stand_ins_note(names: list[str]) -> str:
@@ -143,6 +168,8 @@ def _report(trace: Trace, verdict: Text | None, width: int) -> Iterator[Text]:
         prefix = f"{kind}: " * (len(study.kinds) > 1)
         yield field("" if at else "Busy", prefix + (", ".join(shares) or "nothing"))
     yield from memory_use(study)
+    yield from first_launch(study)
     yield from stand_ins(study)
+    yield from assumptions(study)
     yield from timeline.overview(study, Scope.whole(study), width)
     yield from findings(study)

@@ -11,7 +11,7 @@ from rich.text import Text
 from npusim.base.text import settings_text
 from npusim.ops.simulation import Run
 from npusim.trace.summary import summarise
-from npusim.ui.report import run_report, stand_ins_note
+from npusim.ui.report import assumptions_note, first_launch_note, run_report, stand_ins_note
 from npusim.ui.terminal import plain
 
 _STYLES = {"correct": "bold green", "not compared": "dim", "wrong": "bold red", "fault": "bold red"}
@@ -98,6 +98,9 @@ def _own_report(results: Sequence[Result]) -> RenderableType:
         notes |= dict.fromkeys([*(f"{chip.name}: {problem}" for problem in problems), chip.caveat])
         if names := run.trace.header.stand_ins:
             notes[stand_ins_note(names)] = None
+        study = run.trace._study
+        for note in filter(None, (first_launch_note(study), assumptions_note(study))):
+            notes[f"{chip.name}: {note}"] = None
     tensors = [f"{name} {spec}" for name, spec in first.tensors.items()]
     shown = ", ".join(tensors[:6]) + ", ..." * (len(tensors) > 6)
     title = plain(first.name, "bold") + plain(f"  {shown}", "not bold")

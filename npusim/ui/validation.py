@@ -11,7 +11,15 @@ from rich.text import Text
 from npusim.base.text import counted
 from npusim.ui.terminal import plain
 from npusim.validation.replaying import Replayed, Skipped
-from npusim.validation.scores import CLEARLY_SLOWER, Score, by_chip_and_operator, score, study_order
+from npusim.validation.scores import (
+    CLEARLY_SLOWER,
+    Score,
+    by_chip_and_operator,
+    order_by_gap,
+    pipe_scores,
+    score,
+    study_order,
+)
 
 WORST_ROWS = 10
 SHOWN_PLACES = 4
@@ -33,6 +41,15 @@ def validation_report(
         sections["Absolute error by chip and operator"] = _scores(
             ("chip", "operator"), {key: score(group) for key, group in groups.items()}
         )
+        if pipes := pipe_scores(rows):
+            sections["Absolute error of pipes that were busy for over a third of a run"] = _scores(
+                ("pipe",), {(pipe,): each for pipe, each in pipes.items()}
+            )
+        if bands := order_by_gap(rows):
+            table = _table((), ("simulated\napart by over", "pairs", "in the\nmeasured order"))
+            for gap, pairs, in_order in bands:
+                table.add_row(f"{gap:.0%}", f"{pairs:,}", f"{in_order:,}")
+            sections["Variants of one sample"] = table
         sections["Worst rows"] = _worst(rows)
         sections["Simulated against measured time, us"] = Group(*_plot(rows))
     if skipped:
@@ -57,10 +74,13 @@ def _table(words: Sequence[str], numbers: Sequence[str] = ()) -> Table:
 
 
 def _scores(names: Sequence[str], scores: Mapping[tuple[str, ...], Score]) -> Table:
-    table = _table(names, _SCORE_COLUMNS)
+    has_roofline = any(each.roofline_median is not None for each in scores.values())
+    table = _table(names, _SCORE_COLUMNS if has_roofline else _SCORE_COLUMNS[:-2])
     for key, each in scores.items():
         errors = each.median, each.mean, each.worst, each.roofline_median, each.roofline_mean
-        cells = ("-" if error is None else f"{error:.1%}" for error in errors)
+        cells = (
+            "-" if error is None else f"{error:.1%}" for error in errors[: 3 + 2 * has_roofline]
+        )
         table.add_row(*map(plain, key), f"{each.rows:,}", *cells)
     return table
 

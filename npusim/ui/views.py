@@ -80,6 +80,8 @@ def summary_view(study: Study, scope: Scope, width: int) -> Iterator[Text]:
         label = Text(f"{'' if at else '  by line':<11}", "bold")
         share = f"{percent(count, cycles):>3}  "
         yield Text.assemble(label, share, _code(site, study.source(site)))
+    yield from report.first_launch(study)
+    yield from report.assumptions(study)
     yield from _advice(analysis)
     yield from timeline.overview(study, scope, width)
     yield from report.findings(study)

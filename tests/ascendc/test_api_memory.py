@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from snippets import Snippets, starts_with
+from snippets import Snippets, marks_of, starts_with
 
 import npusim
 
@@ -324,3 +324,25 @@ def test_printing_shows_the_values_at_that_line(capfd):
     assert first == "3 2.5"
     assert "desc=5" in heading
     assert values == ["[[2.000000,3.500000],", "[4.000000,5.000000]]"]
+
+
+POINTED = SOURCE.in_ub(
+    """Adds(x, x, 1.0f, 1024);
+    const float first = *(__ubuf__ float*)x.GetPhyAddr();  // reads
+    Duplicate(z, first, 8);
+    ((__ubuf__ float*)y.GetPhyAddr())[3] = 5;  // writes
+    Adds(z[8], y, 0.0f, 8);"""
+)
+
+
+def test_an_access_through_a_raw_pointer_waits_for_the_vector_unit():
+    z, x, y = arrays = POINTED.arrays()
+    trace = POINTED.launch(arrays).trace
+    starts_with(z, [*[x[0] + 1] * 8, *y[:3], 5, *y[4:8]])
+    names = [trace.header.operations[at].name for at in trace.columns.operation]
+    assert [name for name in names if name in ("get", "set")] == ["get", "set"]
+    assert trace.columns.release[names.index("get")] > trace.columns.end[names.index("adds")]
+
+
+def test_without_automatic_flags_such_an_access_is_a_race():
+    assert "reads" in marks_of(POINTED.fault(auto_sync=False))

@@ -11,7 +11,7 @@ FAST_PATH = {"bytes_per_cycle": 1024, "min_cycles": 1, "burst_cycles": 0}
 ROUND = {
     "clock_mhz": 1000,
     "launch": {"fixed_us": 0, "per_core_us": 0},
-    "scalar": {"issue_cycles": 0, "flag_issue_cycles": 0},
+    "scalar": {"issue_cycles": 0, "flag_issue_cycles": 0, "start_cycles": 0},
     "sync.flag_cycles": 0,
     "gm": {"tb_per_s": 0.064, "latency_cycles": MISS_LATENCY, "copy_overhead_bytes": 0},
     "l2": {"bytes": 2 * TILE, "usable_share": 1, "tb_per_s": 0.256, "write_back_weight": 1},

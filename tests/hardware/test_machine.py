@@ -10,13 +10,15 @@ from npusim import TensorSpec, load_soc
 LAUNCH, PER_CORE, ISSUE, FLAG_ISSUE, FLAG, STARTUP, MISS, STORE = 1000, 100, 4, 1, 2, 20, 500, 200
 ROUND = {
     "clock_mhz": 1000,
-    "launch": {"fixed_us": 1, "per_core_us": 0.1},
+    "launch": {"fixed_us": 1, "per_core_us": 0.1, "block_us": 0},
     "cores": {"vector": 4, "cube": 2},
     "scalar": {"issue_cycles": ISSUE, "flag_issue_cycles": FLAG_ISSUE, "queue_depth": 32},
+    "scalar.start_cycles": 0,
+    "scalar.queue_cycles": 0,
     "sync": {"flag_cycles": FLAG, "cross_core_cycles": 50},
     "l2": False,
     "gm": {"tb_per_s": 0.256, "latency_cycles": MISS, "copy_overhead_bytes": 0},
-    "paths.GM_UB": {"bytes_per_cycle": 128, "min_cycles": 10},
+    "paths.GM_UB": {"bytes_per_cycle": 128, "min_cycles": 10, "latency_cycles": 100},
     "paths.UB_GM": {"bytes_per_cycle": 64, "min_cycles": 10, "latency_cycles": STORE},
     "vector.banks": False,
     "vector.ops.add.startup_cycles": STARTUP,

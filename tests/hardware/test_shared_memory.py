@@ -1,10 +1,9 @@
 """L2, main memory and bursts, worked out by hand on a chip with round figures."""
 
-import numpy as np
 import pytest
 from support import on_one_core
 
-from npusim import TensorSpec, load_soc
+from npusim import Device, TensorSpec, kernel, load_soc
 
 TILE = 16_384  # Bytes. A core moves one in 16 cycles, L2 in 64 and main memory in 256.
 CORE, HIT, MISS = 16, 64, 256
@@ -14,7 +13,7 @@ ROUND = {
     "clock_mhz": 1000,
     "launch": {"fixed_us": 0, "per_core_us": 0},
     "cores": {"vector": 4, "cube": 2},
-    "scalar": {"issue_cycles": 0, "flag_issue_cycles": 0},
+    "scalar": {"issue_cycles": 0, "flag_issue_cycles": 0, "start_cycles": 0},
     "gm": {"tb_per_s": 0.064, "latency_cycles": MISS_LATENCY, "copy_overhead_bytes": 0},
     "l2": {"bytes": 4 * TILE, "usable_share": 1, "tb_per_s": 0.256},
     "l2.write_back_weight": WRITE_BACK_WEIGHT,
@@ -129,7 +128,23 @@ def test_data_read_again_with_another_tiling_hits_byte_for_byte():
 def test_a_tile_that_all_cores_share_misses_once():
     run = timed(loading([0]), cores=4)
     assert sorted(hits(run)) == [0, 1, 1, 1]
-    assert run.trace.columns.release.max() == MISS + 3 * HIT
+    # The hits are served at once, but their data comes no sooner than the miss brings it.
+    assert sorted(run.trace.columns.release) == [HIT, 2 * HIT, 3 * HIT, MISS]
+    assert set(run.trace.columns.end) == {MISS + MISS_LATENCY}
+
+
+def hit_beside_misses(core, x):
+    """Core 1 hits while core 0 fetches another tile, and then misses too."""
+    loading([[4], [0, 5]][core.index])(core, x)
+
+
+@pytest.mark.parametrize("weight", [0, 0.5, 1])
+def test_a_hit_passes_the_misses_but_delays_later_ones(weight):
+    device = Device(load_soc(load_soc("910b", ROUND), {"l2.hit_weight": weight}))
+    x = device.put(TILES)
+    device.launch(kernel(loading([0])), [x], cores=1, check="off")
+    run = device.launch(kernel(hit_beside_misses), [x], cores=2, check="off")
+    assert run.trace.columns.release.tolist() == [MISS, HIT, 2 * MISS + weight * HIT]
 
 
 def test_each_miss_pays_an_overhead_of_at_most_its_own_size():
@@ -157,8 +172,9 @@ def strided(burst_bytes, pitch_bytes, figures=None, memory="UB", **options):
         (1024, 4098, MISS * (1024 + 512) / 1024),
         (128, 1024, MISS * 2),
         (128, 4096, MISS),
+        (32, 4096, MISS * 128 / 32),
     ],
-    ids=["plain", "misaligned", "short and close", "short and far apart"],
+    ids=["plain", "misaligned", "short and close", "short and far apart", "under a line"],
 )
 def test_awkward_bursts_cost_bandwidth(burst_bytes, pitch_bytes, cycles):
     assert strided(burst_bytes, pitch_bytes) == cycles
@@ -182,9 +198,37 @@ def test_cores_that_read_one_address_in_step_slow_each_burst(key, cores, each_cy
     assert strided(TILE // 16, 4096, {f"bursts.{key}": 30}, cores=cores) == 16 * each_cycles
 
 
-def test_cores_that_read_one_address_at_different_times_do_not():
-    def body(core, x):
-        loading(np.roll(range(4), core.index))(core, x)
+def test_a_burst_under_a_block_is_as_slow_as_the_chip_says():
+    assert strided(16, 4096, {"bursts.sub_block_cycles": 50}) == TILE / 16 * 50
 
-    slow = {"bursts.same_address_cycles_per_core": 1000}
-    assert timed(body, figures=slow, cores=4).cycles == timed(body, cores=4).cycles
+
+def test_only_bursts_that_miss_pay_for_missing():
+    figures = {"paths.GM_UB.miss_burst_cycles": 100}
+    assert strided(1024, 4096, figures) == 16 * 100
+    assert strided(1024, 4096, figures, cache="warm") == HIT
+
+
+def crowded_cycles(before, figures=None):
+    """How long the last of four cores holds its pipe for a tile that all load, from L2."""
+
+    def body(core, x):
+        before(core, x)
+        loading([0])(core, x)
+
+    slow = {"bursts.same_address_cycles_per_core": 1000, **(figures or {})}
+    columns = timed(body, figures=slow, cores=4, cache="warm").trace.columns
+    return columns.release[-1] - columns.start[-1]
+
+
+def test_a_crowd_is_who_loads_at_the_same_time_and_not_at_the_same_place_in_a_stream():
+    def dummy_loads(core, x):
+        for _ in range(core.index):
+            core.copy(core.buffer("dummy", 128, x.dtype), x[1 + core.index, :128])
+
+    assert crowded_cycles(dummy_loads) >= 3 * 1000  # The first core is alone, and gets away.
+    assert crowded_cycles(lambda core, x: core.scalar_ops(5000 * core.index)) == HIT
+    assert crowded_cycles(lambda core, x: core.scalar_ops(5000 * (core.index // 2))) == 2 * 1000
+
+
+def test_a_chip_may_serve_a_crowd_from_l2_at_no_cost():
+    assert crowded_cycles(lambda core, x: None, {"bursts.same_address_in_l2": False}) == 4 * HIT

@@ -235,7 +235,7 @@ def test_a_load_of_fractals_is_charged_its_own_bytes():
 def test_loops_stand_for_several_instructions():
     looped = add(2, loops=(Axis(3, (1024, 512, 0)),))
     assert (looped.count, looped.repeats) == (3, 6)
-    assert looped.startup_cycles == 3 * SOC.vector.ops["add"].startup_cycles
+    assert looped.issue_cycles == 3 * SOC.scalar.issue_cycles
 
 
 def test_the_padding_of_a_product_is_undefined():

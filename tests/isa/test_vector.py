@@ -214,9 +214,11 @@ def test_shaped_calls_are_charged_as_the_chips_instructions(shape, part, instruc
     operation = only_operation(
         lambda core: core.duplicate(core.buffer("t", shape, "float32")[part], 0)
     )
-    startup_cycles = load_soc("910b").vector.ops["duplicate"].startup_cycles
+    soc = load_soc("910b")
     assert operation.count == instructions
-    assert operation.cycles - operation.conflict_cycles == instructions * startup_cycles + repeats
+    assert operation.issue_cycles == instructions * soc.scalar.issue_cycles
+    startup_cycles = soc.vector.ops["duplicate"].startup_cycles  # Theirs overlap.
+    assert operation.cycles - operation.conflict_cycles == startup_cycles + repeats
 
 
 def test_an_empty_call_is_no_instruction():

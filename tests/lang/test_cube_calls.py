@@ -112,9 +112,11 @@ def test_unit_flags_order_the_cube_and_its_store_and_let_them_overlap():
     fine, coarse = two_tiles(), two_tiles(0, 0, 0)
     assert (fine.outputs[0] == 256).all()
     # The first store hides wholly, and the second behind 63 of a product's 64 fractals.
-    path = load_soc("910b").paths["L0C_GM"]
+    soc = load_soc("910b")
+    path = soc.paths["L0C_GM"]
     store_cycles = 128 * 128 * 4 / path.bytes_per_cycle + path.latency_cycles
-    assert coarse.cycles - fine.cycles == pytest.approx(store_cycles + 63 * 8, abs=30)
+    hidden_cycles = store_cycles + soc.cube.latency_cycles + 63 * 8
+    assert coarse.cycles - fine.cycles == pytest.approx(hidden_cycles, abs=30)
 
 
 def test_a_trace_with_unit_flags_accounts_for_every_cycle(tmp_path):

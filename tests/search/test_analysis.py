@@ -1,4 +1,4 @@
-from npusim.hardware.accuracy import PUBLISHED_ERROR
+from npusim.hardware.accuracy import TIE_MARGIN
 from npusim.search import analysis
 from npusim.search.records import Exploration, Trial
 
@@ -37,7 +37,7 @@ def test_cells_of_a_heat_map():
     assert analysis.fastest_with(TRIALS, {"tile": [32], "way": ["b"]}) is None
 
 
-def test_a_gap_below_the_published_error_is_a_tie():
-    trials = [trial(round(1e6 * (1 + share * PUBLISHED_ERROR))) for share in (0, 0.99, 1.01)]
+def test_a_gap_below_the_margin_is_a_tie():
+    trials = [trial(round(1e6 * (1 + share * TIE_MARGIN))) for share in (0, 0.99, 1.01)]
     found = Exploration(trials, None, [], [], 3, {}, "Op", None, 0)
     assert list(map(found.is_tie, trials)) == [True, True, False]

@@ -40,8 +40,9 @@ def test_single_buffering(soc):
 
 def test_single_buffering_on_the_cube():
     specs = [TensorSpec((512, 2048), "float16"), TensorSpec((2048, 512), "float16")]
+    tiling = {"base_k": 128, "steps_a": 2, "steps_b": 2}
     flawed, mended = (
-        npusim.run("MatMul", specs, soc="910b", tiling={"buffers": n}, check="off").trace
+        npusim.run("MatMul", specs, soc="910b", tiling=tiling | {"buffers": n}, check="off").trace
         for n in (1, 2)
     )
     assert_helps(advice_for("single buffering", flawed), flawed, mended)

@@ -40,7 +40,8 @@ def test_a_chain_worked_out_from_the_chip(sync):
     load, store = (math.ceil(65536 / SOC.paths[p].bytes_per_cycle) for p in ("GM_UB", "UB_GM"))
     load_latency, store_latency = SOC.gm.latency_cycles, SOC.paths["UB_GM"].latency_cycles
     path, pipes = analysis.critical_path, analysis.pipes["v0"]
-    assert path.by_cause["launch"] == round(SOC.launch.fixed_us * SOC.clock_mhz)
+    launch_cycles = round(SOC.launch.fixed_us * SOC.clock_mhz) + SOC.scalar.start_cycles
+    assert path.by_cause["launch"] == launch_cycles
     assert path.by_cause["transfer"] == load + store
     assert path.by_cause["latency"] == load_latency + store_latency
     assert path.by_pipe["MTE3"] == store + store_latency

@@ -91,7 +91,7 @@ def test_msprof(trace, tmp_path):
     assert list(basic)[-1] == ""  # The trailing comma.
 
     core, pipes, memory = trace.header.cores[1], found["PipeUtilization.csv"], found["Memory.csv"]
-    cycles = core.end_cycle - core.start_cycle
+    cycles = core.setup_cycles + core.end_cycle - core.start_cycle
     assert [(row["block_id"], row["sub_block_id"]) for row in pipes] == [
         ("0", "vector0"),
         ("1", "vector0"),

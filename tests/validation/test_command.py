@@ -72,6 +72,15 @@ def test_a_changed_figure_moves_the_result(capsys):
     assert slow["simulated_us"] - quick["simulated_us"] == pytest.approx(5, abs=0.2)
 
 
+def test_a_sample_that_is_left_out_loses_what_only_it_showed(capsys):
+    fitted, left_out = (
+        facts(capsys, "--op", "DivideStudy", *flag) for flag in ([], ["--left-out"])
+    )
+    assert left_out["totals"]["known kernels, left out"]["rows"] == 2
+    # Its 64-bit division is then priced as that of float32.
+    assert left_out["rows"][1]["simulated_us"] < fitted["rows"][1]["simulated_us"] / 5
+
+
 def test_stock_rows_go_through_l2_unless_asked(capsys, profile):
     profile.write_text(PROFILE + "TensorMove,9,2097152,FLOAT,2097152,FLOAT\n")
     arguments = profile, "--soc", "910b", "--op", "TensorMove", "--cache", "cold"
@@ -87,6 +96,8 @@ def test_stock_rows_go_through_l2_unless_asked(capsys, profile):
         (["--soc", "kirin"], "no timing is published for KirinX90, only for Ascend910B1"),
         (["--op", "Sofmax"], "there is no row of 'Sofmax'; did you mean Softmax?"),
         (["--cache", "warm"], "--cache is for a FILE"),
+        (["--left-out", "--soc", "910b4"], "--left-out is for known kernels"),
+        (["a.csv", "--left-out"], "no fit has seen your FILE"),
         (["a.csv"], "a profile does not name its chip"),
         (["a.csv", "--soc", "910b", "--cache", "hot"], "cache cannot be 'hot'"),
         (["a.csv", "--soc", "910b"], "cannot read a.csv"),

@@ -27,6 +27,8 @@ _BYTE, _WORD = np.dtype("uint8"), np.dtype("uint16")
 _COMPARISONS = "LT", "GT", "EQ", "LE", "GE", "NE"
 _MIRRORED = {"LT": "GT", "GT": "LT", "LE": "GE", "GE": "LE"}
 
+_ALGORITHM_BITS = Switch.SUBNORMALS, Switch.EXACT  # As `precision_of` in vector.h sets them.
+
 
 def _arithmetic(call: Call, opcode: str, *switches: Hashable) -> Vector:
     if len(call.operands) == 3:  # BinaryRepeatParams has narrower fields than the others.
@@ -37,9 +39,10 @@ def _arithmetic(call: Call, opcode: str, *switches: Hashable) -> Vector:
 
 @LOWER.named(*LANEWISE, *OLDER_NAMES)
 def _lanewise(call: Call) -> Lowered:
-    """`first` says that it keeps subnormals, and `second` that its scalar comes first."""
+    """`first` has the bits of its algorithm, and `second` says that its scalar comes first."""
     opcode = LANEWISE[call.name]
-    switches = (Switch.SUBNORMALS,) * call.first + (Switch.SCALAR_FIRST,) * call.second
+    switches = [each for bit, each in enumerate(_ALGORITHM_BITS) if call.first >> bit & 1]
+    switches += [Switch.SCALAR_FIRST] * call.second
     scalar_dtype = opcode.scalar_dtype(call.operands) if opcode.takes_scalar else None
     return Lowered(_arithmetic(call, opcode.name, *switches), scalar_dtype)
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "cores.h"
+#include "pointers.h"
 #include "wire.h"
 
 namespace npusim {
@@ -12,6 +13,8 @@ constexpr size_t LONGEST_TEXT = 1 << 16;
 constexpr int TEXT_BUCKETS = 1024;
 constexpr int MOST_RUNS = 32;
 constexpr int64_t LEAST_ROOM = 64;
+constexpr int64_t BYTE_ANYWHERE_IN_UB =
+    ANYWHERE_IN_UB * 256 + 1;  // A tag, as tensors.h makes them.
 
 // A loop's runs overlap in time. Reads go first, unless they may have read what the loop wrote.
 enum class Turn : uint8_t { READ, WRITE, READ_AFTER_WRITE };
@@ -128,6 +131,17 @@ Run& run_for(int call, Site site, Memory memory, Turn turn, int64_t tag, int64_t
   return runs[run_count++] = {call, site, memory, turn, tag, address, address, 0, nullptr, 0, 0};
 }
 
+// Its size is not known, so each counts as an access to one byte.
+void add_noticed(const Noticed& noticed) {
+  const auto add = [&](Turn turn, int64_t address) {
+    if (address == NO_ADDRESS) return;
+    const auto call = static_cast<int>(text("element"));
+    run_for(call, noticed.site, Memory::UB, turn, BYTE_ANYWHERE_IN_UB, address).add(address);
+  };
+  add(Turn::READ, noticed.read);
+  add(Turn::WRITE, noticed.written);
+}
+
 }  // namespace
 
 int64_t text(const char* string) {
@@ -159,6 +173,7 @@ int64_t site_number(Site site) {
 
 void append(int call, Site site, const int64_t* fields, int count, bool touches_memory) {
   if (call >= 0 && !in_kernel()) refuse(site, "host code makes a call that only a kernel can make");
+  add_noticed(take_noticed(touches_memory));
   close_runs();
   put_or_wait(call, site_number(site), fields, count);
   unsettled = unsettled || touches_memory;
@@ -184,7 +199,7 @@ void* access(int call, Site site, Memory memory, bool writes, int64_t tag, int64
   settle();
   const Turn turn = writes ? Turn::WRITE : turn_of_read(memory, address);
   run_for(call, site, memory, turn, tag, address).add(address);
-  return pointer(memory, address);
+  return unwatched_pointer(memory, address);
 }
 
 int64_t address(Memory memory, const volatile void* pointer) {

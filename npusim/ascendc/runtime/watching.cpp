@@ -6,6 +6,7 @@
 #include <unistd.h>
 #include <unwind.h>
 
+#include "pointers.h"
 #include "wire.h"
 
 namespace npusim {
@@ -36,8 +37,9 @@ _Unwind_Reason_Code add_frame(_Unwind_Context* frame, void* report) {
   return crash.count > MOST_FRAMES ? _URC_END_OF_STACK : _URC_NO_REASON;
 }
 
-void on_signal(int number) {
+void on_signal(int number, siginfo_t* details, void* /*context*/) {
   static Crash crash;
+  if (number == SIGSEGV && notice_fault(details->si_addr)) return;
   if (number == SIGPROF) {
     silent_ticks = records_put() == records_at_tick ? silent_ticks + 1 : 0;
     records_at_tick = records_put();
@@ -63,8 +65,8 @@ void handle_signals(int count) {
   const stack_t stack = {signal_stack, 0, sizeof signal_stack};
   sigaltstack(&stack, nullptr);
   struct sigaction action = {};
-  action.sa_handler = on_signal;
-  action.sa_flags = SA_ONSTACK | SA_RESTART | SA_NODEFER;
+  action.sa_sigaction = on_signal;
+  action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART | SA_NODEFER;
   sigaddset(&action.sa_mask, SIGPROF);
   for (int at = 0; at < count; ++at) sigaction(SIGNALS[at], &action, &hosts_actions[at]);
 }

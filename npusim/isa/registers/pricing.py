@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from npusim.base.dtypes import name_of
-from npusim.isa.machine import BLOCKS_PER_REPEAT, Switch
+from npusim.isa.machine import BLOCKS_PER_REPEAT
 from npusim.isa.opcodes import REGISTER_OPCODES
 from npusim.isa.registers.moving import LOADS, STORES, Aligned, Barrier, Moving, Strided
 from npusim.isa.registers.steps import MASK, Form, Step, Unit
 from npusim.isa.registers.timing import Work, priced
+from npusim.isa.vector import precision_cycles
 from npusim.soc import Soc
 
 # The unit has no 64-bit lanes. It works on a pair of registers with the low and the high words,
@@ -48,9 +49,9 @@ def _price(soc: Soc, form: Form, stride_blocks: int) -> Work:
     cycles = registers.slot_cycles.get(name, 1)
     if name not in registers.slot_cycles and data and (row := soc.vector.ops.get(name)):
         cycles = max(row.dtype_repeat_cycles.get(name_of(x.dtype), row.repeat_cycles) for x in data)
-        cycles += row.subnormal_cycles * (Switch.SUBNORMALS in form.options)
+        cycles += precision_cycles(row, form.options, data[0].dtype)
     if wide := [each for each in data if each.dtype.itemsize == 8]:
-        cycles *= _WORDS_IN_64_BITS
+        cycles *= _WORDS_IN_64_BITS if wide[0].parts > 1 else registers.lone_wide_factor
         cycles += _SHUFFLE_CYCLES * sum(each.parts == 1 for each in wide)
     return priced(registers, Unit.COMPUTE, name, cycles)
 

@@ -152,9 +152,14 @@ class Engine:
                 bias,
                 unit_flag * by_unit_flag,
                 self._indices,
+                self._tiling.read_at_run_time * cube.soc.scalar.matmul_step_cycles,
             )
             if bias:
                 self._bias_table.release()
+            # Both at once, or the next load of one factor would wait for that of the other.
+            for feed in self._feeds:
+                if feed.is_done_with_panel:
+                    feed.release()
             accumulates, bias = True, None
 
     def _bias_of(self, tile: Tile) -> Buffer | None:

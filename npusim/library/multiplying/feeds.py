@@ -51,7 +51,7 @@ class Feed:
         self._across, self._along = across, along
 
         name, memory = ("a", Memory.L0A) if is_left else ("b", Memory.L0B)
-        self._panels = None
+        self._panels, self.is_done_with_panel = None, False
         if like.start.memory is Memory.GM:
             rows, columns = self._as_stored(across * self._side, along * tiling.base_k)
             nbytes = round_up(rows, self._row_unit) * ceil_div(columns, like.line) * BLOCK_BYTES
@@ -77,6 +77,7 @@ class Feed:
                 depth = min(base_k, whole_k - k)
                 content = (factor, line, k, lines, depth) if self._holding.keeps_block else None
                 place = self._as_stored(line - panel.line, k - panel.k)
+                self.is_done_with_panel = done == len(steps) and len(runs) > 1
                 yield self._blocks.use(content, self._load_block, source, place, lines, depth)
                 self._blocks.release()
                 # The scalar unit runs only a few steps ahead of the cube, so it must ask for the

@@ -3,6 +3,8 @@
 Columns are counted as their dtype holds them, so a pair of int4 is one.
 """
 
+from dataclasses import replace
+
 from npusim.base.dtypes import DType
 from npusim.isa.fractals import FRACTAL_BYTES, packed
 from npusim.isa.instruction import Instruction
@@ -116,13 +118,15 @@ def multiply(
     bias: Buffer | None,
     unit_flag: int,
     indices: Buffer | None,
+    scalar_cycles: int,
 ) -> Instruction | None:
     """`a` and `b` are each a slot, a dtype and a format. The shape is m, k and n."""
     form = Mmad(sums, start_of(*a[:2]), start_of(*b[:2]), *shape, accumulates)
     if indices:
         form = form._replace(side=(Side.INDICES, indices))
     table = start_of(bias, sums.dtype) if bias else None
-    return build(soc, form._replace(bias=table, unit_flag=unit_flag, formats=(a[2], b[2])))
+    mmad = build(soc, form._replace(bias=table, unit_flag=unit_flag, formats=(a[2], b[2])))
+    return mmad and replace(mmad, issue_cycles=mmad.issue_cycles + scalar_cycles)
 
 
 def store(

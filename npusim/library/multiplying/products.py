@@ -113,7 +113,8 @@ class Holding(NamedTuple):
 
 class Tiling(NamedTuple):
     """With `looks_ahead`, the next panel along k is asked for early; with `preloads`, so is the
-    next tile's first. Without `splits_loads`, a row must fit the field of one copy.
+    next tile's first. Without `splits_loads`, a row must fit the field of one copy. One that is
+    `read_at_run_time` costs the scalar unit more in each step than one that the compiler knew.
     """
 
     base_m: int
@@ -126,6 +127,7 @@ class Tiling(NamedTuple):
     preloads: bool = True
     unit_flag: bool = False
     splits_loads: bool = True
+    read_at_run_time: bool = False
 
 
 class Tile(NamedTuple):

@@ -53,6 +53,10 @@ class SparseFeed:
             cube.order(Pipe.MTE1, Pipe.M)
             yield block
 
+    @property
+    def is_done_with_panel(self) -> bool:
+        return self._kept.is_done_with_panel
+
     def release(self) -> None:
         self._kept.release()
 

@@ -294,6 +294,15 @@ def _uneven_tail(study: Study, path: _PathWork) -> Iterator[Advice]:
         )
 
 
+def _crowded_cycles(study: Study) -> int:
+    """For how long some copy or other waits its turn, so that shared memory is never idle."""
+    rows = np.flatnonzero(study.is_work)
+    rows = rows[np.argsort(study.columns.start[rows], kind="stable")]
+    start = study.columns.start[rows]
+    reached = np.maximum.accumulate(start + study.held_cycles(rows)[Cause.CONTENTION])
+    return int((reached - np.maximum(start, np.r_[0, reached[:-1]])).sum())
+
+
 def _waves(study: Study, path: _PathWork) -> Iterator[Advice]:
     """A core's pipes drain after each block, so the next one overlaps with nothing."""
     header, kind = study.header, study.seats[study.last_seat].kind
@@ -304,7 +313,7 @@ def _waves(study: Study, path: _PathWork) -> Iterator[Advice]:
     cycles = study.cycles[study.columns.operation[own]]
     busiest = total_by(study.lane[own], cycles, len(PIPES)).max()
     staying = path.unavoidable.sum() + path.contention.sum() + busiest
-    exposed = header.cycles - header.launch_cycles - staying
+    exposed = header.cycles - header.launch_cycles - max(staying, _crowded_cycles(study))
     # A mixed launch counts its blocks in cube cores.
     kind = CoreKind.CUBE if CoreKind.CUBE in study.kinds else kind
     blocks, cores = sum(core.kind is kind for core in header.cores), len(study.seats_of(kind))

@@ -23,12 +23,17 @@ class Path(NamedTuple):
     """Steps that follow each other from the end of the launch to the end of the run.
 
     Each is the time up to one `event` of one row. A wait that hands the path on takes none.
+    There is a gap wherever a core changes to its next block.
     """
 
     row: Array
     event: Array
     start: Array
     stop: Array
+
+    def launch_cycles(self, index: Index) -> int:
+        """The time before the first step, and that in the gaps."""
+        return index.header.cycles - int((self.stop - self.start).sum())
 
     def lane(self, index: Index) -> Array:
         return np.where(self.event == ISSUE, S_LANE, index.lane[self.row])
@@ -61,7 +66,9 @@ def critical_path(index: Index, links: Array) -> Path:
     row, stage = np.divmod(np.frombuffer(events, np.int64)[::-1], EVENTS)
     times = np.choose(stage, [columns.issue[row], columns.release[row], columns.end[row]])
     times = np.maximum.accumulate(np.r_[index.header.launch_cycles, times])
-    return Path(row, stage, times[:-1], times[1:])
+    block_starts = np.array([core.start_cycle for core in index.header.cores], np.int64)
+    start = np.clip(block_starts[columns.core[row]], times[:-1], times[1:])
+    return Path(row, stage, start, times[1:])
 
 
 def event_links(index: Index) -> Array:

@@ -31,8 +31,9 @@ class JoinedStudy(Study):
             for sums, account in zip(total, study.accounts, strict=True):
                 for cause, cycles in account.items():
                     sums[cause][seats] += cycles
+                sums[Cause.LAUNCH][seats] -= launch.launch_cycles
         for sums in total:
-            sums[Cause.LAUNCH][:] = self.header.launch_cycles
+            sums[Cause.LAUNCH] += self.header.launch_cycles
             sums[Cause.FINISHED] += self.header.cycles - sum(sums.values())
         return total
 

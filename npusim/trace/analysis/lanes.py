@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from npusim.base.dtypes import Array
+from npusim.isa.control import UNIT_FLAG
 from npusim.isa.instruction import PIPES, S_LANE, Role
 from npusim.trace.analysis.index import Cause, Index, total_by
 
@@ -106,9 +107,9 @@ class Lane:
         done: Array = np.where(found, index.columns.end[rows[last]], index.launching[0, 1])
         return done
 
-    def _stalls(self, *roles: Role) -> tuple[Array, Array, Array]:
+    def _stalls(self, *roles: Role, detail: str = "") -> tuple[Array, Array, Array]:
         index, columns = self._index, self._index.columns
-        chosen = index.table(lambda each: each.role in roles, np.bool_)
+        chosen = index.table(lambda each: each.role in roles and detail in each.detail, np.bool_)
         chosen = chosen[columns.operation[self._rows]]
         rows = self._rows[chosen]
         start = np.maximum(columns.start[rows], self._done[chosen])
@@ -117,6 +118,10 @@ class Lane:
     @cached_property
     def flag(self) -> Spans:
         return Spans(self._index, *self._stalls(Role.WAIT))
+
+    @cached_property
+    def _unit_flag(self) -> Spans:
+        return Spans(self._index, *self._stalls(Role.WAIT, detail=UNIT_FLAG))
 
     @cached_property
     def barrier(self) -> Spans:
@@ -135,11 +140,27 @@ class Lane:
         table = np.hstack([np.array(stalls), np.array(ends, np.int64).reshape(-1, 3).T])
         return Spans(index, *table[:, np.argsort(table[1], kind="stable")])
 
+    @cached_property
+    def between_blocks(self) -> Spans:
+        """While a core changes from one block to its next."""
+        index, ends, gaps = self._index, dict[tuple[int, int], int](), []
+        for core, place in zip(index.header.cores, index.block_place, strict=True):
+            gaps.append((place[1], ends.get(place, core.start_cycle), core.start_cycle))
+            ends[place] = core.end_cycle
+        return Spans(index, *np.array(gaps, np.int64).reshape(-1, 3).T)
+
     def busy(self, seats: Sequence[int], edges: Array) -> Array:
         """A copy's latency counts, as it does in the vendor's profiler."""
         work, *rest = (s.between(seats, edges) for s in (self.work, self.contention, self.latency))
         total: Array = work + sum(rest)
         return total
+
+    def profiled_cycles(self, block: int) -> float:
+        """Busy as the vendor's profiler has it: with waits for unit flags, and a block's set-up."""
+        core, seats = self._index.header.cores[block], [self._index.block_seat[block]]
+        edges = np.array([core.start_cycle, core.end_cycle])
+        cycles = self.busy(seats, edges) + self._unit_flag.between(seats, edges)
+        return float(cycles.item() + core.setup_cycles * (self._number == S_LANE))
 
     def account(self, scalar: "Lane") -> dict[Cause, Array]:
         """Every cycle of the run, by cause and physical core."""
@@ -173,7 +194,9 @@ class Lane:
                 cycles[cause] += total_by(seat, stalled.round(), len(seats))
             reached = np.where(index.is_work[rows], columns.end[rows], columns.release[rows])
             np.maximum.at(last, index.seat[rows], reached)
-        cycles[Cause.LAUNCH] = np.full(len(seats), header.launch_cycles)
+        gaps, every_seat = scalar.between_blocks, np.array(seats, np.int64)
+        changing = gaps.until(every_seat, last) - gaps.until(every_seat, 0 * last)
+        cycles[Cause.LAUNCH] = header.launch_cycles + changing.round().astype(np.int64)
         cycles[Cause.FINISHED] = header.cycles - last
         cycles[Cause.ISSUE] = header.cycles - np.sum(list(cycles.values()), axis=0)
         return {cause: cycles[cause] for cause in Cause}

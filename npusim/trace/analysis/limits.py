@@ -59,7 +59,7 @@ def bottleneck(index: Index, path: Path, least: dict[str, int]) -> str:
     by_lane[S_LANE] += cycles[Cause.ISSUE].sum()
     memory = max((GM_BANDWIDTH, L2_BANDWIDTH), key=lambda name: least.get(name, 0))
     parts = {
-        "launch": index.header.launch_cycles,
+        "launch": path.launch_cycles(index),
         memory: length[shared].sum(),
         "latency": cycles[Cause.LATENCY].sum() + cycles[Cause.FLAG].sum(),
         **{pipe.value: part for pipe, part in zip(PIPES, by_lane, strict=True)},

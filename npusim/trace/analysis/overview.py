@@ -98,7 +98,7 @@ def split_path(study: Study) -> CriticalPath:
     path = study.path
 
     def ranked(names: Iterable[object], cycles: Iterable[int]) -> dict[str, int]:
-        parts = [(Cause.LAUNCH, study.header.launch_cycles), *zip(names, cycles, strict=True)]
+        parts = [(Cause.LAUNCH, path.launch_cycles(study)), *zip(names, cycles, strict=True)]
         parts.sort(key=lambda part: -part[1])
         return {str(name): int(part) for name, part in parts if part}
 

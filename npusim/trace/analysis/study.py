@@ -1,5 +1,6 @@
 """The analyses of one trace, each made when it is first needed."""
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -9,10 +10,12 @@ from npusim.base.dtypes import Array
 from npusim.isa.instruction import PIPES, S_LANE
 from npusim.soc import Memory
 from npusim.trace.analysis import limits
-from npusim.trace.analysis.critical import ISSUE, Path, critical_path, event_links
-from npusim.trace.analysis.index import Cause, Index
+from npusim.trace.analysis.critical import END, ISSUE, RELEASE, Path, critical_path, event_links
+from npusim.trace.analysis.index import Cause, Index, total_by
 from npusim.trace.analysis.lanes import Lane, Traffic, traffic, used_lanes
 from npusim.trace.analysis.occupancy import Occupancy
+
+LEAST_ASSUMED_SHARE = 0.05
 
 
 class Study(Index):
@@ -74,6 +77,22 @@ class Study(Index):
     @cached_property
     def bottleneck(self) -> str:
         return limits.bottleneck(self, self.path, self.limits)
+
+    @cached_property
+    def assumed_cycles(self) -> dict[str, int]:
+        """For each guessed figure that sets much of the critical path, how much. Largest first."""
+        path, operations, found = self.path, self.header.operations, Counter[str]()
+        # Of work it sets the time on the pipe, and of a flag the time on its way.
+        is_set = path.event == np.where(self.is_work[path.row], RELEASE, END)
+        cycles = (path.stop - path.start) * is_set - self.path_cycles[Cause.CONTENTION]
+        totals = total_by(self.columns.operation[path.row], cycles, len(operations))
+        for operation, total in zip(operations, totals.tolist(), strict=True):
+            found[operation.assumed] += total
+        for each in self.launches:
+            waves = int(np.sum(each.block_seat == each.last_seat))
+            found["launch.block_us"] += max(0, waves - 1) * self.header.chip.assumed_block_cycles
+        least = LEAST_ASSUMED_SHARE * self.header.cycles
+        return {key: total for key, total in found.most_common() if key and total > least}
 
     @property
     def last_seat(self) -> int:

@@ -166,12 +166,11 @@ class _Block:
     def __init__(self, study: Study, number: int, vectors_per_cube: int) -> None:
         header, core = study.header, study.header.cores[number]
         self._chip, self._core, self._vectors_per_cube = header.chip, core, vectors_per_cube
-        self._cycles = core.end_cycle - core.start_cycle
+        self._cycles = core.setup_cycles + core.end_cycle - core.start_cycle
         self._units = {"aiv"} if core.kind is CoreKind.VECTOR else {"aic"}
         if core.kind is CoreKind.MIX:
             self._units = set(_UNITS)
-        seats, edges = [study.block_seat[number]], np.array([core.start_cycle, core.end_cycle])
-        busy = (lane.busy(seats, edges).item() for lane in study.lanes)
+        busy = (lane.profiled_cycles(number) for lane in study.lanes)
         self._busy = dict(zip(PIPES, busy, strict=True))
         self._copies, self._pipe_bytes = Counter[Pipe](), Counter[Pipe]()
         self._path_bytes = Counter[str]()

@@ -192,6 +192,7 @@ class Request(NamedTuple):
             preloads=self.has(Option.PRELOAD) or is_batch,
             unit_flag=self.has(Option.UNIT_FLAG),
             splits_loads=self.has(Option.LONG_ROWS),
+            read_at_run_time=not self.has(Option.CONSTANT),
         )
 
 

@@ -25,6 +25,13 @@ enum class Memory : uint8_t { GM, UB, L1, L0A, L0B, L0C, BT, FB };
 constexpr int MEMORIES = 8;
 constexpr int64_t NO_ADDRESS = -1;
 
+// A place is a number from `place_of`, or one of these. decoding/places.py has the same.
+constexpr int64_t NOWHERE = -1;
+constexpr int64_t IN_GM = -2;
+constexpr int64_t IN_GM_PAST_L2 = -3;
+constexpr int64_t ANYWHERE_IN_UB = -4;
+constexpr int64_t COMPARISON = -5;  // The register.
+
 // The core that is running.
 struct Core {
   int64_t index;       // Among the blocks of its kind.
@@ -90,6 +97,10 @@ void settle();
 // Accesses from one site become a record for each stretch of one stride, with the fields
 // (memory, writes, tag, first address, stride in bytes, count). `tag` is the caller's own.
 void* access(int call, Site site, Memory memory, bool writes, int64_t tag, int64_t address);
+
+// For the kernel's own use, and for ours. Accesses to UB through the first kind are noticed.
+uint8_t* raw_pointer(Memory memory, int64_t address, Site site);
+uint8_t* unwatched_pointer(Memory memory, int64_t address);
 
 // Makes an object that lasts as long as the running core. `slot` tells the types apart.
 void* core_object(const void* slot, void* (*create)(), void (*destroy)(void*));

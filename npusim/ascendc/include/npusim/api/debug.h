@@ -48,7 +48,7 @@ void dump(Site site, Memory memory, int64_t address, uint32_t label, uint32_t co
   settle();
   printf("DumpTensor: desc=%u, addr=0x%lx, data_type=%s, position=%s, dump_size=%u\n", label,
          address, type_name<T>(), NAMES[index], count);
-  const auto* next = reinterpret_cast<const T*>(pointer(memory, address));
+  const auto* next = reinterpret_cast<const T*>(unwatched_pointer(memory, address));
   const bool shaped = shape.shapeDim > 0;
   print_nested(next, next + count, shaped ? shape.shape : &count, shaped ? shape.shapeDim : 1);
   putchar('\n');

@@ -114,7 +114,8 @@ void SetCmpMask(const LocalTensor<T>& src, npusim::Site site = {}) {
   npusim::hand_over();
   auto& known = npusim::per_core<npusim::Comparison>();
   known.bytes = BYTES;
-  memcpy(&known.word, npusim::pointer(npusim::Memory::UB, src.local().address), sizeof known.word);
+  memcpy(&known.word, npusim::unwatched_pointer(npusim::Memory::UB, src.local().address),
+         sizeof known.word);
 }
 
 template <class = void, class = void, const BinaryConfig& config = DEFAULT_BINARY_CONFIG, class T,

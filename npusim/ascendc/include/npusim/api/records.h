@@ -95,13 +95,6 @@ constexpr int64_t whole_blocks(int64_t bytes) {
   return (bytes + BLOCK_BYTES - 1) / BLOCK_BYTES * BLOCK_BYTES;
 }
 
-// A place is a number from `place_of`, or one of these. decoding/places.py has the same.
-constexpr int64_t NOWHERE = -1;
-constexpr int64_t IN_GM = -2;
-constexpr int64_t IN_GM_PAST_L2 = -3;
-constexpr int64_t ANYWHERE_IN_UB = -4;
-constexpr int64_t COMPARISON = -5;  // The register.
-
 // The address in UB of what GetPhyAddr gave. Kernels may keep only its low 32 bits.
 inline int64_t ub_address(uint64_t given) {
   return static_cast<int32_t>(given - reinterpret_cast<uint64_t>(pointer(Memory::UB, 0)));

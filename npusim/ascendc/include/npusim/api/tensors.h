@@ -244,12 +244,13 @@ class LocalTensor {
   TTagType GetUserTag(npusim::Site site = {}) const { return npusim::tag_of(local_, site); }
   void SetUserTag(TTagType tag, npusim::Site site = {}) { npusim::tag_of(local_, site) = tag; }
 
-  uint64_t GetPhyAddr(uint32_t offset = 0) const {
+  uint64_t GetPhyAddr(uint32_t offset = 0, npusim::Site site = {}) const {
     npusim::per_core<npusim::RawPointers>().given = true;
     npusim::point_into(local_.place);
     npusim::settle();
     const int64_t address = local_.address + npusim::bytes_of<T>(offset);
-    return reinterpret_cast<uint64_t>(npusim::pointer(npusim::memory_at(local_.position), address));
+    const npusim::Memory memory = npusim::memory_at(local_.position);
+    return reinterpret_cast<uint64_t>(npusim::raw_pointer(memory, address, site));
   }
 
   void operator=(const npusim::Expression& expression) const {

@@ -204,11 +204,18 @@ WithScalar<T> with_scalar(const AscendC::LocalTensor<T>& a, const AscendC::Local
   return {a, to_bits(b.GetValue(0, site)), false};
 }
 
-// Whether a call's choice of algorithm keeps subnormals. All give correctly rounded results here.
+// Bit 0 says that an algorithm keeps subnormals, and bit 1 that it rounds correctly.
+template <class Algo>
+constexpr int precision_of(Algo algo) {
+  const bool is_exact = algo == Algo::DIFF_COMPENSATION || algo == Algo::PRECISION_0ULP_FTZ_TRUE ||
+                        algo == Algo::PRECISION_0ULP_FTZ_FALSE;
+  return (algo >= Algo::PRECISION_0ULP_FTZ_FALSE ? 1 : 0) | (is_exact ? 2 : 0);
+}
+
 template <class Config>
 Extras by_algorithm(const Config& config, Site site) {
   if (config.algo != decltype(config.algo)::INTRINSIC) only_on("choice of algorithm", site);
-  return {0, config.algo >= decltype(config.algo)::PRECISION_0ULP_FTZ_FALSE};
+  return {0, precision_of(config.algo)};
 }
 
 }  // namespace npusim

@@ -72,10 +72,21 @@ constexpr AscendC::Reg::MaskMergeMode merging_of() {
   }
 }
 
+template <class Algo>
+constexpr int precision_in(const AscendC::Reg::SpecificMode<Algo>& mode) {
+  return precision_of(mode.algo);
+}
+
+template <class Algo>
+constexpr int precision_in(const AscendC::Reg::PreciseMode<Algo>& mode) {
+  return precision_of(mode.algo) | (mode.precisionMode ? 2 : 0);
+}
+
 template <auto mode>
-constexpr Options subnormals_of() {
+constexpr Options algorithm_of() {
   if constexpr (std::is_pointer_v<decltype(mode)>) {
-    if (mode->algo >= decltype(mode->algo)::PRECISION_0ULP_FTZ_FALSE) return {"subnormals"};
+    constexpr const char* NAMES[] = {"", "subnormals", "exact", "subnormals exact"};
+    return {NAMES[precision_in(*mode)]};
   }
   return {};
 }
@@ -110,7 +121,7 @@ namespace AscendC::Reg {
             class = npusim::Lane<U>>                                                \
   void Name(U& dst, const U& src, const MaskReg& mask, npusim::Site site = {}) {    \
     npusim::masked_step<npusim::merging_of<mode>()>(opcode, site, dst, {src, mask}, \
-                                                    npusim::subnormals_of<mode>()); \
+                                                    npusim::algorithm_of<mode>());  \
   }
 
 // With `dst` among the further arguments, the old destination is the first source.
@@ -119,7 +130,7 @@ namespace AscendC::Reg {
             class = npusim::Lane<U>>                                                        \
   void Name(U& dst, const U& a, const U& b, const MaskReg& mask, npusim::Site site = {}) {  \
     npusim::masked_step<npusim::merging_of<mode>()>(opcode, site, dst, {__VA_ARGS__, mask}, \
-                                                    npusim::subnormals_of<mode>());         \
+                                                    npusim::algorithm_of<mode>());          \
   }
 
 #define NPUSIM_ON_REGISTER_AND_SCALAR(Name, opcode, ...)                                       \

@@ -1,16 +1,14 @@
-"""Kernels that do what those of Huawei's tuning studies do, so that only the timing can differ."""
+"""Studies of the memory system: they copy, and compute little or nothing."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import product
-from typing import Any
 
 from npusim.lang.core import Core
-from npusim.lang.kernel import Function, kernel
 from npusim.lang.tensor import Tensor
-from npusim.ops.simulation import Launch
+from npusim.library.steps import strided
 
 
-def _add(
+def add(
     core: Core,
     x: Tensor,
     y: Tensor,
@@ -36,7 +34,7 @@ def _add(
         zs.store(z[part], c)
 
 
-def _copy(
+def copy(
     core: Core,
     x: Tensor,
     *,
@@ -46,11 +44,13 @@ def _copy(
     parts: int = 1,
     bands: str = "own",
     l2: bool = True,
+    pitch: int = 0,
 ) -> None:
     """Loads tile after tile into one buffer, with no flags.
 
     Each core has a band of rows. It reads its `own`, or all of them: in the `same` order as the
     other cores, or `staggered`. Each of a band's `parts` of columns is read `passes` times running.
+    With a `pitch`, a tile's rows lie so many elements apart, whatever the width of x.
     """
     height, width = tile
     buffer = core.buffer("tile", (height, width), x.dtype, memory)
@@ -61,17 +61,24 @@ def _copy(
         top, left = (first + step) % core.count * band_rows, part * part_columns
         for row in range(top, top + band_rows, height):
             strip = x[row : row + height, left : left + part_columns]
+            if pitch:
+                first_element = row * x.shape[1] + left
+                strip = x.reshape(-1)[first_element:][: height * pitch].reshape(height, pitch)
+                strip = strided(strip, (height, part_columns), strip.strides)
             for column in range(0, part_columns, width):
                 piece = strip[:, column : column + width]
                 is_whole = column + width <= part_columns
                 core.copy(buffer if is_whole else buffer[:, : piece.shape[1]], piece, l2=l2)
 
 
-_STUDIES: Mapping[str, Function] = {"AddStudy": _add, "CopyStudy": _copy}
-
-
-def study_launch(name: str, settings: Mapping[str, Any]) -> Launch:
-    params = dict(settings)
-    cores = params.pop("cores")
-    kind = "cube" if params.get("memory") == "L1" else "vector"
-    return Launch(kernel(kind=kind)(_STUDIES[name]), cores, params, claim_reserve=True)
+def gather_columns(core: Core, x: Tensor, y: Tensor, *, tile: Sequence[int]) -> None:
+    """Loads x[:, :, 0], each element as a burst. The step that packs them is left out."""
+    height, width = tile
+    spread = core.buffer("spread", (height, width, 1), x.dtype)
+    packed = core.buffer("packed", (height, width), x.dtype)
+    rows, columns = y.shape
+    places = list(product(range(0, rows, height), range(0, columns, width)))
+    for top, left in places[core.index :: core.count]:
+        core.copy(spread, x[top : top + height, left : left + width, :1])
+        core.barrier()
+        core.copy(y[top : top + height, left : left + width], packed)
