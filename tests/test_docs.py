@@ -52,6 +52,7 @@ def run_commands(capsys, text):
         "command.md",
         "exploring.md",
         "traces.md",
+        "debugging.md",
         "device.md",
         "kernel-api.md",
         "library.md",
@@ -103,7 +104,7 @@ def test_each_kind_of_finding_has_an_example(kind, tmp_path, monkeypatch):
         assert [each.kind for each in npusim.run(path, [x], soc="910b").warnings] == [kind]
         return
     with pytest.raises(npusim.KernelError) as caught:
-        npusim.run(path, [x], soc="910b")
+        npusim.run(path, [x], soc="910b", trap="nan" if kind is Kind.TRAP else None)
     assert caught.value.findings[0].kind == kind
 
 

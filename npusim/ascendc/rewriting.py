@@ -14,6 +14,8 @@ from npusim.ascendc.tokens import partner, users_tokens
 
 _ATTRIBUTES = {"__global__", "__vector__", "__cube__", "__simd_vf__"}
 _ATTRIBUTE_CALLS = {"__mix__", "__task_type__"}
+_PRINTS = {"printf", "PRINTF"}
+_BEFORE_STATEMENT = {";", "{", "}", ")", ":", "else", "do"}
 _QUALIFIERS = {"const", "volatile", "struct", "class", "enum", "typename", "__restrict__"}
 _TYPE_ENDS = {"void", "bool", "char", "short", "int", "long", "unsigned", "float", "double"}
 _CUBE_CALLS = {"Mmad", "LoadData", "Fixpipe", "MatmulImpl"}
@@ -71,6 +73,8 @@ class Unit:
         self._takes_any_pointer: dict[str, bool] = {}
         self._signatures: dict[str, str] = {}
         self._launched: dict[int, str] = {}
+        # Only what follows the declaration can use it, and plain host code has none.
+        self._prints_from = source.find("struct Printing {") % (len(source) + 1)
         for at, word in enumerate(self.words):
             with suppress(ValueError, IndexError):
                 if word == "__global__":
@@ -83,6 +87,8 @@ class Unit:
                     self._erase(at, partner(self.words, at + 1))
                 elif word == "aicore":
                     self._erase_location(at)
+                elif word in _PRINTS and self._tokens[at].start > self._prints_from:
+                    self._mark_print(at)
                 elif word == "<<<" and self.words[at - 1] != "operator":
                     self._launch(at)
         names = [kernel.name for kernel in self.kernels]
@@ -116,6 +122,16 @@ class Unit:
         words, first = self.words, at - 1 - 2 * (self.words[at - 2 : at] == ["host", ","])
         if words[first] + words[at + 1] == "[]" and words[at + 2].replace("~", "_").isidentifier():
             self._erase(first, at + 1)
+
+    def _mark_print(self, at: int) -> None:
+        """What a statement reads only to print it is no access of the kernel's."""
+        words, first = self.words, at
+        if words[first - 1] == "::":
+            first -= 1 + (words[first - 2] in ("AscendC", "std"))
+        is_call = words[at + 1] == "(" and words[partner(words, at + 1) + 1] == ";"
+        first -= 3 * (words[first - 3 : first] == ["(", "void", ")"])
+        if is_call and words[first - 1] in _BEFORE_STATEMENT:
+            self.insert(self._tokens[first].start, "::npusim::Printing(), ")
 
     def _open_register_function(self, at: int) -> None:
         words, closing = self.words, partner(self.words, self.words.index("(", at))

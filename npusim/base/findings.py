@@ -30,6 +30,7 @@ class Kind(StrEnum):
     LIMIT = "limit"
     ASSERTION = "assertion"
     CRASH = "crash"
+    TRAP = "trap"
     # These are only ever warnings.
     OVERWRITTEN = "overwritten"
     INPUT_WRITTEN = "input-written"

@@ -44,6 +44,7 @@ def exec(
     ] = False,
     check: options.CheckOption = "error",
     no_auto_sync: options.NoAutoSyncOption = False,
+    trap: options.TrapOption = None,
     trace: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Save the trace of all launches.")
     ] = None,
@@ -53,7 +54,7 @@ def exec(
     built_for: Annotated[int | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Build and run an Ascend C program, host code included. It runs with your own rights."""
-    checks, chip = Checks(check, not no_auto_sync), _chip(soc, settings, built_for)
+    checks, chip = Checks(check, not no_auto_sync, trap), _chip(soc, settings, built_for)
     _check_files(trace, json_file, sources)
     if built_for:
         executable, title = sources[-1], sources[-1].name

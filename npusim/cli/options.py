@@ -73,6 +73,12 @@ NoAutoSyncOption = Annotated[
     bool,
     typer.Option("--no-auto-sync", help="Check the kernel as if built with --cce-auto-sync=off."),
 ]
+TrapOption = Annotated[
+    list[str] | None,
+    _repeated(
+        "--trap", metavar="nan|inf|both", text="Stop at the instruction that first makes one."
+    ),
+]
 UnregisteredOption = Annotated[
     bool, typer.Option("--unregistered", help="Allow a chip or dtype outside the registration.")
 ]

@@ -40,6 +40,7 @@ def run(
     cache: options.CacheOption = None,
     check: options.CheckOption = "error",
     no_auto_sync: options.NoAutoSyncOption = False,
+    trap: options.TrapOption = None,
     unregistered: options.UnregisteredOption = False,
     layout: Annotated[
         str | None, typer.Option("--format", metavar="FORMAT", help="The inputs' format label.")
@@ -71,7 +72,7 @@ def run(
     chips, pinned = chosen_socs(operator, soc, settings), options.pairs("-t", tiling)
     jobs = [make_job(operator, given, attributes, chip, unregistered, layout) for chip in chips]
     jobs = [with_cache(operator, job, options.cache_modes(cache)) for job in jobs]
-    checks = Checks(check, auto_sync=not no_auto_sync)
+    checks = Checks(check, auto_sync=not no_auto_sync, trap=trap)
     _check_files(trace, save, timing_only, len(jobs[0].outputs))
     for path, position in product(filter(None, (trace, save)), range(len(jobs))):
         check_destination(

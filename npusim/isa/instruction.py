@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from npusim.base.dtypes import Array, DType
+from npusim.base.findings import Location
 from npusim.isa.views import Buffer, Footprint, View, block_sets, footprint
 from npusim.soc import Memory, Pipe
 
@@ -21,6 +22,11 @@ Spread: TypeAlias = Callable[[Sequence[Array], Sequence[Array]], object]
 
 A shadow has the shape of its operand, and a bit set for each undefined bit.
 """
+
+Registers: TypeAlias = Sequence[tuple[Array, Array | None]]
+"""The values of some registers and their shadows, with a row for each of several like steps."""
+StepWatcher: TypeAlias = Callable[[str, Callable[[int, str], Location], Registers, Registers], None]
+"""Told the opcode of some steps, how to cite the line of a row, and their sources and results."""
 
 
 class Role(StrEnum):
@@ -244,6 +250,8 @@ class Instruction:
     accesses: tuple[Access, ...] = ()
     effect: Effect = field(default_factory=Effect)
     check_scalar: Callable[[Any], None] | None = None  # Each use brings a scalar of its own.
+    # Shows a register function's steps, given its arguments and shadows. It changes neither.
+    look_inside: Callable[[Sequence[Array], Sequence[Any], StepWatcher], None] | None = None
 
     # Derived, for the hot paths. Blocks are sets of 32 B blocks of the core, a bit for each.
     lane: int = field(init=False)

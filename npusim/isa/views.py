@@ -227,3 +227,11 @@ def ceil_div(a: int, b: int) -> int:
 
 def round_up(a: int, multiple: int) -> int:
     return ceil_div(a, multiple) * multiple
+
+
+def element_offsets(view: View) -> Array:
+    """The bytes from a view's start to each of its elements."""
+    offsets = np.zeros((), np.int64)
+    for length, stride in zip(view.shape, view.strides, strict=True):
+        offsets = np.add.outer(offsets, np.arange(length) * stride)
+    return offsets

@@ -226,6 +226,19 @@ class Core(VectorCalls):
         self._reads.note(value)
         return value
 
+    def peek(self, tensor: Tensor) -> Any:
+        """A copy of a tensor in any memory, as a masked array: undefined elements are masked.
+
+        It is for debugging, and no instruction: time, checks and the trace do not see it.
+        """
+        if not isinstance(tensor, Tensor):
+            raise fault(Kind.OPERAND, f"peek takes a tensor, not a {type(tensor).__name__}")
+        if tensor._buffer.peer is not None:
+            message = f"{tensor.name!r} is in another core"
+            raise fault(Kind.OPERAND, message, "peek at it there", buffer=tensor.name)
+        addresses = matrices.element_addresses(self.soc, tensor)
+        return self._stream.peek(tensor._buffer, addresses, tensor.dtype)
+
     def set(self, tensor: Tensor, index: Index | tuple[Index, ...], value: Any) -> None:
         """Writes one element. In GM it also flushes that element's whole cache line."""
         site = self._caller()

@@ -79,7 +79,7 @@ class Tensor(View):
         raise fault(Kind.OPERAND, f"only an instruction can write to {self.name!r}", fix)
 
     def _holds_no_values(self, *_: object, **__: object) -> NoReturn:
-        fix = "read an element with core.get, or compute with an instruction such as core.add"
+        fix = "read an element with core.get, compute with core.add and its like, or use core.peek"
         raise fault(Kind.OPERAND, f"{self} is a view of memory, and holds no values", fix)
 
     def __eq__(self, other: object) -> bool:

@@ -15,7 +15,7 @@ from npusim.ops.running import run_on, with_cache
 from npusim.ops.simulation import Launch, Run
 from npusim.runtime.caching import WARM, Cache, check_mode, modes_by_name
 from npusim.runtime.card import Card
-from npusim.runtime.checking import Checks
+from npusim.runtime.checking import Checks, Traps
 from npusim.runtime.executing import Compiled, Launchable
 from npusim.runtime.tensors import DeviceTensor, as_given, content_of
 from npusim.soc import Soc, SocLike, load_soc
@@ -82,6 +82,7 @@ class Device:
         cache: Cache | None = None,
         check: str = "error",
         auto_sync: bool = True,
+        trap: Traps = None,
         unregistered: bool = False,
         format: str | None = None,
     ) -> Run:
@@ -94,7 +95,7 @@ class Device:
         modes = modes_by_name({} if cache is None else cache, given, operator.name)
         job = with_cache(operator, job, put_warm(card, given) | modes)
         kept = {name: each for name, each in given.items() if isinstance(each, DeviceTensor)}
-        return run_on(card, operator, job, kept, tiling, Checks(check, auto_sync))
+        return run_on(card, operator, job, kept, tiling, Checks(check, auto_sync, trap))
 
     def launch(
         self,
@@ -106,9 +107,10 @@ class Device:
         cache: Cache | None = None,
         check: str = "error",
         auto_sync: bool = True,
+        trap: Traps = None,
         claim_reserve: bool = False,
     ) -> Run:
         """Runs a kernel. What it writes is changed in place, on the device or on the host."""
         plan = Launch(cast(Launchable, kernel), cores, params or {}, claim_reserve=claim_reserve)
-        checks = Checks(check, auto_sync)
+        checks = Checks(check, auto_sync, trap)
         return launch_on(self._card, plan, tensors, {} if cache is None else cache, checks)

@@ -12,7 +12,7 @@ from npusim.isa.instruction import Mode
 from npusim.ops.simulation import Launch, Run, execute_launch, tensor_names
 from npusim.runtime.caching import WARM, Cache, modes_by_name, simplest
 from npusim.runtime.card import Card
-from npusim.runtime.checking import Checks
+from npusim.runtime.checking import Checks, Traps
 from npusim.runtime.executing import Compiled, Launchable
 from npusim.runtime.tensors import DeviceTensor, Given, as_given, result_of
 from npusim.soc import SocLike, load_soc
@@ -29,19 +29,21 @@ def launch(
     cache: Cache = "cold",
     check: str = "error",
     auto_sync: bool = True,
+    trap: Traps = None,
     claim_reserve: bool = False,
 ) -> Run:
     """Runs a kernel, on all cores of its kind by default.
 
     Arrays that it writes are changed in place, and only if the run succeeds; `outputs` lists
-    them. `cache` is as for `run`, with the kernel's names for its tensors. `claim_reserve` lets
-    it use the part of UB that the vendor's libraries keep. For a kernel from `compile`,
-    `tensors` holds all of its arguments: numbers for scalars, and a mapping or bytes for a struct.
+    them. `trap` and `cache` are as for `run`, with the kernel's names for its tensors.
+    `claim_reserve` lets it use the part of UB that the vendor's libraries keep. For a kernel from
+    `compile`, `tensors` holds all of its arguments: numbers for scalars, and a mapping or bytes
+    for a struct.
 
     Raises KernelError for a fault in the kernel, and InputError or ConfigError for bad arguments.
     """
     plan = Launch(cast(Launchable, kernel), cores, params or {}, claim_reserve=claim_reserve)
-    checks = Checks(check, auto_sync)
+    checks = Checks(check, auto_sync, trap)
     return launch_on(Card(load_soc(soc)), plan, tensors, cache, checks, keeps_outputs=False)
 
 

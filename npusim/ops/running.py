@@ -16,7 +16,7 @@ from npusim.ops.simulation import Launch, Run, execute_launch
 from npusim.program.global_memory import Output
 from npusim.runtime.caching import WARM, Cache, modes_by_name, simplest
 from npusim.runtime.card import Card
-from npusim.runtime.checking import STRICT, Checks
+from npusim.runtime.checking import STRICT, Checks, Traps
 from npusim.runtime.executing import Execution, Progress, no_execution, quiet
 from npusim.runtime.tensors import DeviceTensor, Given, result_of
 from npusim.soc import SocLike, load_soc
@@ -33,6 +33,7 @@ def run(
     cache: Cache = "cold",
     check: str = "error",
     auto_sync: bool = True,
+    trap: Traps = None,
     unregistered: bool = False,
     format: str | None = None,
 ) -> Run:
@@ -41,12 +42,15 @@ def run(
     `inputs` is a mapping by name or a sequence in order, and is never modified. If any input is a
     TensorSpec, the run gives timing alone. `tiling` overrides any of the default tiling's values.
     `cache` says which inputs start in L2: "cold" for none, "warm" for all, or {"x1": "warm"}.
+    `trap` is "nan", "inf" or "both": the first instruction that makes one is then a fault.
 
     Raises InputError or ConfigError for bad arguments, and KernelError for a fault in the kernel.
     """
     operator, inputs = find_operator(op)._taking(inputs)
     job = make_job(operator, inputs, attrs, load_soc(soc), unregistered, format)
-    return run_job(operator, with_cache(operator, job, cache), tiling, Checks(check, auto_sync))
+    return run_job(
+        operator, with_cache(operator, job, cache), tiling, Checks(check, auto_sync, trap)
+    )
 
 
 def with_cache(op: Operator, job: Job, cache: Cache) -> Job:

@@ -32,11 +32,17 @@ _MEMORIES = (
 
 class Recorder:
     def __init__(
-        self, soc: Soc, claim_reserve: bool, tracks_undefined: bool, auto_sync: bool = True
+        self,
+        soc: Soc,
+        claim_reserve: bool,
+        tracks_undefined: bool,
+        auto_sync: bool = True,
+        traps: tuple[str, ...] = (),
     ) -> None:
         self.soc = soc
         self.tracks_undefined = tracks_undefined
         self.auto_sync = auto_sync
+        self.traps = traps
         self.instructions: list[Instruction] = []
         self.numbers: dict[Hashable, int] = {}
         self.plans: dict[Hashable, Any] = {}  # What a front end has worked out for its calls.

@@ -8,18 +8,19 @@ from typing import Any, Protocol
 import msgspec
 import numpy as np
 
-from npusim.base.dtypes import Array
+from npusim.base.dtypes import Array, DType, bits_of
 from npusim.base.errors import fault, kernel_line
 from npusim.base.findings import Finding, Kind, element_range
 from npusim.isa.instruction import GARBAGE_BYTE, Instruction, Mode
-from npusim.isa.views import Buffer, View
+from npusim.isa.views import Buffer, View, dense
 from npusim.program.global_memory import GlobalTensor, Origin
 from npusim.program.parcels import Parcel
 from npusim.program.program import Block
 from npusim.program.recorder import Recorder
+from npusim.program.trap import Trap
 from npusim.program.unit_flags import UnitFlags
 from npusim.program.unknown import UNKNOWN
-from npusim.soc import CoreKind, Memory
+from npusim.soc import BLOCK_BYTES, CoreKind, Memory
 
 ADVICE = "write those bytes first, give the copy a padding value, or leave those elements out"
 ROW_WIDTH = 3  # The instruction's number, its site and its argument.
@@ -72,6 +73,10 @@ class Stream:
         only_ub = block.kind is CoreKind.VECTOR and not (recorder.soc.cores.coupled or has_peers)
         self.nbytes = recorder.memory_offsets[Memory.L0A] if only_ub else recorder.local_bytes
         self.shadow = shadow(self.nbytes, str(block)) if shadow else None
+        self._traps = [
+            Trap(value, str(block), lambda site, label: recorder.sites[site].located(label))
+            for value in recorder.traps
+        ]
 
     @cached_property
     def memory(self) -> Array:
@@ -129,11 +134,61 @@ class Stream:
         self._unknown_blocks &= ~instruction.filled_blocks
         offset = address - tensor.buffer.address if tensor else 0
         arrays = self._arrays(instruction, tensor.data(writes_gm) if tensor else None, offset)
+        watches = self._traps and self._watch(instruction, site, arrays, scalars, tensor, offset)
         if self.shadow:
             values = [*arrays, *scalars] if instruction.effect.spreads_by_scalars else arrays
             self.shadow.follow(instruction, site, tensor, offset, values)
         result = instruction.effect.compute(*arrays, *scalars)
+        if watches:
+            for after in watches:
+                after()
         return self._send(instruction, site, arrays[0].copy()) if instruction.peer else result
+
+    def _watch(
+        self,
+        instruction: Instruction,
+        site: int,
+        arrays: Sequence[Array],
+        scalars: Sequence[Any],
+        tensor: GlobalTensor | None,
+        offset: int,
+    ) -> list[Callable[[], None]]:
+        def undefined(view: View) -> Array | None:
+            if tensor and view.memory is _GM:
+                memory = tensor.shadow() if tensor.may_be_undefined else None
+                shape, bits = view.shape, bits_of(view.dtype)
+                return (
+                    None
+                    if memory is None
+                    else np.ndarray(shape, bits, memory, offset, view.strides)
+                )
+            blocks = instruction.read_blocks | instruction.written_blocks
+            return self.shadow.undefined_bits(view, blocks) if self.shadow else None
+
+        return [x.watch(instruction, site, arrays, scalars, undefined, offset) for x in self._traps]
+
+    def peek(self, buffer: Buffer, addresses: Array, dtype: DType) -> Array:
+        """A masked copy of the elements at those addresses. Nothing records the look."""
+        starts = (
+            addresses - buffer.address if buffer.memory is _GM else addresses + buffer.memory_offset
+        )
+        at = starts[..., None] + np.arange(dtype.itemsize)
+        hidden: Array = np.zeros(at.shape, np.bool_)
+        if buffer.memory is _GM:
+            tensor = self._tensors[buffer]
+            if not tensor.known:
+                return np.ma.masked_array(np.zeros(starts.shape, dtype), True)
+            memory = tensor.data()
+            if tensor.may_be_undefined:
+                hidden = tensor.shadow()[at] != 0
+        else:
+            memory, blocks = self.memory, self.nbytes // BLOCK_BYTES
+            unknown = np.frombuffer(self._unknown_blocks.to_bytes(blocks // 8 + 1, "little"), "u1")
+            hidden = np.unpackbits(unknown, bitorder="little")[at // BLOCK_BYTES] != 0
+            if self.shadow:
+                whole = View(buffer, -buffer.memory_offset, dense((self.nbytes,), memory.dtype))
+                hidden |= self.shadow.undefined_bits(whole, (1 << blocks) - 1)[at] != 0
+        return np.ma.masked_array(memory[at].view(dtype)[..., 0], hidden.any(axis=-1))
 
     def _send(self, copy: Instruction, site: int, values: Array | None) -> None:
         assert copy.peer

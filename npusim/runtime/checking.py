@@ -1,6 +1,8 @@
 """The second stage of a launch: what the checks make of an execution."""
 
+from collections.abc import Collection, Set
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
@@ -8,10 +10,22 @@ from npusim.base.errors import InputError, KernelError, suggest
 from npusim.base.findings import Finding
 from npusim.check import examine
 from npusim.program.recorder import Recorder
+from npusim.program.trap import TESTS
 from npusim.runtime.executing import Execution
 from npusim.soc import Soc
 
 CHECK_MODES = ("error", "warn", "off")
+
+Traps: TypeAlias = str | Collection[str] | None
+"""The values that stop a kernel: "nan", "inf", "both", "nan,inf", or a list of those."""
+
+
+def _trapped(trap: Traps) -> tuple[str, ...]:
+    given = [] if trap is None else trap if isinstance(trap, list | tuple | Set) else [trap]
+    words = {word.strip().lower() for each in given for word in str(each).split(",")}
+    for word in sorted(words - {*TESTS, "both"}):
+        raise InputError(f"trap cannot be {word!r}; {suggest(word, [*TESTS, 'both'])}")
+    return tuple(value for value in TESTS if words & {value, "both"})
 
 
 @dataclass(frozen=True)
@@ -20,15 +34,20 @@ class Checks:
 
     check: str = "error"
     auto_sync: bool = True
+    trap: Traps = None
 
     def __post_init__(self) -> None:
         if self.check not in CHECK_MODES:
             raise InputError(f"check cannot be {self.check!r}; {suggest(self.check, CHECK_MODES)}")
         if not isinstance(self.auto_sync, bool | np.bool_):
             raise InputError(f"auto_sync must be True or False, not {self.auto_sync!r}")
+        _trapped(self.trap)
 
     def recorder(self, soc: Soc, has_values: bool, claim_reserve: bool = False) -> Recorder:
-        return Recorder(soc, claim_reserve, has_values and self.check != "off", self.auto_sync)
+        if (traps := _trapped(self.trap)) and not has_values:
+            raise InputError("a trap needs values, which a timing-only run does not compute")
+        tracks_undefined = has_values and self.check != "off"
+        return Recorder(soc, claim_reserve, tracks_undefined, self.auto_sync, traps)
 
     def examine(self, execution: Execution) -> tuple[list[Finding], list[Finding]]:
         """The faults and the warnings. Raises KernelError for faults, if they are to stop it."""

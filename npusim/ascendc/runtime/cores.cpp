@@ -85,9 +85,14 @@ void run_block() {
 
 void start(Seat& seat) {
   const auto& given = *reinterpret_cast<const Start*>(shared().words);
-  seat.core = {
-      given.index, given.count, given.sub_block, given.sub_blocks, static_cast<Kind>(given.kind),
-      {},          {}};
+  seat.core = {given.index,
+               given.count,
+               given.sub_block,
+               given.sub_blocks,
+               static_cast<Kind>(given.kind),
+               {},
+               {},
+               0};
   for (int memory = 0; memory < MEMORIES; ++memory) {
     seat.core.memory[memory] = shared_byte(given.offsets[memory]);
     seat.core.bytes[memory] = given.bytes[memory];

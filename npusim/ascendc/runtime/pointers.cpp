@@ -32,7 +32,8 @@ uint8_t* raw_pointer(Memory memory, int64_t address, Site site) {
     any_taken = true;
     auto& watch = per_core<Watch>();
     watch.noticed.site = site;
-    if (watch.noticed.read == NO_ADDRESS && watch.noticed.written == NO_ADDRESS) {
+    if (watch.noticed.read == NO_ADDRESS && watch.noticed.written == NO_ADDRESS &&
+        core().printing == 0) {
       watch.allow(PROT_NONE);
     }
   }
@@ -42,6 +43,20 @@ uint8_t* raw_pointer(Memory memory, int64_t address, Site site) {
 uint8_t* unwatched_pointer(Memory memory, int64_t address) {
   if (any_taken && memory != Memory::GM) per_core<Watch>().allow(OPEN);
   return pointer(memory, address);
+}
+
+Printing::Printing() {
+  if (!in_kernel()) return;
+  ++core().printing;
+  if (!any_taken) return;
+  allowed_ = per_core<Watch>().allowed;
+  per_core<Watch>().allow(OPEN);
+}
+
+Printing::~Printing() {
+  if (!in_kernel()) return;
+  --core().printing;
+  if (any_taken) per_core<Watch>().allow(allowed_);
 }
 
 Noticed take_noticed(bool watch_again) {

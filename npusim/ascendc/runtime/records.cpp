@@ -197,6 +197,7 @@ void settle() {
 
 void* access(int call, Site site, Memory memory, bool writes, int64_t tag, int64_t address) {
   settle();
+  if (!writes && core().printing != 0) return pointer(memory, address);
   const Turn turn = writes ? Turn::WRITE : turn_of_read(memory, address);
   run_for(call, site, memory, turn, tag, address).add(address);
   return unwatched_pointer(memory, address);

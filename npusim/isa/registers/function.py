@@ -1,13 +1,15 @@
 """A whole register function, as one instruction of the vector pipe."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 
 from npusim.base.dtypes import Array
 from npusim.base.findings import Finding
-from npusim.isa.instruction import Effect, Instruction
+from npusim.isa.instruction import Effect, Instruction, StepWatcher
 from npusim.isa.registers.overtaking import races
 from npusim.isa.registers.planning import Plan, Setting
 from npusim.isa.registers.pricing import works_of
@@ -44,7 +46,7 @@ class RegisterFunction:
     def instruction(self, stretches: Sequence[Stretch]) -> Instruction:
         """It takes one scalar, an array as for `Run`, and returns the count of bytes appended."""
         soc, startup_cycles = self._plan.setting.soc, self._registers.startup_cycles
-        per_cycle = self._steps / max(1, self._cycles)
+        per_cycle, effect = self._steps / max(1, self._cycles), self._effect(stretches)
         return Instruction(
             NAME,
             Pipe.V,
@@ -53,8 +55,23 @@ class RegisterFunction:
             cycles=startup_cycles + self._cycles,
             startup_cycles=startup_cycles,
             repeats=self._steps,
-            effect=self._effect(stretches),
+            effect=effect,
+            look_inside=partial(self._look_inside, effect),
         )
+
+    def _look_inside(
+        self, effect: Effect, values: Sequence[Array], shadows: Sequence[Any], watcher: StepWatcher
+    ) -> None:
+        shadow = self._image(effect, shadows) if all(x is not None for x in shadows) else None
+        scalars = values[len(effect.operands)]
+        Run(self._plan, scalars, self._image(effect, values), shadow, watcher=watcher)
+
+    def _image(self, effect: Effect, arrays: Sequence[Array]) -> Array:
+        """As much of UB as it reads, at the true addresses."""
+        ub = np.empty(self._ub_bytes, _BYTE)
+        for view, array in zip(effect.sources, arrays[len(effect.results) :], strict=False):
+            _within(ub, view)[...] = array
+        return ub
 
     def _effect(self, stretches: Sequence[Stretch]) -> Effect:
         plan = self._plan
@@ -65,14 +82,7 @@ class RegisterFunction:
                 blank = np.zeros(self._ub_bytes, np.bool_)
                 marks.setdefault(plan.setting.buffer_at(address), blank)[first:stop] = True
         results, sources = tuple(_views(written)), tuple(_views(read))
-        views = results + sources
-
-        def image(arrays: Sequence[Array]) -> Array:
-            """As much of UB as it reads, at the true addresses."""
-            ub = np.empty(self._ub_bytes, _BYTE)
-            for view, array in zip(sources, arrays[len(results) :], strict=False):
-                _within(ub, view)[...] = array
-            return ub
+        views, image = results + sources, partial(self._image, Effect(results, sources))
 
         def keep(ub: Array, arrays: Sequence[Array]) -> None:
             for view, array in zip(results, arrays, strict=False):

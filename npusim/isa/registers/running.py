@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from npusim.base.dtypes import Array
-from npusim.isa.instruction import GARBAGE_BYTE
+from npusim.isa.instruction import GARBAGE_BYTE, StepWatcher
 from npusim.isa.registers.moving import Appending, Moving
 from npusim.isa.registers.planning import Batch, Column, Moved, Plan
 from npusim.isa.registers.steps import (
@@ -128,7 +128,9 @@ class Run:
         ub: Array,
         shadow: Array | None = None,
         rehearsal: bool = False,
+        watcher: StepWatcher | None = None,
     ) -> None:
+        self._watcher = watcher
         self._plan, self._scalars, self._rehearsal = plan, scalars, rehearsal
         self._values = _Layer(ub, plan.values, False)
         self._shadows = None if shadow is None else _Layer(shadow, plan.values, True)
@@ -169,6 +171,21 @@ class Run:
         if batch.opcode.takes_count:
             batch.constants = results
         self._values.put(batch, results)
+        if self._watcher:
+            self._show(self._watcher, batch, arguments[len(batch.sources) :])
+
+    def _show(self, watcher: StepWatcher, batch: Batch, scalars: Sequence[Array]) -> None:
+        values, shadows, locate = self._values, self._shadows, self._plan.setting.locate
+        sources, results = (
+            [(values.get(each), shadows.get(each) if shadows else None) for each in columns]
+            for columns in (batch.sources, batch.results)
+        )
+        watcher(
+            batch.form.opcode,
+            lambda row, label: locate(batch.steps[row].site, label),
+            [*sources, *((each, None) for each in scalars)],
+            results,
+        )
 
     def _steer(self, batch: Batch, opcode: Moving) -> None:
         form, addresses = batch.form, batch.fields["address"]

@@ -5,8 +5,11 @@ which is the padded shape that it was allocated with.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from npusim.base.dtypes import Array
 from npusim.base.errors import fault
 from npusim.base.findings import Kind
 from npusim.isa import cube
@@ -23,7 +26,7 @@ from npusim.isa.machine import (
     Operand,
 )
 from npusim.isa.opcodes import build
-from npusim.isa.views import Axis, ceil_div, footprint
+from npusim.isa.views import Axis, ceil_div, element_offsets, footprint
 from npusim.lang.lowering.shapes import InPartsError
 from npusim.lang.tensor import Tensor
 from npusim.soc import BLOCK_BYTES, Memory, Soc
@@ -42,30 +45,57 @@ class Located(NamedTuple):
     reach: float = math.inf
 
 
+class _Frame(NamedTuple):
+    """A buffer in fractals, as matrices of `height` rows, one after another."""
+
+    whole: Matrix
+    height: int
+    row_bytes: int
+
+    @classmethod
+    def of(cls, soc: Soc, tensor: Tensor) -> "_Frame":
+        order, size = order_in(soc, tensor.memory), tensor.dtype.itemsize
+        frame = tensor._lease.frame if tensor._lease else None
+        assert frame
+        # Matrices are stacked into one, except where that would leave none packed for the cube.
+        is_stacked = order is not Order.NZ or tensor.memory is Memory.L1
+        height = math.prod(frame.shape[:-1]) if is_stacked else frame.shape[-2]
+        row_bytes = frame.shape[-1] * frame.dtype.itemsize
+        whole = Matrix(
+            Operand.at(tensor), order, height if order is Order.NZ else row_bytes // size
+        )
+        fractal_rows, fractal_columns = fractal_shape(tensor.memory, size)
+        if row_bytes % (fractal_columns * size) or (order is Order.ZN and height % fractal_rows):
+            message = f"{tensor.name!r} is not made of whole fractals of {tensor.dtype}"
+            raise fault(Kind.OPERAND, message, "allocate it in that dtype", buffer=tensor.name)
+        return cls(whole, height, row_bytes)
+
+    def address_of(self, offset: Any) -> Any:
+        """Where the element lies that a plain matrix has at this offset. It takes arrays too."""
+        start, frame_bytes = self.whole.start, self.height * self.row_bytes
+        frames, rest = divmod(offset, frame_bytes)
+        row, column = divmod(rest // start.dtype.itemsize, self.row_bytes // start.dtype.itemsize)
+        return start.buffer.address + frames * frame_bytes + offset_bytes(self.whole, row, column)
+
+
+def element_addresses(soc: Soc, tensor: Tensor) -> Array:
+    """Where each element of a tensor truly lies, in any memory."""
+    plain = tensor.address + element_offsets(tensor)
+    if order_in(soc, tensor.memory) is Order.ND:
+        return np.asarray(plain)
+    return np.asarray(_Frame.of(soc, tensor).address_of(plain - tensor._buffer.address))
+
+
 def locate(soc: Soc, tensor: Tensor, on_fractal: bool) -> Located:
     """The tensor has two axes or more, and contiguous rows."""
     order, size, rows = order_in(soc, tensor.memory), tensor.dtype.itemsize, tensor.shape[-2]
     if order is Order.ND:
         matrix = Matrix(Operand.at(tensor), order, tensor.strides[-2] // size)
         return Located(matrix, tensor.strides[:-2])
-    frame, base = tensor._lease.frame if tensor._lease else None, tensor._buffer.address
-    assert frame
-    # Matrices are stacked into one, except where that would leave none of them packed for the cube.
-    is_stacked = order is not Order.NZ or tensor.memory is Memory.L1
-    height = math.prod(frame.shape[:-1]) if is_stacked else frame.shape[-2]
-    row_bytes = frame.shape[-1] * frame.dtype.itemsize
-    whole = Matrix(Operand.at(tensor), order, height if order is Order.NZ else row_bytes // size)
+    frame, base = _Frame.of(soc, tensor), tensor._buffer.address
+    (whole, height, row_bytes), address_of = frame, frame.address_of
     fractal_rows, fractal_columns = fractal_shape(tensor.memory, size)
-    if row_bytes % (fractal_columns * size) or (order is Order.ZN and height % fractal_rows):
-        message = f"{tensor.name!r} is not made of whole fractals of {tensor.dtype}"
-        raise fault(Kind.OPERAND, message, "allocate it in that dtype", buffer=tensor.name)
     row_step = fractal_rows if on_fractal else 1
-
-    def address_of(offset: int) -> int:
-        frames, rest = divmod(offset, height * row_bytes)
-        row, column = divmod(rest // size, row_bytes // size)
-        return base + frames * height * row_bytes + offset_bytes(whole, row, column)
-
     offset = tensor.address - base
     row, column = divmod(offset % (height * row_bytes) // size, row_bytes // size)
     if row % row_step or column % fractal_columns:

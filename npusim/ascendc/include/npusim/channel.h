@@ -41,11 +41,24 @@ struct Core {
   Kind kind;           // MIX only where cube and vector units share a core.
   uint8_t* memory[MEMORIES];
   int64_t bytes[MEMORIES];  // 0 for a memory that this core lacks.
+  int printing;             // While it is not 0, scalar reads leave no record.
 };
 
 bool in_kernel();
 // Outside a kernel, this ends the program with an error.
 Core& core();
+
+// Lasts for a statement that prints. A recorded read would get the compiler's automatic flags,
+// which could hide the very race that the print is there to find.
+struct Printing {
+  Printing();
+  Printing(const Printing&) = delete;
+  Printing& operator=(const Printing&) = delete;
+  ~Printing();
+
+ private:
+  int allowed_ = 0;  // What raw pointers could do unnoticed before.
+};
 
 // Where an address of the running core's memory lies in this process.
 inline uint8_t* pointer(Memory memory, int64_t address) {

@@ -46,6 +46,7 @@ void dump(Site site, Memory memory, int64_t address, uint32_t label, uint32_t co
     return warn(site, "range", "this dump passes the end of its memory, and is left out");
   }
   settle();
+  const Printing printing;
   printf("DumpTensor: desc=%u, addr=0x%lx, data_type=%s, position=%s, dump_size=%u\n", label,
          address, type_name<T>(), NAMES[index], count);
   const auto* next = reinterpret_cast<const T*>(unwatched_pointer(memory, address));
