@@ -6,11 +6,12 @@ from itertools import accumulate
 from pathlib import Path
 
 from npusim.base.dtypes import Array
-from npusim.base.errors import ConfigError, InputError
+from npusim.base.errors import ConfigError, InputError, NpuSimError
 from npusim.base.files import check_writable, is_same_file, user_path
 from npusim.base.tensors import TensorSpec
 from npusim.cli.inputs import read_input
 from npusim.cli.options import DEFAULT_SOC, load_socs, pairs, soc_names
+from npusim.cli.sweeps import listed
 from npusim.ops.definition import Operator
 from npusim.ops.problems import check_input_names, registered_signatures
 from npusim.ops.samples import complete_inputs
@@ -47,7 +48,15 @@ def check_destination(
 def chosen_socs(
     op: Operator, names: Iterable[str] | None, settings: Iterable[str] | None
 ) -> list[Soc]:
-    return load_socs(soc_names(names) or [default_soc(op)], settings)
+    try:
+        return load_socs(soc_names(names) or [default_soc(op)], settings)
+    except NpuSimError:  # Only now, since a chip's name may hold a comma.
+        if swept := [key for key, values in listed("--set", settings).items() if values[1:]]:
+            raise InputError(
+                f"--set {swept[0]} has several values, but a run takes one; for a table "
+                "of time against it, give the same problem and --set to `npusim explore`"
+            ) from None
+        raise
 
 
 def default_soc(op: Operator) -> str:

@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Iterator
+from fractions import Fraction
 from pathlib import Path
 from typing import Annotated
 
@@ -154,10 +155,34 @@ def view(trace: TraceArgument, launch: LaunchOption = None) -> None:
 def diff(
     first: Annotated[Path, typer.Argument(metavar="A", help="A trace.")],
     second: Annotated[Path, typer.Argument(metavar="B", help="Another tiling, or another chip.")],
+    fail_over: Annotated[
+        str | None,
+        typer.Option(metavar="N%", help="Exit with 1 if B takes over N% longer than A."),
+    ] = None,
 ) -> None:
     """Compare two traces on one time scale."""
+    allowed = None if fail_over is None else _percentage(fail_over)
     a, b = Trace.load(first), Trace.load(second)
     console().print(Page(lambda width: compare(a, b, width)))
+    if allowed is None:
+        return
+    before, after = (each.cycles / Fraction(each.header.chip.clock_mhz) for each in (a, b))
+    fails = after > before * (1 + allowed / 100)
+    change = f" ({float(after / before - 1):+.2%})" if before else ""
+    verdict = (
+        f"\n{'FAILED' if fails else 'Passed'}: {a.time_us:,.2f} us to {b.time_us:,.2f} us{change} "
+        f"is {'over' if fails else 'within'} the {float(allowed):g}% allowed"
+    )
+    console().print(plain(verdict, "bold red" if fails else "bold green"))
+    raise typer.Exit(int(fails))
+
+
+def _percentage(text: str) -> Fraction:
+    """The sign is required, since 0.02 could mean either 2% or 0.02%."""
+    match = re.fullmatch(r"(\d{1,9}(?:\.\d{0,9})?|\.\d{1,9}) *%|0", text.strip())
+    if not match:
+        raise InputError(f"--fail-over takes a percentage, such as 2% or 0.5%, not {text!r}")
+    return Fraction(match[1] or 0)
 
 
 def export(

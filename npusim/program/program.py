@@ -49,10 +49,13 @@ class Block(NamedTuple):
 
 
 def ai_core_of(soc: Soc, vector_block: int) -> int:
+    return cube_beside(vector_block, soc.cores.cube, soc.cores.vector)
+
+
+def cube_beside(vector_block: int, cubes: int, vectors: int) -> int:
     """The number of the cube block beside it. Of an uneven share, the first cubes have one more."""
-    cubes = soc.cores.cube
-    wave, seat = divmod(vector_block, soc.cores.vector)
-    each, extra = divmod(soc.cores.vector, cubes)
+    wave, seat = divmod(vector_block, vectors)
+    each, extra = divmod(vectors, cubes)
     among_larger = seat < extra * (each + 1)
     return wave * cubes + (seat // (each + 1) if among_larger else (seat - extra) // each)
 

@@ -1,5 +1,8 @@
 """Where the viewer is in a trace, and the moves that its keys make."""
 
+from collections.abc import Callable
+from dataclasses import replace
+
 import numpy as np
 
 from npusim.trace.analysis.critical import ISSUE, blocker
@@ -14,6 +17,7 @@ from npusim.ui.views import View
 LEAST_CYCLES = 16
 LISTS = View.INSTRUCTIONS, View.ACCESSES
 OF_ALL_CORES = View.CORES, View.BANDWIDTH
+FILLED = View.SUMMARY, View.TIMELINE, View.BUFFERS
 
 
 class Navigator:
@@ -24,6 +28,7 @@ class Navigator:
         self.seat = study.last_seat
         self.row = NO_ROW
         self.words = ""
+        self._shown: list[int] = []
         self._history: list[int] = []
         path = study.path
         rows = path.row[(path.event != ISSUE) & study.is_work[path.row]]
@@ -33,6 +38,34 @@ class Navigator:
         seats = () if self.view in OF_ALL_CORES or not self.study.seats else (self.seat,)
         limit = max(1, (height or 0) - 3 - 2 * (self.view is View.ACCESSES))
         return Scope(self.window, seats, self.words, limit, self.row, height)
+
+    def filled(self, height: int, lines: Callable[[Scope], int]) -> Scope:
+        """The scope with as many whole AI Cores as fit, and at least that of the chosen core.
+
+        They turn like pages, so a change of core moves nothing while that core is in sight.
+        """
+        scope, groups = self.scope(height), self.study.ai_cores
+        if self.view not in FILLED or not groups:
+            return scope
+        chosen = next(at for at, group in enumerate(groups) if self.seat in group)
+
+        def page(count: int) -> Scope:
+            first = min(chosen - chosen % count, len(groups) - count)
+            seats = [seat for group in groups[first : first + count] for seat in group]
+            return replace(scope, seats=seats, focus=self.seat)
+
+        count, one = 1, lines(page(1))
+        if one < height and groups[1:]:
+            count = min(len(groups), 1 + (height - one) // max(1, lines(page(2)) - one))
+        while count > 1 and lines(page(count)) > height:  # Some cores use more pipes than others.
+            count -= 1
+        self._shown = list(page(count).seats)
+        return page(count)
+
+    def _lanes(self) -> list[tuple[int, int]]:
+        """The timeline's seats and pipes, from the top."""
+        seats = self._shown if self.seat in self._shown else [self.seat]
+        return [(seat, lane) for seat in seats for lane in self.study.used_lanes[seat]]
 
     def _show(self, start: float, cycles: float) -> None:
         total = self.study.header.cycles
@@ -81,7 +114,8 @@ class Navigator:
         self._leave(View.SUMMARY)
 
     def change_core(self, step: int) -> None:
-        self.seat, self.row = (self.seat + step) % max(1, len(self.study.seats)), NO_ROW
+        seats = [seat for group in self.study.ai_cores for seat in group] or [self.seat]
+        self.seat, self.row = seats[(seats.index(self.seat) + step) % len(seats)], NO_ROW
         self._leave(*OF_ALL_CORES)
 
     def _leave(self, *views: View) -> None:
@@ -111,10 +145,12 @@ class Navigator:
     def across_pipes(self, step: int) -> None:
         if not self.study.seats:
             return
-        lanes = self.study.used_lanes[self.seat][::step]
-        if self.row != NO_ROW:
-            lanes = [lane for lane in lanes if (lane - self.study.lane[self.row]) * step > 0]
-        rows = (timeline.row_at(self.study, self.seat, lane, self._focus()) for lane in lanes)
+        lanes = self._lanes()[::step]
+        if self.row != NO_ROW and (here := (self.seat, int(self.study.lane[self.row]))) in lanes:
+            lanes = lanes[lanes.index(here) + 1 :]
+        else:
+            lanes = [(seat, lane) for seat, lane in lanes if seat == self.seat]
+        rows = (timeline.row_at(self.study, seat, lane, self._focus()) for seat, lane in lanes)
         self.select(next((row for row in rows if row != NO_ROW), NO_ROW))
 
     def along_list(self, step: int) -> None:
@@ -151,5 +187,5 @@ class Navigator:
         cell, cells = column - timeline.MARGIN, timeline.lane_width(width)
         if self.view is View.TIMELINE and self.study.seats and 0 <= cell < cells:
             cycle = self.window.start + (cell + 0.5) * self.window.cycles / cells
-            for lane in self.study.used_lanes[self.seat][line - 1 : line]:
-                self.select(timeline.row_at(self.study, self.seat, lane, cycle))
+            for seat, lane in self._lanes()[line - 1 : line]:
+                self.select(timeline.row_at(self.study, seat, lane, cycle))

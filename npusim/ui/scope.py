@@ -17,6 +17,7 @@ class Scope:
     """With no `seats`, each view picks its own. `height` is the lines that a screen has for it.
 
     Lists show about `limit` lines of what matches `words`, with the selected `row` in sight.
+    `focus` is the one of `seats` on which the viewer's keys act.
     """
 
     window: Window
@@ -25,6 +26,7 @@ class Scope:
     limit: int = 0
     row: int = NO_ROW
     height: int | None = None
+    focus: int | None = None
 
     @classmethod
     def whole(cls, study: Study) -> "Scope":

@@ -132,8 +132,10 @@ def lanes(study: Study, scope: Scope, width: int, names: bool = False) -> Iterat
                 _mark(study, row, window, cells)
             busy = study.lanes[number].busy([seat], edges[[0, -1]]).sum()
             share = percent(busy, min(window.stop, study.header.cycles) - window.start)
-            label = Text.assemble((f"{'' if at else study.seats[seat]!s:<5}", "bold"))
-            yield Text.assemble(label, f"{PIPES[number]:<5}", painted(cells), f"{share:>5}")
+            is_marked = seat == scope.focus and len(scope.seats) > 1 and not at
+            seat_name = f"{'' if at else study.seats[seat]}{'<' * is_marked}".ljust(5)
+            title = seat_name, "bold cyan" if is_marked else "bold"
+            yield Text.assemble(title, f"{PIPES[number]:<5}", painted(cells), f"{share:>5}")
     if study.header.launches:
         label = Text.assemble(("launch".ljust(MARGIN), "bold"))
         yield label + launches.lane(study, window, lane_width(width))
@@ -180,7 +182,7 @@ def timeline_view(study: Study, scope: Scope, width: int) -> Iterator[Text]:
     yield Text(LEGEND, "dim")
     yield Text()
     yield heading("Every cycle of the run", "busy: work to latency; idle: flag to finished")
-    yield from _accounts(study, seats)
+    yield from _accounts(study, seats if scope.focus is None else [scope.focus])
 
 
 def _accounts(study: Study, seats: Sequence[int]) -> list[Text]:

@@ -1,6 +1,6 @@
 """The interactive viewer. It draws the same lines as `npusim show`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from rich.text import Text
 from textual import events
@@ -10,7 +10,7 @@ from textual.widget import Widget
 from npusim.trace import Trace
 from npusim.trace.columns import NO_ROW
 from npusim.ui import report
-from npusim.ui.drawing import Page, name, tail
+from npusim.ui.drawing import Page, heading, name, prose, tail
 from npusim.ui.instructions import details, page_rows
 from npusim.ui.navigation import LISTS, OF_ALL_CORES, Navigator
 from npusim.ui.scope import Scope
@@ -20,9 +20,27 @@ _ZOOM, _PAN = 2.0, 0.25
 _KEYS = (
     {"W S": "zoom", "A D": "pan", "[ ]": "core", "←→↑↓": "select", "N P": "critical path"}
     | {"Q": "quit"},
-    {"1-8": "view", "Enter": "what it waited for", "B": "back", "/": "filter", "0": "reset"},
+    {"1-8": "view", "Enter": "what it waited for", "B": "back", "/": "filter", "0": "reset"}
+    | {"?": "keys"},
 )
 _LAUNCH_KEYS = {", .": "previous or next launch"}
+_ALL_KEYS = {
+    "1-8 Tab": "choose a view",
+    "W S": "zoom in and out, around the selection",
+    "A D": "pan",
+    "[ ]": "the previous or next core; < marks it among several",
+    ", .": "the previous or next launch, if there are several",
+    "← →": "select the previous or next instruction on the pipe",
+    "↑ ↓": "change pipe in the timeline, move in a list, or else scroll",
+    "click": "select an instruction in the timeline",
+    "PgUp PgDn": "scroll",
+    "N P": "the next or previous instruction on the critical path",
+    "Enter": "jump to what the selection waited for",
+    "B": "go back from a jump",
+    "/": "filter the lists by a pipe, a name, a buffer, :LINE or critical",
+    "0": "reset zoom, selection and filter",
+    "Q": "quit",
+}
 _SHORT_NAMES = {View.INSTRUCTIONS: "instr", View.ACCESSES: "access"}
 _FILTER_HINT = "a pipe, a name, a buffer, :LINE or critical; then Enter, or Esc"
 _BINDINGS = {
@@ -49,6 +67,7 @@ _BINDINGS = {
     "pageup": "page(-1)",
     "pagedown space": "page(1)",
     "slash": "ask_filter",
+    "question_mark": "show_keys",
     "q Q": "app.quit",
 }
 _ACTIONS = {key: action for keys, action in _BINDINGS.items() for key in keys.split()}
@@ -68,10 +87,14 @@ class Canvas(Widget, can_focus=True):
         self._body_lines = 1
         self._drawn: tuple[View, int] | None = None
         self._typed: str | None = None  # While a filter is being typed.
+        self._shows_keys = False
 
     async def on_key(self, event: events.Key) -> None:
         event.stop()
-        if self._typed is not None:
+        if self._shows_keys and _ACTIONS.get(event.key) != "app.quit":
+            self._shows_keys = False
+            self.refresh()
+        elif self._typed is not None:
             self._type(self._typed, event)
         elif event.key in _ACTIONS:
             await self.run_action(_ACTIONS[event.key])
@@ -95,6 +118,10 @@ class Canvas(Widget, can_focus=True):
 
     def action_ask_filter(self) -> None:
         self._typed = ""
+        self.refresh()
+
+    def action_show_keys(self) -> None:
+        self._shows_keys = True
         self.refresh()
 
     def action_move(self, move: str, *amount: float) -> None:
@@ -135,6 +162,8 @@ class Canvas(Widget, can_focus=True):
         self._advance(1, 1)
 
     def on_click(self, event: events.Click) -> None:
+        if self._shows_keys:
+            return
         line = event.y - self._top_lines + self._first_line
         self.navigator.point(max(line, 0), event.x, self.size.width)
         self.refresh()
@@ -149,7 +178,15 @@ class Canvas(Widget, can_focus=True):
 
         return Text(" ").join(tab(at + 1, view) for at, view in enumerate(View))
 
+    def _keys(self) -> Iterator[Text]:
+        yield heading("Keys", "press any other to go back")
+        yield Text()
+        for keys, use in _ALL_KEYS.items():
+            yield prose(Text(f"{keys:<11}", "bold cyan"), use, indent=11)
+
     def render(self) -> Text:
+        if self._shows_keys:
+            return Text("\n", no_wrap=True).join(self._lines(self._keys()))
         at, study, (width, height) = self.navigator, self.navigator.study, self.size
         top = self._lines([self._tabs(), report.title(study), *report.caveat(study)])
         bottom = self._lines(
@@ -167,7 +204,11 @@ class Canvas(Widget, can_focus=True):
             is_roomy = height > 30
             bottom[:0] = self._lines(s if is_roomy else Text() + s for s in details(study, at.row))
         room = max(1, height - len(top) - len(bottom) - 1)
-        body = self._lines(draw(study, at.view, at.scope(room), max(width, 40)))
+
+        def drawn(scope: Scope) -> list[Text]:
+            return self._lines(draw(study, at.view, scope, max(width, 40)))
+
+        body = drawn(at.filled(room, lambda scope: len(drawn(scope))))
         if self._drawn != (at.view, at.row):
             self._drawn = at.view, at.row
             marks = (n for mark in "▶●" for n, line in enumerate(body) if mark in line.plain)

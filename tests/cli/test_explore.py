@@ -167,6 +167,14 @@ def test_bad_input(explore, tmp_path, monkeypatch, arguments, message):
     assert message in err
 
 
+@pytest.mark.parametrize("values", [["clock_mhz=900,1800"], ["clock_mhz=900", "clock_mhz=1800"]])
+def test_run_points_to_explore_for_several_values_of_a_figure(capsys, values):
+    status, _, err = cli(capsys, "run", OP, *(word for each in values for word in ("--set", each)))
+    assert status == 2
+    assert re.search("clock_mhz has several values.*`npusim explore`", err)
+    assert cli(capsys, "run", OP, "--set", "name=one,chip")[0] == 0
+
+
 def test_only_some_commas_separate_values():
     inputs = ["x=(2,3):int8, 4x4:float16", "x=a,b.npy", "s=float32([1,2])"]
     found = list(sweeps.sweep(inputs, ["n=1,2"], ["950"], ['k=["a","b"]']))

@@ -2,12 +2,14 @@
 
 import asyncio
 import random
+import re
 from pathlib import Path
 
 import pytest
 from support import on_one_core
 from textual import events
 
+import npusim
 from npusim import Trace
 from npusim.ui.navigation import Navigator
 from npusim.ui.viewer import Canvas, Viewer
@@ -16,14 +18,13 @@ from npusim.ui.views import View, draw
 STORED = Path(__file__).parent.parent / "trace" / "format-1"
 
 
-def screens(*steps, name="vector", size=(80, 24)):
+def screens(*steps, name="vector", size=(80, 24), trace=None):
     """The screen after each step: keys with spaces between them, or a place to click."""
+    loaded = trace or Trace.load(next(STORED.parent.glob(f"*/{name}.npz")))
 
     async def drive():
         found = []
-        async with Viewer(Trace.load(next(STORED.parent.glob(f"*/{name}.npz")))).run_test(
-            size=size
-        ) as pilot:
+        async with Viewer(loaded).run_test(size=size) as pilot:
             for step in steps:
                 if isinstance(step, str):
                     await pilot.press(*step.split())
@@ -66,6 +67,37 @@ def test_choosing_a_core():
     found = screens("2", "right_square_bracket", "right_square_bracket", "left_square_bracket")
     start, *rest = (int(screen.partition("Timeline  vector core ")[2][0]) for screen in found)
     assert rest == [(start + 1) % 3, (start + 2) % 3, (start + 1) % 3]
+
+
+def cores_on(screen):
+    return re.findall(r"^([cv]\d+<?) +S ", screen.partition("Every cycle")[0], re.M)
+
+
+def test_the_terminal_is_filled_with_whole_ai_cores():
+    mixed = npusim.kernel(kind="mix")(lambda core: core.scalar_ops(100))
+    trace = npusim.launch(mixed, [], soc="910b").trace
+    small, turned = screens("2", "right_square_bracket " * 6, trace=trace, size=(80, 20))
+    (large,) = screens("2", trace=trace, size=(200, 50))
+    assert cores_on(small) == ["c0<", "v0", "v1", "c1", "v2", "v3"]
+    assert cores_on(turned) == ["c2<", "v4", "v5", "c3", "v6", "v7"]
+    assert len(cores_on(large)) == len(cores_on(small)) + 30
+    assert "PgDn" not in small + large
+
+
+def test_arrows_and_the_mouse_reach_every_core_on_screen():
+    start, clicked, above = screens("2", (60, 9), "up", size=(200, 50))
+    assert [each.rstrip("<") for each in cores_on(start)] == ["v0", "v1", "v2"]
+    assert cores_on(clicked) == ["v0", "v1<", "v2"]
+    assert clicked.partition("\nRow ")[2].split()[2] == "V"
+    assert cores_on(above) == ["v0", "v1<", "v2"]
+    assert cores_on(screens("2", (60, 9), "up up", size=(200, 50))[-1])[0] == "v0<"
+
+
+def test_a_question_mark_shows_the_keys_until_the_next_key():
+    before, keys, after = screens("2", "question_mark", "w")
+    assert "? keys" in before
+    assert re.search("^PgUp PgDn +scroll.*^Q +quit", keys, re.M | re.S)
+    assert after == before
 
 
 def test_selecting_and_jumping_to_what_was_waited_for():

@@ -75,6 +75,24 @@ def test_diff(output, golden):
     assert "Nothing changed." in output("diff", CUBE, CUBE)
 
 
+def test_diff_fails_only_over_the_allowed_slowdown(capsys, tmp_path):
+    for name, mhz in (("old", 1020), ("new", 1000)):  # The same cycles take exactly 2% longer.
+        soc = npusim.load_soc("910b", {"clock_mhz": mhz, "launch.fixed_us": 0})
+        run = npusim.launch(npusim.kernel(lambda core: core.scalar_ops(900)), [], soc=soc, cores=1)
+        run.trace.save(tmp_path / name)
+    old, new = tmp_path / "old", tmp_path / "new"
+    status, out, _ = cli(capsys, "diff", old, new, "--fail-over", "1.9%")
+    assert status == 1
+    assert re.match(r"FAILED: .*\(\+2.00%\) is over the 1.9% allowed", out.splitlines()[-1])
+    assert cli(capsys, "diff", old, new, "--fail-over", "2%")[0] == 0
+    assert cli(capsys, "diff", new, old, "--fail-over", "0")[0] == 0
+    assert cli(capsys, "diff", old, new)[0] == 0
+    for text in ("0.02", "-2%", "nan%", ""):
+        status, out, err = cli(capsys, "diff", old, new, "--fail-over", text)
+        assert (status, out) == (2, "")
+        assert "takes a percentage" in err
+
+
 def test_diff_draws_both_on_one_scale(output, tmp_path):
     for name, count in (("long", 90_000), ("short", 45_000)):
         on_one_core(lambda core, n=count: core.scalar_ops(n)).trace.save(tmp_path / name)

@@ -10,6 +10,7 @@ import numpy as np
 
 from npusim.base.dtypes import Array
 from npusim.isa.instruction import PIPES, S_LANE, Role
+from npusim.program.program import cube_beside
 from npusim.soc import CoreKind
 from npusim.trace.columns import NO_ROW, Columns
 from npusim.trace.header import Chip, Core, Header, Operation, Site
@@ -108,6 +109,25 @@ class Index:
 
         seats = [places.setdefault(physical(core), len(places)) for core in header.cores]
         return np.array(seats, np.int32)
+
+    @cached_property
+    def ai_cores(self) -> list[list[int]]:
+        """Each cube core's seat with those of its vector cores. With one kind, each is alone."""
+        chip, cores, launches = self.header.chip, self.header.cores, self.block_launch.tolist()
+        cubed = {at for core, at in zip(cores, launches, strict=True) if core.kind is CoreKind.CUBE}
+        if chip.coupled or not cubed:
+            return [[seat] for seat in range(len(self.seats))]
+        numbers: dict[int, int] = {}
+        for core, (launch, seat) in zip(cores, self.block_place, strict=True):
+            number = core.seat
+            if core.kind is CoreKind.VECTOR:  # In a mixed launch, the cubes take the first seats.
+                number -= chip.cube_cores * (launch in cubed)
+                number = cube_beside(number, chip.cube_cores, chip.vector_cores)
+            numbers.setdefault(seat, number)
+        groups: dict[int, list[int]] = {number: [] for number in sorted(numbers.values())}
+        for seat in sorted(numbers, key=lambda at: self.seats[at].kind is CoreKind.VECTOR):
+            groups[numbers[seat]].append(seat)
+        return list(groups.values())
 
     @cached_property
     def launching(self) -> Array:
