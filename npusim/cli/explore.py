@@ -1,10 +1,12 @@
 """`npusim explore`."""
 
 import itertools
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
+from rich.console import Group
 
 from npusim.base import limits
 from npusim.base.errors import InputError, KernelError, NpuSimError, suggest
@@ -16,12 +18,13 @@ from npusim.cli.problems import check_destination, default_soc, read_problem, ta
 from npusim.ops.definition import Operator
 from npusim.ops.job import Job
 from npusim.ops.problems import make_job
-from npusim.ops.running import has_values
 from npusim.runtime.caching import cache_text
 from npusim.search.analysis import parameters
 from npusim.search.exploring import Plan, Status, explore_jobs
 from npusim.search.exports import Point, as_record, as_table
 from npusim.search.records import Exploration
+from npusim.search.winners import writer_for
+from npusim.ui import sensitivity
 from npusim.ui.exploration import exploration_report, run_lines, sweep_report
 from npusim.ui.terminal import console, plain, progress_bar
 
@@ -91,6 +94,10 @@ def explore(
     csv: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Save every trial as a table.")
     ] = None,
+    best: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Save each problem's winner: .csv, .json or a C++ .h."),
+    ] = None,
     as_json: options.JsonOption = False,
     defines: projects.DefinesOption = None,
     includes: projects.IncludesOption = None,
@@ -125,19 +132,28 @@ def explore(
         results,
         modes,
         not no_auto_sync,
+        invents_values=True,
     )
+    writers = [(best, writer_for(best))] if best else []
     if csv:
-        check_destination(csv, op, [*(inputs or ()), *project.files()], soc)
-        if results and is_same_file(csv, results):
-            raise InputError(f"--results and --csv both name {csv}; give each its own file")
+        writers.insert(0, (csv, lambda points: csv_bytes(as_table(points))))
+    for path, _ in writers:
+        check_destination(path, op, [*(inputs or ()), *project.files()], soc)
+    _check_distinct({"--results": results, "--csv": csv, "--best": best})
     operator = taking(project.operator(op), inputs)
     chips = options.soc_names(soc) or [default_soc(operator)]
     most = limits.SWEEP_PROBLEMS
     problems = list(itertools.islice(sweeps.sweep(inputs, attrs, chips, settings), most.value + 1))
     if len(problems) > most.value:
         raise InputError(f"the sweep has too many problems; {most.advice}")
-    jobs = [_job(operator, arguments, unregistered) for arguments in problems]
+    jobs, baselines = [_job(operator, arguments, unregistered) for arguments in problems], []
+    for each in [] if as_json else sweeps.unchanged(problems):
+        with suppress(NpuSimError):  # The problem may need one of the changes.
+            jobs.append(_job(operator, each, unregistered))
+            baselines.append(each)
     outcomes = _search(operator, jobs, plan)
+    unchanged = outcomes[len(problems) :]
+    del jobs[len(problems) :], outcomes[len(problems) :]
     if len(jobs) == 1 and isinstance(outcomes[0], NpuSimError):
         raise outcomes[0]
 
@@ -147,25 +163,37 @@ def explore(
     for arguments, job, found in zip(problems, jobs, outcomes, strict=True):
         command = None
         if isinstance(found, Exploration):
-            timing_only = [] if has_values(found._job) else ["--timing-only"]
+            timing_only = [] if found._is_compared else ["--timing-only"]
             command = sweeps.run_line(op, arguments, found.best.tiling, flags + timing_only)
         specs = dict(zip(operator._definition.inputs, map(str, job.inputs), strict=True))
         points.append(
             Point(operator.name, job.soc, arguments.settings, specs, {**job.attrs}, found, command)
         )
     try:  # The file comes first, since a reader such as `head` may not wait for the report.
-        if csv:
-            with replacing(csv) as file:
-                file.write(csv_bytes(as_table(points)))
+        for path, write in writers:
+            with replacing(path) as file:
+                file.write(write(points))
     finally:
         if as_json:
             options.print_json(list(map(as_record, points)))
         else:
             _print_report(points, top, axes)
+            for baseline, found in zip(baselines, unchanged, strict=True):
+                own = [
+                    p for p, each in zip(points, problems, strict=True) if each.is_like(baseline)
+                ]
+                _print_plots(own, found)
+            console().print(run_lines(points), soft_wrap=True)
     if any(isinstance(each, KernelError) or getattr(each, "rejected", ()) for each in outcomes):
         raise typer.Exit(1)
     if all(isinstance(each, NpuSimError) for each in outcomes):
         raise typer.Exit(2)
+
+
+def _check_distinct(files: dict[str, Path | None]) -> None:
+    for (one, first), (other, second) in itertools.combinations(files.items(), 2):
+        if first and second and is_same_file(first, second):
+            raise InputError(f"{one} and {other} both name {second}; give each its own file")
 
 
 def _axes(text: str | None) -> list[str]:
@@ -222,4 +250,11 @@ def _print_report(points: list[Point], top: int, axes: list[str]) -> None:
         console().print(exploration_report(points[0], found, top, [] if unknown else axes))
     else:
         console().print(sweep_report(points))
-    console().print(run_lines(points), soft_wrap=True)
+
+
+def _print_plots(points: list[Point], unchanged: Exploration | NpuSimError) -> None:
+    label = " ".join([points[0].soc.name, *sweeps.texts(points[0].inputs)])
+    if isinstance(unchanged, Exploration) and unchanged.best.cycles:
+        console().print(Group(*sensitivity.plots(points, unchanged.best.time_us, label)))
+    else:
+        console().print(plain(f"\nNo plot for {label}: the unchanged chip has no time to compare."))

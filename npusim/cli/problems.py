@@ -53,7 +53,7 @@ def chosen_socs(
     except NpuSimError:  # Only now, since a chip's name may hold a comma.
         if swept := [key for key, values in listed("--set", settings).items() if values[1:]]:
             raise InputError(
-                f"--set {swept[0]} has several values, but a run takes one; for a table "
+                f"--set {swept[0]} has several values, but a run takes one; for a table and a plot "
                 "of time against it, give the same problem and --set to `npusim explore`"
             ) from None
         raise

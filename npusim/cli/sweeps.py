@@ -3,7 +3,7 @@
 import itertools
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from npusim.base.errors import InputError
@@ -22,6 +22,10 @@ class Arguments(NamedTuple):
     attrs: dict[str, str]
     soc: str
     settings: dict[str, str]
+
+    def is_like(self, other: "Arguments") -> bool:
+        """Whether they differ in nothing but the chip's figures."""
+        return self._replace(settings=other.settings) == other
 
 
 def texts(values: Mapping[str, str]) -> list[str]:
@@ -82,6 +86,15 @@ def sweep(
     for (sources, values), soc in itertools.product(_in_step(inputs, attrs), socs):
         for overrides in itertools.product(*figures.values()):
             yield Arguments(sources, values, soc, dict(zip(figures, overrides, strict=True)))
+
+
+def unchanged(problems: Sequence[Arguments]) -> list[Arguments]:
+    """Each shape and chip of a sweep without the figures that it varies, if there are any."""
+    first = problems[0].settings
+    fixed = {key: v for key, v in first.items() if all(p.settings[key] == v for p in problems)}
+    if fixed == first:
+        return []
+    return [each._replace(settings=fixed) for each in problems if each.settings == first]
 
 
 def run_line(op: str, arguments: Arguments, tiling: Tiling, flags: Iterable[str]) -> str:

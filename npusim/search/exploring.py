@@ -33,6 +33,7 @@ from npusim.search.workers import open_workers
 from npusim.soc import SocLike, load_soc
 
 MAX_FAILURES = 20
+MOST_INVENTED_BYTES = 64 << 20  # Keeps the winner's check to a second or so.
 
 
 class NoWinnerError(KernelError):
@@ -48,7 +49,10 @@ class NoWinnerError(KernelError):
 
 @dataclass(frozen=True)
 class Plan:
-    """How to search. The fields are the arguments of `explore`."""
+    """How to search. The fields are the arguments of `explore`.
+
+    If it `invents_values`, the winner of a small problem of shapes is checked on random ones.
+    """
 
     exhaustive: bool = False
     tiling: Mapping[str, Any] | None = None
@@ -60,6 +64,7 @@ class Plan:
     results: str | os.PathLike[str] | None = None
     cache: Cache = "cold"
     auto_sync: bool = True
+    invents_values: bool = False
 
     def __post_init__(self) -> None:
         for name, least in (("trials", 1), ("workers", 1), ("seed", 0)):
@@ -105,13 +110,16 @@ class _Search:
     """One problem's search: what is known so far, and what to try next."""
 
     def __init__(self, op: Operator, job: Job, plan: Plan, store: Store | None) -> None:
+        nbytes = sum(spec.nbytes for spec in (*job.inputs, *job.outputs))
         if has_values(job):
-            limits.check_value_bytes(sum(spec.nbytes for spec in (*job.inputs, *job.outputs)))
+            limits.check_value_bytes(nbytes)
         job, self._checks = with_cache(op, job, plan.cache), Checks(auto_sync=plan.auto_sync)
         self.problem = Problem(op, _for_timing(op, job))
         if op._is_compiled:
             job = with_random_values(op, job, plan.seed)
             self.problem = with_needed_values(self.problem, job)
+        elif plan.invents_values and op._has_reference and nbytes <= MOST_INVENTED_BYTES:
+            job = with_random_values(op, job, seed=0)  # As `npusim run` does.
         self._job, self._seed, self._store = job, plan.seed, store
         self._key = fingerprint(self.problem) if store else ""
         self._space = list_space(op, self.problem.job, plan.tiling)

@@ -1,6 +1,7 @@
 """Searches as JSON and as CSV."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 import msgspec
@@ -8,7 +9,6 @@ import msgspec
 from npusim.base.errors import NpuSimError
 from npusim.base.text import setting_text
 from npusim.hardware.accuracy import TIE_MARGIN
-from npusim.ops.running import has_values
 from npusim.search.analysis import RESOURCES, influences, trade_off
 from npusim.search.records import Exploration, Outcome, Trial
 from npusim.soc import Soc
@@ -30,6 +30,10 @@ def _trial(found: Exploration, trial: Trial) -> dict[str, Any]:
     return {**msgspec.structs.asdict(trial), "gain": found.gain(trial), "tie": found.is_tie(trial)}
 
 
+def _verdict(found: Exploration) -> str:
+    return "correct" if found._is_compared else "not compared"
+
+
 def as_record(point: Point) -> dict[str, Any]:
     found = point.found
     problem = {
@@ -47,7 +51,7 @@ def as_record(point: Point) -> dict[str, Any]:
         "error": None,
         "best": _trial(found, found.best),
         "default": found.default and _trial(found, found.default),
-        "verdict": "correct" if has_values(found._job) else "not compared",
+        "verdict": _verdict(found),
         "command": point.command,
         "published_error": TIE_MARGIN,
         "legal": found.legal,
@@ -66,24 +70,31 @@ def as_record(point: Point) -> dict[str, Any]:
     }
 
 
+_PARTS = {"overrides": "set", "inputs": "input", "attrs": "attr"}
+
+
+def _plain(value: object) -> object:
+    return setting_text(value) if isinstance(value, bool | list | tuple) else value
+
+
 def _rows(point: Point) -> Iterator[dict[str, object]]:
     found = point.found
     problem: dict[str, object] = {"op": point.op, "soc": point.soc.name}
-    for name in ("overrides", "inputs", "attrs"):
-        problem[name] = " ".join(f"{key}={value}" for key, value in getattr(point, name).items())
+    for name, prefix in _PARTS.items():
+        values = getattr(point, name).items()
+        problem[name] = " ".join(f"{key}={value}" for key, value in values)
+        problem |= {f"{prefix}.{key}": _plain(value) for key, value in values}
     problem["caveat"] = point.soc.caveat
     if isinstance(found, NpuSimError):
         yield {**problem, "failure": str(found)}
         return
     outcomes: list[Outcome] = [*found.trials, *found.rejected, *found.failures]
     for rank, outcome in enumerate(outcomes, 1):
-        tiling = {
-            f"tiling.{name}": setting_text(value) if isinstance(value, bool) else value
-            for name, value in outcome.tiling.items()
-        }
+        tiling = {f"tiling.{name}": _plain(value) for name, value in outcome.tiling.items()}
         if isinstance(outcome, Trial):
             figures = _trial(found, outcome)
             figures |= {"buffer_bytes": outcome.total_buffer_bytes, "rank": rank}
+            figures["verdict"] = _verdict(found) if rank == 1 else "not compared"
             yield {**problem, **figures, **tiling, "tie": setting_text(figures["tie"])}
         else:
             yield {**problem, **tiling, "failure": outcome.reason}
@@ -95,9 +106,10 @@ _COLUMNS = (
 )
 
 
-def as_table(points: Sequence[Point]) -> list[Sequence[object]]:
+def as_table(points: Sequence[Point], only_best: bool = False) -> list[Sequence[object]]:
     """A heading, then a row for each tiling that was tried."""
-    rows = [row for point in points for row in _rows(point)]
-    names = dict.fromkeys(name for row in rows for name in row if name.startswith("tiling."))
-    heading = [*_COLUMNS, *names]
+    rows = [row for point in points for row in islice(_rows(point), only_best or None)]
+    names = dict.fromkeys(name for row in rows for name in row if "." in name)
+    tiling = [name for name in names if name.startswith("tiling.")]
+    heading = [*dict.fromkeys([*_COLUMNS, *tiling, "verdict", *names])]
     return [heading, *([row.get(name) for name in heading] for row in rows)]

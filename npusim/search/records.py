@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 from npusim.base.text import settings_text
 from npusim.hardware.accuracy import TIE_MARGIN
 from npusim.ops.job import Job
+from npusim.ops.running import has_values
 
 Setting: TypeAlias = bool | int | str
 Tiling: TypeAlias = dict[str, Setting]
@@ -78,6 +79,11 @@ class Exploration:
     def _tried(self) -> int:
         return len(self.trials) + len(self.failures) + len(self.rejected)
 
+    @property
+    def _is_compared(self) -> bool:
+        """Whether the winner's values were checked."""
+        return has_values(self._job)
+
     def gain(self, trial: Trial) -> float | None:
         """How many times as fast as the default a trial is."""
         if self.default is None:
@@ -85,10 +91,11 @@ class Exploration:
         return self.default.cycles / trial.cycles if trial.cycles else 1.0
 
     def is_tie(self, trial: Trial) -> bool:
-        """Whether a trial is closer to the best than the model's published error."""
+        """Whether a trial is so close to the best that a chip may rank them either way."""
         return trial.cycles - self.best.cycles < max(1, self.best.cycles * TIE_MARGIN)
 
     def __repr__(self) -> str:
         where = f"{self._name} on {self._job.soc.name}"
         best = f"{self.best.cycles} cycles with {settings_text(self.best.tiling) or 'no tiling'}"
-        return f"<Exploration of {where}: {best}, the best of {len(self.trials)}>"
+        unchecked = "" if self._is_compared else "; values not compared"
+        return f"<Exploration of {where}: {best}, the best of {len(self.trials)}{unchecked}>"

@@ -9,9 +9,8 @@ from rich.table import Table
 from rich.text import Text
 
 from npusim.base.errors import NpuSimError
-from npusim.base.text import byte_size, counted, setting_text, settings_text
+from npusim.base.text import byte_size, counted, number_ranges, setting_text, settings_text
 from npusim.hardware.accuracy import TIE_MARGIN
-from npusim.ops.running import has_values
 from npusim.search import analysis
 from npusim.search.exports import Point
 from npusim.search.records import Exploration, Setting, Tiling, Trial
@@ -82,7 +81,7 @@ def _overview(found: Exploration) -> Table:
     memories = ", ".join(
         f"{byte_size(nbytes)} of {name}" for name, nbytes in best.buffer_bytes.items()
     )
-    values = f"outputs match {found._held_to}" if has_values(found._job) else "values not compared"
+    values = f"outputs match {found._held_to}" if found._is_compared else "values not compared"
     search = f"{found._tried:,} of {counted(found.legal, 'legal tiling')}"
     resumed = f", {found._resumed:,} of them from the results file" * bool(found._resumed)
     rows = {
@@ -242,6 +241,7 @@ def sweep_report(points: Sequence[Point]) -> RenderableType:
     words = "problem", "bottleneck", "best tiling"
     table = _table("#", "problem", "us", "gain", "bottleneck", "best tiling", left=words)
     notes: list[Text] = []
+    unchecked = []
     for number, (point, label) in enumerate(zip(points, _differences(points), strict=True), 1):
         found = point.found
         if isinstance(found, NpuSimError):
@@ -249,6 +249,7 @@ def sweep_report(points: Sequence[Point]) -> RenderableType:
             notes.append(plain(f"\n#{number}: {found}", "red"))
             continue
         best, default = found.best, found.default
+        unchecked += [number] * (not found._is_compared)
         is_tie = default and default.cycles >= best.cycles and found.is_tie(default)
         table.add_row(
             str(number),
@@ -263,6 +264,8 @@ def sweep_report(points: Sequence[Point]) -> RenderableType:
         f"{points[0].op}: the best tiling for {counted(len(points), 'problem')}\n", "bold"
     )
     legend = Text(f"\ngain is over the default tiling\n{_TIE_NOTE}", "dim")
+    if unchecked:
+        notes.insert(0, Text(f"values not compared in #{number_ranges(unchecked)}", "yellow"))
     return Group(title, table, legend, *notes, *_caveats(points))
 
 

@@ -234,3 +234,73 @@ def test_a_search_that_is_stopped_carries_on(explore, tmp_path, how):
     (afresh,) = json.loads(explore(*arguments)[1])
     assert resumed == {**afresh, "resumed": 4}
     assert results.read_text().count("\n") == 1 + 6
+
+
+SHAPES = "-i", "x=5000:float32,20000:float32", "-i", "y=5000:float32,20000:float32"
+
+
+def test_a_wrong_winner_is_found_from_shapes_alone(explore):
+    status, out, _ = explore(
+        *FEW[2:], "-t", "cores=1", "-a", "trouble=wrong", "-a", "bad_tile=8192", "--json"
+    )
+    (record,) = json.loads(out)
+    assert status == 1
+    assert [each["tiling"]["tile"] for each in record["rejected"]] == [8192]
+    assert (record["best"]["tiling"]["tile"], record["verdict"]) == (2048, "correct")
+
+
+def test_every_output_says_when_values_were_not_compared(explore, tmp_path, monkeypatch):
+    monkeypatch.setattr("npusim.search.exploring.MOST_INVENTED_BYTES", 3 * 4 * 5000)
+    files = "--csv", tmp_path / "all.csv", "--best", tmp_path / "best.json"
+    assert "values not compared in #2" in explore(*SHAPES, *FEW, *files)[1]
+    winners = json.loads((tmp_path / "best.json").read_text())
+    assert [each["verdict"] for each in winners] == ["correct", "not compared"]
+    rows = csv.DictReader((tmp_path / "all.csv").read_text().splitlines())
+    assert [row["verdict"] for row in rows if row["rank"] == "1"] == ["correct", "not compared"]
+
+
+def test_the_winners_as_a_table_have_a_column_for_each_part(explore, tmp_path):
+    arguments = *SHAPES, *FEW, "--set", "clock_mhz=900,1800", "--json", "--best", tmp_path / "b.csv"
+    records = json.loads(explore(*arguments)[1])
+    rows = list(csv.DictReader((tmp_path / "b.csv").read_text().splitlines()))
+    assert [(row["input.x"], row["set.clock_mhz"]) for row in rows] == [
+        (f"{n}:float32", mhz) for n in (5000, 20000) for mhz in ("900", "1800")
+    ]
+    assert [int(row["cycles"]) for row in rows] == [each["best"]["cycles"] for each in records]
+
+
+def test_the_winners_as_a_header_compile(explore, tmp_path):
+    name = 'name=a"b\\??/é'
+    arguments = *SHAPES, *FEW, "--set", name, "--json", "--best", tmp_path / "best.h"
+    records = json.loads(explore(*arguments)[1])
+    (tmp_path / "main.cpp").write_text(
+        f"""#include <stdio.h>
+        #include "best.h"
+        int main() {{
+          for (const auto& row : best_{records[0]["op"]}::ROWS) {{
+            printf("%s %d %d\\n", row.soc, int(row.x_shape.dims[0]), int(row.tiling_tile));
+          }}
+        }}"""
+    )
+    subprocess.run(["c++", "-std=c++11", "-Wall", "-Werror", "main.cpp"], cwd=tmp_path, check=True)
+    assert subprocess.check_output([tmp_path / "a.out"], encoding="utf-8").splitlines() == [
+        f"{name[5:]} {count} {each['best']['tiling']['tile']}"
+        for count, each in zip((5000, 20000), records, strict=True)
+    ]
+
+
+def test_the_winners_file_needs_a_known_ending_and_a_name_of_its_own(explore, tmp_path):
+    assert "ends in .csv, .json, .h" in explore("--best", tmp_path / "best.txt")[2]
+    assert "both name" in explore("--best", tmp_path / "a.csv", "--csv", tmp_path / "a.csv")[2]
+
+
+def test_a_sweep_of_a_figure_is_plotted_against_the_unchanged_chip(explore):
+    def best_us(*settings):
+        return json.loads(explore(*FEW, *settings, "--json")[1])[0]["best"]["time_us"]
+
+    unchanged = best_us()
+    fixed_us = npusim.load_soc("910b").launch.fixed_us
+    values = f"{fixed_us},{fixed_us + unchanged}"  # The second doubles the time.
+    plot = explore(*FEW, "--set", f"launch.fixed_us={values}")[1].partition("Time against")[2]
+    bars = re.findall(r"(#+) +(\d\.\d\d)x", plot)
+    assert [(len(bar), ratio) for bar, ratio in bars] == [(18, "1.00"), (18, "1.00"), (36, "2.00")]
