@@ -1,6 +1,6 @@
 """Runs a whole C++ program: its host code natively, and its launches on one card."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,10 +25,11 @@ from npusim.trace.building import Caption
 
 
 class Outcome(NamedTuple):
-    """`trace` holds all launches, and is None if there was none."""
+    """`trace` holds all launches, and is None if there was none. `saved_cycles` is the card's."""
 
     status: int
     trace: Trace | None
+    saved_cycles: Mapping[str, int]
 
     @property
     def has_faults(self) -> bool:
@@ -42,20 +43,22 @@ def run_program(
     soc: Soc,
     checks: Checks,
     timing_only: bool = False,
+    what_if: bool = False,
 ) -> Outcome:
     """Raises KernelError for a fault in a kernel, or a crash."""
     with Child(executable, arguments, soc) as child:
-        host = _Host(Driver(child, soc, title), checks, timing_only)
+        card = Card(soc, what_if)
+        host = _Host(Driver(child, soc, title), card, checks, timing_only)
         while record := host.driver.next_request():
             child.reply(NO_SEAT, host.serve(record))
-        return Outcome(child.wait(), host.trace() if host.card.launches else None)
+        return Outcome(child.wait(), host.trace() if card.launches else None, card.saved_cycles)
 
 
 class _Host:
     """Answers the requests of include/npusim/host.h."""
 
-    def __init__(self, driver: Driver, checks: Checks, timing_only: bool) -> None:
-        self.driver, self.card = driver, Card(driver.soc)
+    def __init__(self, driver: Driver, card: Card, checks: Checks, timing_only: bool) -> None:
+        self.driver, self.card = driver, card
         self._checks, self._timing_only = checks, timing_only
         self._allocations: dict[Region, Allocation] = {}
         self._warnings: dict[tuple[str, ...], Finding] = {}

@@ -15,7 +15,7 @@ from npusim.ascendc.tokens import partner, users_tokens
 _ATTRIBUTES = {"__global__", "__vector__", "__cube__", "__simd_vf__"}
 _ATTRIBUTE_CALLS = {"__mix__", "__task_type__"}
 _PRINTS = {"printf", "PRINTF"}
-_BEFORE_STATEMENT = {";", "{", "}", ")", ":", "else", "do"}
+_BEFORE_PRINT = {";", "{", "}", ")", ":", "else", "do"}
 _QUALIFIERS = {"const", "volatile", "struct", "class", "enum", "typename", "__restrict__"}
 _TYPE_ENDS = {"void", "bool", "char", "short", "int", "long", "unsigned", "float", "double"}
 _CUBE_CALLS = {"Mmad", "LoadData", "Fixpipe", "MatmulImpl"}
@@ -126,12 +126,14 @@ class Unit:
     def _mark_print(self, at: int) -> None:
         """What a statement reads only to print it is no access of the kernel's."""
         words, first = self.words, at
-        if words[first - 1] == "::":
-            first -= 1 + (words[first - 2] in ("AscendC", "std"))
-        is_call = words[at + 1] == "(" and words[partner(words, at + 1) + 1] == ";"
-        first -= 3 * (words[first - 3 : first] == ["(", "void", ")"])
-        if is_call and words[first - 1] in _BEFORE_STATEMENT:
-            self.insert(self._tokens[first].start, "::npusim::Printing(), ")
+        while words[first - 1] == "::":
+            scope = words[first - 2]
+            first -= 1 + (scope.isidentifier() and scope not in _BEFORE_PRINT)
+        if words[at + 1] != "(" or words[first - 1] not in _BEFORE_PRINT:
+            return
+        if words[(closing := partner(words, at + 1)) + 1] == ";":
+            self.insert(self._tokens[first].start, "(::npusim::Printing(), ")
+            self.insert(self._tokens[closing + 1].start, ")")
 
     def _open_register_function(self, at: int) -> None:
         words, closing = self.words, partner(self.words, self.words.index("(", at))

@@ -16,6 +16,7 @@ from npusim.soc import Soc, load_soc, part_names
 from npusim.ui.records import trace_record
 from npusim.ui.report import run_report
 from npusim.ui.terminal import console, plain
+from npusim.ui.what_if import what_if_record, what_if_report
 
 _FIRST_CHOICES = (options.DEFAULT_SOC, "950", "kirin")
 
@@ -51,6 +52,7 @@ def exec(
     json_file: Annotated[
         Path | None, typer.Option("--json", metavar="FILE", help="Save the report as JSON.")
     ] = None,
+    what_if: options.WhatIfOption = False,
     built_for: Annotated[int | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Build and run an Ascend C program, host code included. It runs with your own rights."""
@@ -63,7 +65,7 @@ def exec(
         given = Sources.of(sources, options.pairs("-D", macros), include_dirs or ())
         executable, title = build_program(given, chip.architecture), str(given)
     try:
-        outcome = run_program(executable, context.obj, title, chip, checks, timing_only)
+        outcome = run_program(executable, context.obj, title, chip, checks, timing_only, what_if)
     except KernelError as error:
         _save_json(json_file, chip, {"verdict": "fault", "findings": error.findings})
         if trace:
@@ -124,6 +126,8 @@ def _report(outcome: Outcome, path: Path | None, timing_only: bool) -> None:
         style = "bold red" if outcome.status else "bold green"
         verdict = plain(f"the program exited with status {outcome.status}", style)
     errors.print(run_report(outcome.trace, verdict))
+    if outcome.saved_cycles:
+        errors.print(what_if_report(outcome.trace, outcome.saved_cycles))
     if path:
         outcome.trace.save(path)
         errors.print(plain(f"Saved {path}", "dim"), soft_wrap=True)
@@ -132,12 +136,15 @@ def _report(outcome: Outcome, path: Path | None, timing_only: bool) -> None:
 def _record(outcome: Outcome, status: int, timing_only: bool) -> dict[str, Any]:
     trace = outcome.trace
     verdict = "fault" if outcome.has_faults else "failed" if status else "passed"
-    return {
+    record = {
         **(trace_record(trace) if trace is not None else {"cycles": 0, "time_us": 0.0}),
         "verdict": "not compared" if timing_only and not status else verdict,
         "status": outcome.status,
         "launches": [trace_record(each) for each in trace.launches] if trace is not None else [],
     }
+    if trace is not None and outcome.saved_cycles:
+        record["what_if"] = what_if_record(trace, outcome.saved_cycles)
+    return record
 
 
 def _save_json(path: Path | None, chip: Soc, record: dict[str, Any]) -> None:

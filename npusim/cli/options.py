@@ -82,6 +82,9 @@ TrapOption = Annotated[
 UnregisteredOption = Annotated[
     bool, typer.Option("--unregistered", help="Allow a chip or dtype outside the registration.")
 ]
+WhatIfOption = Annotated[
+    bool, typer.Option("--what-if", help="Rank the resources by what doubling each would save.")
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON alone.")]
 
 

@@ -18,10 +18,12 @@ from npusim.ops.job import Job
 from npusim.ops.problems import make_job
 from npusim.ops.running import has_values, run_job, with_cache
 from npusim.ops.samples import with_random_values, without_values
+from npusim.runtime.card import Card
 from npusim.runtime.checking import Checks
 from npusim.ui.records import trace_record
 from npusim.ui.results import Result, results_report
 from npusim.ui.terminal import console, plain, progress_bar
+from npusim.ui.what_if import what_if_record, what_if_report
 
 
 def run(
@@ -52,6 +54,7 @@ def run(
     save: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Save the outputs as .npz, .npy or .bin.")
     ] = None,
+    what_if: options.WhatIfOption = False,
     as_json: options.JsonOption = False,
     defines: projects.DefinesOption = None,
     includes: projects.IncludesOption = None,
@@ -83,9 +86,11 @@ def run(
         jobs = [replace(job, arrays=arrays) for job in jobs]
     results: list[Result] = []
     records: list[dict[str, Any]] = []
+    rankings = []
     for position, job in enumerate(jobs):
+        card = Card(job.soc, what_if)
         try:
-            result = _simulate(operator, job, pinned, checks)
+            result = _simulate(operator, job, pinned, checks, card)
         except KernelError as error:
             if trace:
                 console(stderr=True).print(options.NO_TRACE)
@@ -100,6 +105,9 @@ def run(
         records.append(
             trace_record(result.run.trace, verdict=result.verdict, mismatch=result.mismatch)
         )
+        if what_if:
+            records[-1]["what_if"] = what_if_record(result.run.trace, card.saved_cycles)
+            rankings.append(what_if_report(result.run.trace, card.saved_cycles))
         if result.like:
             records[-1]["like"] = trace_record(result.like.trace)
         if trace:
@@ -111,7 +119,7 @@ def run(
     if as_json:
         options.print_json(records)
     else:
-        console().print(results_report(results))
+        console().print(results_report(results), *rankings)
         for path in filter(None, (trace, save)):
             written = ", ".join(str(_for_chip(path, jobs, at)) for at in range(len(jobs)))
             console().print(plain(f"Saved {written}", "dim"), soft_wrap=True)
@@ -129,9 +137,9 @@ def _check_files(trace: Path | None, save: Path | None, timing_only: bool, outpu
         check_output_file(save, outputs)
 
 
-def _simulate(op: Operator, job: Job, tiling: dict[str, str], checks: Checks) -> Result:
+def _simulate(op: Operator, job: Job, tiling: dict[str, str], checks: Checks, card: Card) -> Result:
     with progress_bar(f"{op.name} on {job.soc.name}") as progress:
-        done = run_job(op, job, tiling, checks, progress)
+        done = run_job(op, job, tiling, checks, progress, card)
         progress("comparing", None)
         compared = has_values(job) and op._has_reference
         mismatch = op._definition.compare(job, done.outputs) if compared else None

@@ -15,6 +15,7 @@ from npusim.soc import REPEAT_BYTES
 from npusim.soc.schema import Registers
 
 PRICED_TURNS = 96  # A longer loop goes on at the pace of the second half of these.
+_MARK = " fused"
 
 
 class _Line(NamedTuple):
@@ -59,7 +60,7 @@ def fuse(registers: Registers, chain: Sequence[Instruction]) -> list[Instruction
         fused.append(
             replace(
                 step,
-                detail=f"{step.detail} fused",
+                detail=step.detail + _MARK,
                 issue_cycles=0 if fused else step.issue_cycles // step.count,
                 cycles=startup + cycles,
                 startup_cycles=startup,
@@ -74,6 +75,13 @@ def _loops(chain: Sequence[Instruction]) -> Iterator[Sequence[Instruction]]:
     """The reduction of a long row ends a loop, since what follows needs all of its turns."""
     stops = [at for at, step in enumerate(chain[:-1], 1) if step.passes > 1]
     return (chain[first:stop] for first, stop in pairwise([0, *stops, len(chain)]))
+
+
+def fused_cycles(registers: Registers | None, step: Instruction) -> int:
+    """The least that a call on its own would add to a function; 0 if it cannot join one."""
+    if registers is None or step.detail.endswith(_MARK):
+        return 0
+    return math.ceil(step.slot_cycles / registers.issue_width)
 
 
 def _places(step: Instruction, mode: Mode) -> dict[Hashable, int]:

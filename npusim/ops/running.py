@@ -83,9 +83,10 @@ def run_job(
     tiling: Mapping[str, Any] | None = None,
     checks: Checks = STRICT,
     progress: Progress = quiet,
+    card: Card | None = None,
 ) -> Run:
-    """Runs on a new card, and brings the outputs to the host."""
-    done = run_on(Card(job.soc), op, job, {}, tiling, checks, progress)
+    """Runs on a card, by default a new one, and brings the outputs to the host."""
+    done = run_on(card or Card(job.soc), op, job, {}, tiling, checks, progress)
     return Run([each._allocation.content for each in done.outputs], done.trace)
 
 

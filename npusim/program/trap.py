@@ -84,6 +84,7 @@ class Trap:
         )
         # A mask leaves lanes as they were, and an atomic store takes them as inputs.
         before = [None if instruction.stand_in else special(at) for at in range(count)]
+        signs = [None if old is None else np.signbit(arrays[at]) for at, old in enumerate(before)]
 
         def after() -> None:
             for each in self._from_library:
@@ -91,7 +92,8 @@ class Trap:
             for at, old in enumerate(() if is_given else before):
                 if (found := special(at)) is None:
                     continue
-                if not (new := found if old is None else found & ~old).any():
+                kept = np.False_ if old is None else old & (np.signbit(arrays[at]) == signs[at])
+                if not (new := found & ~kept).any():
                     continue
                 finding = next(filter(None, makers), None) or self._made(
                     instruction, site, operands[at], new, offset

@@ -1,5 +1,6 @@
 """What lasts from one launch to the next: addresses, the contents of L2, and the clock."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from weakref import WeakSet
@@ -13,6 +14,7 @@ from npusim.base.tensors import TensorSpec
 from npusim.hardware import Chip
 from npusim.hardware.l2 import L2, usable_bytes
 from npusim.hardware.residency import EMPTY, Residency
+from npusim.hardware.what_if import Start, saved_cycles
 from npusim.isa.views import round_up
 from npusim.runtime.caching import COLD, WARM, Cache, cache_text
 from npusim.runtime.checking import Checks
@@ -46,10 +48,12 @@ class Card:
     """A chip with its main memory. It runs launches one after another, whatever made them.
 
     No address is used twice, so times never depend on when Python frees a tensor.
+    With `what_if`, `saved_cycles` sums what each resource would save if it were twice as fast.
     """
 
-    def __init__(self, soc: Soc) -> None:
-        self.soc = soc
+    def __init__(self, soc: Soc, what_if: bool = False) -> None:
+        self.soc, self._what_if = soc, what_if
+        self.saved_cycles = Counter[str]()
         self.cycles = 0
         self.launches: list[Trace] = []
         self._kernels: set[tuple[str, ...]] = set()
@@ -124,12 +128,16 @@ class Card:
             elif self.is_warm(each.address, each.nbytes):
                 modes[each.name] = WARM
         # A first launch that is all warm stands for one in a loop, where earlier data fills L2.
-        chip = Chip(program, resident, warm, l2_is_full=cache == WARM and not self.launches)
+        start = Start(program, resident, warm, l2_is_full=cache == WARM and not self.launches)
+        chip = Chip(*start)
         text = cache_text(cache if isinstance(cache, str) else modes)
         # Other dtypes mean other code.
         kernel = caption.name, *(str(each.dtype) for each in caption.tensors.values())
         has_run = cache == WARM or kernel in self._kernels
         trace = build_trace(program, chip.run(not has_run), caption, text, findings, warnings)
+        if self._what_if:
+            progress("timing again", None)
+            self.saved_cycles.update(dict(saved_cycles(start, not has_run, trace.cycles)))
         self._in_l2, self._joined = chip.l2 or EMPTY, None
         self.launches.append(trace)
         self._kernels.add(kernel)

@@ -33,7 +33,7 @@ from npusim.search.workers import open_workers
 from npusim.soc import SocLike, load_soc
 
 MAX_FAILURES = 20
-MOST_INVENTED_BYTES = 64 << 20  # Keeps the winner's check to a second or so.
+MOST_INVENTED_BYTES = 64 << 20  # Keeps the winner's check to seconds.
 
 
 class NoWinnerError(KernelError):

@@ -11,6 +11,7 @@ from npusim.base.dtypes import Array
 from npusim.base.findings import Finding, short_path
 from npusim.base.tensors import TensorSpec
 from npusim.base.version import VERSION
+from npusim.isa.fusing import fused_cycles
 from npusim.isa.instruction import Instruction
 from npusim.isa.views import Buffer
 from npusim.program.program import Program
@@ -130,6 +131,7 @@ def _chip(soc: Soc) -> header.Chip:
         burst_align_bytes=soc.bursts.align_bytes,
         launch_cycles_per_core=soc.launch.per_core_us * soc.clock_mhz,
         assumed_block_cycles=round(assumed_block_us * soc.clock_mhz),
+        gm_copy_overhead_bytes=soc.gm.copy_overhead_bytes,
     )
 
 
@@ -138,7 +140,10 @@ def _operations(
 ) -> tuple[list[header.Operation], Array]:
     """The table, and each row's place in it. Rows with extra cycles get entries of their own."""
     conflicts = times.conflict_cycles
-    table = [_operation(each, conflicts.get(each, 0), buffers) for each in program.instructions]
+    table = [
+        _operation(program.soc, each, conflicts.get(each, 0), buffers)
+        for each in program.instructions
+    ]
     rows = np.flatnonzero(times.extra_cycles)
     keys = list(
         zip(program.instruction[rows].tolist(), times.extra_cycles[rows].tolist(), strict=True)
@@ -159,7 +164,7 @@ def _operations(
 
 
 def _operation(
-    each: Instruction, conflict_cycles: int, buffers: Mapping[Buffer, int]
+    soc: Soc, each: Instruction, conflict_cycles: int, buffers: Mapping[Buffer, int]
 ) -> header.Operation:
     return header.Operation(
         each.name,
@@ -179,4 +184,5 @@ def _operation(
         ),
         each.stand_in,
         each.assumed,
+        fused_cycles(soc.vector.registers, each),
     )

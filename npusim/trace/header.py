@@ -35,6 +35,7 @@ class Chip(Struct, frozen=True):
     burst_align_bytes: Whole
     launch_cycles_per_core: Annotated[float, Meta(ge=0, le=1e18)]
     assumed_block_cycles: Whole = 0  # `launch.block_us`, if that is a guess.
+    gm_copy_overhead_bytes: Whole = 0
 
 
 class Core(Struct, frozen=True, omit_defaults=True):
@@ -93,6 +94,8 @@ class Operation(Struct, frozen=True, omit_defaults=True):
     Alone on the chip it holds its pipe for `cycles`, of which `startup_cycles` and
     `conflict_cycles` (bank conflicts) do no work. `flops` counts the cube's. `stand_in` names
     the library function that it is a step of, and `assumed` a guessed figure that sets its time.
+    `fused_cycles` is what it would add to a register function, and 0 if it cannot join one or is in
+    one already.
     """
 
     name: str
@@ -109,6 +112,7 @@ class Operation(Struct, frozen=True, omit_defaults=True):
     accesses: tuple[Access, ...]
     stand_in: str = ""
     assumed: str = ""
+    fused_cycles: Cycle = 0
 
 
 class Site(Struct, frozen=True, array_like=True):

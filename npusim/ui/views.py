@@ -44,8 +44,9 @@ def _code(site: Site | Location, source: str) -> Text:
 
 
 def _advice(analysis: Analysis) -> Iterator[Text]:
-    launch_cycles = analysis.critical_path.by_cause.get(Cause.LAUNCH)
-    if not analysis.advice and launch_cycles and analysis.bottleneck == Cause.LAUNCH:
+    launch_cycles = analysis.critical_path.by_cause.get(Cause.LAUNCH, 0)
+    dominates = analysis.bottleneck == Cause.LAUNCH and 3 * launch_cycles > analysis.cycles
+    if not analysis.advice and dominates:
         share = percent(launch_cycles, analysis.cycles)
         fix = "to gain much, give each launch more work, or fuse this kernel with another"
         yield field("Advice", f"the launch dominates, at {share} of the run: {fix}")

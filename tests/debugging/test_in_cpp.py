@@ -18,6 +18,9 @@ PRINTS = {
         "DumpTensor(x, 0, 8);",
         'printf("%f\\n", x.GetValue(0));',
         'if (GetBlockIdx() == 0) AscendC::printf("%f\\n", x(0));',
+        '::AscendC::printf("%f\\n", x(0));',
+        'namespace AC = AscendC; AC::printf("%f\\n", x(0));',
+        'GetBlockIdx() < 0 ? (void)0 : (void)printf("%f\\n", x(0));',
         'PRINTF("%f\\n", static_cast<float>(x.GetValue(0)));',
     )
 }

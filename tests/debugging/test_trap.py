@@ -114,3 +114,16 @@ def test_the_command(capsys):
     assert (status, "div makes a NaN" in errors) == (1, True)
     status, _, errors = cli(capsys, "run", "RealDiv", "--trap", "nan", "--timing-only")
     assert (status, "needs values" in errors) == (2, True)
+
+
+def test_an_overflow_into_a_buffer_that_held_minus_infinity_is_trapped():
+    @npusim.kernel
+    def overflowing(core, x):
+        big, result = (core.buffer(name, 8, "float32") for name in ("big", "result"))
+        core.duplicate(big, 100)
+        core.duplicate(result, -np.inf)
+        core.barrier()
+        core.exp(result, big)
+
+    with pytest.raises(npusim.KernelError, match="exp makes an infinity"):
+        npusim.launch(overflowing, [np.zeros(1, np.float32)], soc="910b", cores=1, trap="inf")

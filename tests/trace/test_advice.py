@@ -214,4 +214,122 @@ def test_a_tuned_kernel_gets_none(soc, size, cores):
 def test_default_tilings_get_none(name, soc):
     op = find_operator(name)
     run = npusim.run(op, *read_problem(op, None, None), soc=soc, check="off", unregistered=True)
-    assert run.trace.analyse().advice == []
+    # So little data leaves IFMR's loop over its candidates a repeat or two for each call.
+    expected = ["short vector instructions"] * ((name, soc) == ("IFMR", "910b"))
+    assert [each.kind for each in run.trace.analyse().advice] == expected
+
+
+def assert_cures(kind, flawed, mended):
+    """The estimate must be within 30% of what is saved, and the tuned kernel gets none."""
+    advice = advice_for(kind, flawed)
+    assert advice.cycles == pytest.approx(flawed.cycles - mended.cycles, rel=0.3)
+    assert kind not in [each.kind for each in mended.analyse().advice]
+    return advice
+
+
+def tile_by_tile(compute, soc="910b", tiles=8, shape=(32, 128), then=lambda core: None):
+    """The trace of a double-buffered loop that calls `compute(core, result, source)`."""
+
+    def body(core, x, y):
+        xs, ys = core.in_queue("x", shape, x.dtype), core.out_queue("y", shape, x.dtype)
+        for rows in core.tiles(len(x), shape[0]):
+            a, b = xs.load(x[rows]), ys.alloc()
+            compute(core, b, a)
+            xs.free(a)
+            ys.store(y[rows], b)
+            then(core)
+
+    return timed(npusim.kernel(body), (tiles * shape[0], shape[1]), soc, tensors=2)
+
+
+def exp_of_tile(core, b, a):
+    core.exp(b, a)
+
+
+@pytest.mark.parametrize("soc", FAMILIES)
+def test_short_vector_instructions(soc):
+    def whole(core, b, a):  # The second call depends on the first, so their start-ups add up.
+        core.abs(b, a)
+        core.exp(b, b)
+
+    def by_rows(core, b, a):
+        for row in range(len(a)):
+            whole(core, b[row], a[row])
+
+    flawed, mended = (tile_by_tile(each, soc, shape=(64, 64)) for each in (by_rows, whole))
+    advice = assert_cures("short vector instructions", flawed, mended)
+    assert "vector instructions take longer to start" in advice.message
+    assert "core.exp(b, b)" in [each.source for each in advice.locations]
+
+
+def polynomial(core, b, a):
+    core.muls(b, a, 0.5)
+    for coefficient in range(6):
+        core.adds(b, b, coefficient)
+        core.mul(b, b, a)
+
+
+def test_unfused_chains():
+    def fused(core, b, a):
+        with core.fused():
+            polynomial(core, b, a)
+
+    flawed, mended = (tile_by_tile(each, "950", 16, (64, 128)) for each in (polynomial, fused))
+    advice = assert_cures("unfused chains", flawed, mended)
+    assert advice.message.startswith(f"{16 * 12} vector calls")
+    assert "core.fused()" in advice.fix
+
+
+def test_chains_are_no_flaw_without_registers():
+    advice = tile_by_tile(polynomial, "910b", 16, (64, 128)).analyse().advice
+    assert "unfused chains" not in [each.kind for each in advice]
+
+
+@pytest.mark.parametrize("soc", FAMILIES)
+def test_scalar_loops(soc):
+    def one_by_one(core, b, a):
+        for at in range(a.size):
+            core.set(b, at, core.get(a, at) * 2)
+
+    flawed, mended = (
+        tile_by_tile(each, soc, 2, (2, 256))
+        for each in (one_by_one, lambda core, b, a: core.muls(b, a, 2))
+    )
+    advice = assert_cures("scalar loops", flawed, mended)
+    assert "2,048 elements" in advice.message
+    assert "vector instructions" in advice.fix
+
+
+def test_a_scalar_loop_over_gm_is_told_to_copy():
+    def body(core, x, y):
+        for at in range(x.size):
+            core.set(y, at, core.get(x, at))
+
+    flawed = timed(npusim.kernel(body), (64,), tensors=2)
+    advice = assert_cures("scalar loops", flawed, tile_by_tile(exp_of_tile, tiles=1, shape=(1, 64)))
+    assert advice.fix.startswith("copy whole tiles")
+
+
+@pytest.mark.parametrize("soc", ["910b", "950"])
+def test_needless_barriers(soc):
+    flawed = tile_by_tile(polynomial, soc, 32, then=lambda core: core.barrier())
+    advice = assert_cures("needless barriers", flawed, tile_by_tile(polynomial, soc, 32))
+    assert "core.barrier()" in advice.locations[0].source
+
+
+def loads_with_barriers(places, pipe):
+    def body(core, x):
+        tiles = core.buffer("tiles", (32, 2048), x.dtype)
+        for turn in range(32):
+            core.copy(tiles[turn % places], x[turn])
+            if pipe:
+                core.barrier(pipe)
+
+    return timed(npusim.kernel(body), (32, 2048), tensors=1)
+
+
+@pytest.mark.parametrize("pipe", ["MTE2", "ALL"])
+def test_a_barrier_is_needless_only_between_independent_work(pipe):
+    assert_cures("needless barriers", loads_with_barriers(32, pipe), loads_with_barriers(32, None))
+    needed = loads_with_barriers(1, pipe)
+    assert "needless barriers" not in [each.kind for each in needed.analyse().advice]

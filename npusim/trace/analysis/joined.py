@@ -51,6 +51,11 @@ class JoinedStudy(Study):
         return dict(sum((Counter(each.limits) for each in self.launches), Counter()).most_common())
 
     @cached_property
+    def gains(self) -> dict[str, float]:
+        names = dict.fromkeys(name for each in self.launches for name in each.gains)
+        return {name: sum(each.gains.get(name, 0) for each in self.launches) for name in names}
+
+    @cached_property
     def peak_bytes(self) -> dict[Memory, int]:
         peaks = Counter[Memory]()
         for each in self.launches:

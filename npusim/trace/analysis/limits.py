@@ -1,13 +1,12 @@
-"""The least time that the chip allows for a trace's work, and what held the run back."""
+"""The least time that the chip allows for a trace's work."""
 
 import math
 from collections import Counter
 
 import numpy as np
 
-from npusim.isa.instruction import PIPES, S_LANE, Mode
+from npusim.isa.instruction import PIPES, Mode
 from npusim.soc import Memory
-from npusim.trace.analysis.critical import RELEASE, Path
 from npusim.trace.analysis.index import Cause, Index, physical_cores, total_by
 
 GM_BANDWIDTH, L2_BANDWIDTH = "GM bandwidth", "L2 bandwidth"
@@ -47,21 +46,3 @@ def _shared_memory_limits(index: Index) -> dict[str, float]:
         GM_BANDWIDTH: gm_bytes / chip.gm_bytes_per_cycle,
         L2_BANDWIDTH: max(hit_bytes, stored.total()) / (chip.l2_bytes_per_cycle or math.inf),
     }
-
-
-def bottleneck(index: Index, path: Path, least: dict[str, int]) -> str:
-    """What has the largest part of the critical path."""
-    cycles, length = path.cycles(index), path.stop - path.start
-    holds = index.is_work[path.row] & (path.event == RELEASE)
-    # A copy that had to wait its turn ran at the pace of shared memory, not of its pipe.
-    shared = cycles[Cause.CONTENTION] > 0
-    by_lane = total_by(index.lane[path.row], length * (holds & ~shared), len(PIPES))
-    by_lane[S_LANE] += cycles[Cause.ISSUE].sum()
-    memory = max((GM_BANDWIDTH, L2_BANDWIDTH), key=lambda name: least.get(name, 0))
-    parts = {
-        "launch": path.launch_cycles(index),
-        memory: length[shared].sum(),
-        "latency": cycles[Cause.LATENCY].sum() + cycles[Cause.FLAG].sum(),
-        **{pipe.value: part for pipe, part in zip(PIPES, by_lane, strict=True)},
-    }
-    return max(parts, key=lambda name: parts[name])

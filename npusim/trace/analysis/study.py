@@ -9,11 +9,12 @@ import numpy as np
 from npusim.base.dtypes import Array
 from npusim.isa.instruction import PIPES, S_LANE
 from npusim.soc import Memory
-from npusim.trace.analysis import limits
+from npusim.trace.analysis import bottleneck, limits
 from npusim.trace.analysis.critical import END, ISSUE, RELEASE, Path, critical_path, event_links
 from npusim.trace.analysis.index import Cause, Index, total_by
 from npusim.trace.analysis.lanes import Lane, Traffic, traffic, used_lanes
 from npusim.trace.analysis.occupancy import Occupancy
+from npusim.trace.analysis.savings import Savings
 
 LEAST_ASSUMED_SHARE = 0.05
 
@@ -75,8 +76,17 @@ class Study(Index):
         return limits.limits(self)
 
     @cached_property
+    def savings(self) -> Savings:
+        return Savings(self, self.path)
+
+    @cached_property
+    def gains(self) -> dict[str, float]:
+        """About how many cycles each resource would save, if it were twice as fast."""
+        return bottleneck.gains(self, self.savings, self.path_cycles)
+
+    @cached_property
     def bottleneck(self) -> str:
-        return limits.bottleneck(self, self.path, self.limits)
+        return bottleneck.verdict(self.header, max(self.gains, key=self.gains.__getitem__))
 
     @cached_property
     def assumed_cycles(self) -> dict[str, int]:
