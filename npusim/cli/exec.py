@@ -10,6 +10,7 @@ from npusim.ascendc.cmake_tool import package_folder
 from npusim.ascendc.programs import Outcome, run_program
 from npusim.base.errors import InputError, KernelError
 from npusim.base.files import check_writable, is_same_file, replacing
+from npusim.base.strict_json import json_text
 from npusim.cli import options
 from npusim.runtime.checking import Checks
 from npusim.soc import Soc, load_soc, part_names
@@ -151,4 +152,4 @@ def _save_json(path: Path | None, chip: Soc, record: dict[str, Any]) -> None:
     if path:
         blank = {"cycles": None, "time_us": None, "status": None, "findings": (), "warnings": ()}
         with replacing(path) as file:
-            file.write(options.json_text({"soc": chip.name, **blank, **record}).encode() + b"\n")
+            file.write(json_text({"soc": chip.name, **blank, **record}).encode() + b"\n")

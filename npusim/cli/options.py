@@ -1,7 +1,5 @@
 """Options that several commands share, and how their text is read."""
 
-import json
-import math
 import sys
 import tomllib
 from collections.abc import Iterable, Iterator
@@ -9,11 +7,10 @@ from contextlib import contextmanager, redirect_stdout
 from contextvars import ContextVar
 from typing import Annotated, Any, TextIO
 
-import msgspec
-import numpy as np
 import typer
 
 from npusim.base.errors import InputError
+from npusim.base.strict_json import json_text
 from npusim.base.text import parse_value
 from npusim.runtime.caching import Cache
 from npusim.soc import Soc, load_soc
@@ -123,23 +120,6 @@ def soc_names(texts: Iterable[str] | None) -> list[str]:
 def load_socs(names: Iterable[str], settings: Iterable[str] | None) -> list[Soc]:
     overrides = {key: figure_value(text) for key, text in pairs("--set", settings).items()}
     return [load_soc(name, overrides) for name in names]
-
-
-def _simple(value: object) -> object:
-    return value.item() if isinstance(value, np.generic) else str(value)
-
-
-def json_text(value: object) -> str:
-    """Strict JSON, in which an infinite number is a string."""
-
-    def finite(each: Any) -> Any:
-        if isinstance(each, dict):
-            return {key: finite(inner) for key, inner in each.items()}
-        if isinstance(each, list | tuple):
-            return list(map(finite, each))
-        return str(each) if isinstance(each, float) and not math.isfinite(each) else each
-
-    return json.dumps(finite(msgspec.to_builtins(value, enc_hook=_simple)), indent=2)
 
 
 def print_json(value: object) -> None:

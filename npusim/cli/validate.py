@@ -64,8 +64,7 @@ def validate(
     if file is None:
         if cache is not None:
             raise InputError("--cache is for a FILE; each published row has its own")
-        rows = [*published()]
-        skipped = list[Skipped]()
+        rows, skipped = published(), list[Skipped]()
         chips = options.load_socs(names or dict.fromkeys(row.soc for row in rows), settings)
         rows = _on_chips(rows, [chip.name for chip in chips])
     else:

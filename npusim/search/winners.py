@@ -1,12 +1,12 @@
 """The best tiling of each problem, as a file to ship."""
 
-import json
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from npusim.base.errors import InputError
 from npusim.base.spreadsheet import csv_bytes
+from npusim.base.strict_json import json_text
 from npusim.search.exports import Point, as_record, as_table
 from npusim.search.records import Exploration, Setting
 
@@ -19,7 +19,7 @@ def _csv(points: Sequence[Point]) -> bytes:
 
 def _json(points: Sequence[Point]) -> bytes:
     records = [{key: record.get(key) for key in _KEYS} for record in map(as_record, points)]
-    return f"{json.dumps(records, indent=2, default=str)}\n".encode()
+    return f"{json_text(records)}\n".encode()
 
 
 def _identifier(name: str) -> str:

@@ -98,9 +98,8 @@ class Study(Index):
         totals = total_by(self.columns.operation[path.row], cycles, len(operations))
         for operation, total in zip(operations, totals.tolist(), strict=True):
             found[operation.assumed] += total
-        for each in self.launches:
-            waves = int(np.sum(each.block_seat == each.last_seat))
-            found["launch.block_us"] += max(0, waves - 1) * self.header.chip.assumed_block_cycles
+        changes = sum(max(0, each.waves - 1) for each in self.launches)
+        found["launch.block_us"] += changes * self.header.chip.assumed_block_cycles
         least = LEAST_ASSUMED_SHARE * self.header.cycles
         return {key: total for key, total in found.most_common() if key and total > least}
 
@@ -108,6 +107,11 @@ class Study(Index):
     def last_seat(self) -> int:
         """The physical core that finishes last."""
         return max(range(len(self.seats)), key=lambda at: self.seats[at].end_cycle, default=0)
+
+    @property
+    def waves(self) -> int:
+        """How many blocks the last core to finish ran."""
+        return int(np.count_nonzero(self.block_seat == self.last_seat))
 
     @cached_property
     def last_seats(self) -> list[int]:

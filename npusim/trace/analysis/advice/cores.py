@@ -54,8 +54,7 @@ def _crowded_cycles(study: Study) -> int:
 def waves(study: Study, path: PathWork) -> Iterator[Advice]:
     """A core's pipes drain after each block, so the next one overlaps with nothing."""
     header, kind = study.header, study.seats[study.last_seat].kind
-    waves = np.count_nonzero(np.asarray(study.block_seat) == study.last_seat)
-    if waves == 1:
+    if (waves := study.waves) == 1:
         return
     own = study.seat == study.last_seat
     cycles = study.cycles[study.columns.operation[own]]
