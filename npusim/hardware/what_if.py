@@ -100,7 +100,7 @@ def _quicker_chip(soc: Soc, resource: str) -> Soc:
     def scaled(chip: Soc, section: str, factor: float, *figures: str) -> Soc:
         old = getattr(chip, section)
         new = {name: getattr(old, name) * factor for name in figures}
-        new |= {name: math.ceil(new[name]) for name in new if name.endswith("_cycles")}
+        new |= {name: math.ceil(new[name]) for name in new if isinstance(getattr(old, name), int)}
         return structs.replace(chip, **{section: structs.replace(old, **new)})
 
     if resource == LAUNCH:

@@ -7,6 +7,7 @@ import pytest
 from support import cli
 
 import npusim
+from npusim.hardware.what_if import _quicker_chip
 
 ATTENTION = Path(__file__).parents[2] / "docs" / "examples" / "attention.py"
 
@@ -71,3 +72,9 @@ def test_each_step_of_the_attention_saves_what_its_advice_said():
 def test_the_tuned_attention_is_right(capsys, soc):
     options = f"--soc {soc} -t at_once=32 -t ahead=1"
     assert report(capsys, ATTENTION, options)["verdict"] == "correct"
+
+
+def test_only_whole_figures_are_rounded_when_halved():
+    soc = npusim.load_soc("950", {"bursts.same_address_cycles": 9, "gm.latency_cycles": 9})
+    assert _quicker_chip(soc, "L2 bandwidth").bursts.same_address_cycles == 4.5
+    assert _quicker_chip(soc, "latency").gm.latency_cycles == 5
