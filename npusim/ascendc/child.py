@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from enum import IntEnum
 from pathlib import Path
-from typing import Self
+from typing import IO, Self
 
 import numpy as np
 
@@ -56,10 +56,13 @@ def figures(soc: Soc) -> bytes:
 class Child:
     """It and the simulator take turns, so they share memory without locks.
 
-    Leaving the `with` block ends the process, if it has not ended by itself.
+    Leaving the `with` block ends the process, if it has not ended by itself. With a `log`,
+    it prints there, and has no standard input.
     """
 
-    def __init__(self, executable: Path, arguments: Sequence[str], soc: Soc) -> None:
+    def __init__(
+        self, executable: Path, arguments: Sequence[str], soc: Soc, log: IO[bytes] | None = None
+    ) -> None:
         self.executable = executable
         local_bytes = sum(round_up(each.bytes, mmap.PAGESIZE) for each in soc.memories.values())
         # Each seat's UB starts a page, so that runtime/pointers.cpp can protect it.
@@ -75,6 +78,9 @@ class Child:
                 self._memory.write(struct.pack("3q", *settings) + figures(soc))
                 self._process = subprocess.Popen(
                     [executable, *arguments],
+                    stdin=subprocess.DEVNULL if log else None,
+                    stdout=log,
+                    stderr=log,
                     pass_fds=(theirs.fileno(), file.fileno()),
                     env={**os.environ, "NPUSIM_CHANNEL": f"{theirs.fileno()} {file.fileno()}"},
                 )

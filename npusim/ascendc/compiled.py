@@ -38,12 +38,16 @@ def compile(
     """A kernel of Ascend C sources, for `launch`. It is built when first launched on a chip.
 
     `kernel` names it if there are several, and gives a template's arguments: `"add<half>"`.
+    In `defines`, "cores" is no macro but the default for `launch`, as in a tiling of `explore`.
 
     Raises InputError for a bad argument. `launch` raises it for a compile error.
     """
     if not isinstance(kernel, str | None):
         raise InputError(f"kernel must be the name of a __global__ function, not {kernel!r}")
-    return CompiledKernel(Sources.of(source, defines, include_dirs), kernel)
+    cores: Any = None
+    if isinstance(defines, Mapping):
+        cores = (defines := dict(defines)).pop("cores", None)
+    return CompiledKernel(Sources.of(source, defines, include_dirs), kernel, cores)
 
 
 class Pointer(NamedTuple):
@@ -54,8 +58,8 @@ class Pointer(NamedTuple):
 
 
 class CompiledKernel:
-    def __init__(self, sources: Sources, entry: Wanted | None) -> None:
-        self._sources, self._entry = sources, entry
+    def __init__(self, sources: Sources, entry: Wanted | None, cores: int | None = None) -> None:
+        self._sources, self._entry, self._cores = sources, entry, cores
         self._builds: dict[tuple[int, Entry], tuple[Path, Signature]] = {}
 
     def __repr__(self) -> str:

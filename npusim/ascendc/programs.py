@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import msgspec
 
@@ -44,9 +44,10 @@ def run_program(
     checks: Checks,
     timing_only: bool = False,
     what_if: bool = False,
+    log: IO[bytes] | None = None,
 ) -> Outcome:
     """Raises KernelError for a fault in a kernel, or a crash."""
-    with Child(executable, arguments, soc) as child:
+    with Child(executable, arguments, soc, log) as child:
         card = Card(soc, what_if)
         host = _Host(Driver(child, soc, title), card, checks, timing_only)
         while record := host.driver.next_request():

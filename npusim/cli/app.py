@@ -68,11 +68,12 @@ def _complain(message: object, status: int) -> None:
 
 def dispatch(arguments: list[str]) -> None:
     """Exits with 0, with 1 for a wrong result or a kernel's fault, or with 2 for bad input."""
-    # Under `exec`, standard output and all that follows `--` are the program's.
+    # All that follows `--` is a program's, and under `exec` so is standard output.
     is_exec = arguments[:1] == ["exec"]
-    end = arguments.index("--") if is_exec and "--" in arguments else len(arguments)
+    has_program = is_exec or (arguments[:1] == ["explore"] and "--" in arguments[2:])
+    end = arguments.index("--") if has_program and "--" in arguments else len(arguments)
     try:
-        with json_alone() if "--json" in arguments and not is_exec else nullcontext():
+        with json_alone() if "--json" in arguments[:end] and not is_exec else nullcontext():
             _build(arguments)(arguments[:end], prog_name="npusim", obj=arguments[end + 1 :])
     except KernelError as error:
         _complain(error, FAULT)

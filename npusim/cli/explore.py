@@ -1,38 +1,49 @@
 """`npusim explore`."""
 
 import itertools
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeAlias
 
 import typer
 from rich.console import Group
 
-from npusim.base import limits
 from npusim.base.errors import InputError, KernelError, NpuSimError, suggest
 from npusim.base.files import is_same_file, replacing
 from npusim.base.spreadsheet import csv_bytes
 from npusim.base.text import settings_text
 from npusim.cli import options, projects, sweeps
-from npusim.cli.problems import check_destination, default_soc, read_problem, taking
-from npusim.ops.definition import Operator
-from npusim.ops.job import Job
-from npusim.ops.problems import make_job
-from npusim.runtime.caching import cache_text
+from npusim.cli.problems import check_destination
+from npusim.cli.subjects import Request, Subject, subject_of
 from npusim.search.analysis import parameters
-from npusim.search.exploring import Plan, Status, explore_jobs
+from npusim.search.exploring import Plan, Status, explore_problems
 from npusim.search.exports import Point, as_record, as_table
+from npusim.search.problem import Problem
 from npusim.search.records import Exploration
 from npusim.search.winners import writer_for
 from npusim.ui import sensitivity
 from npusim.ui.exploration import exploration_report, run_lines, sweep_report
 from npusim.ui.terminal import console, plain, progress_bar
 
+Found: TypeAlias = Exploration | NpuSimError
+Writer: TypeAlias = Callable[[Sequence[Point]], bytes]
+Plot: TypeAlias = tuple[list[Point], Found]
+"""The points of one shape and chip, and what was found for that chip unchanged."""
+
 INTERRUPTED = 130
 
 
 def explore(
-    op: options.OpArgument,
+    context: typer.Context,
+    op: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="OP | SOURCE... [-- ARGUMENTS]",
+            help="An operator's name, my_op.py, a project's folder, or the files of an Ascend C "
+            "program, for which -D NAME=1,2 lists a macro's values.",
+        ),
+    ],
     inputs: Annotated[
         list[str] | None,
         typer.Option(
@@ -108,86 +119,66 @@ def explore(
     rtol: projects.RtolOption = None,
     atol: projects.AtolOption = None,
 ) -> None:
-    """Find an operator's fastest tiling, and show why it wins."""
-    pinned, axes = sweeps.listed("-t", tiling), _axes(heat_map)
-    varied = {
-        name: values
-        for name, values in sweeps.listed("-D", [d for d in defines or () if "=" in d]).items()
-        if values[1:]
-    }
-    pinned |= {f"define.{name}": values for name, values in varied.items()}
-    defines = [each for each in defines or () if each.partition("=")[0].strip() not in varied]
+    """Find the fastest tiling of an operator or a program, and show why it wins."""
+    axes = _axes(heat_map)
+    varied, defines = sweeps.varied_defines(defines)
     project = projects.ProjectOptions(
         defines, includes, shapes, reference, expect, like, rtol, atol
     )
-    modes = options.cache_modes(cache)
-    plan = Plan(
-        exhaustive,
-        pinned,
-        trials,
-        seconds,
-        seed,
-        workers,
-        scheduler,
-        results,
-        modes,
-        not no_auto_sync,
-        invents_values=True,
-    )
-    writers = [(best, writer_for(best))] if best else []
-    if csv:
-        writers.insert(0, (csv, lambda points: csv_bytes(as_table(points))))
-    for path, _ in writers:
-        check_destination(path, op, [*(inputs or ()), *project.files()], soc)
-    _check_distinct({"--results": results, "--csv": csv, "--best": best})
-    operator = taking(project.operator(op), inputs)
-    chips = options.soc_names(soc) or [default_soc(operator)]
-    most = limits.SWEEP_PROBLEMS
-    problems = list(itertools.islice(sweeps.sweep(inputs, attrs, chips, settings), most.value + 1))
-    if len(problems) > most.value:
-        raise InputError(f"the sweep has too many problems; {most.advice}")
-    jobs, baselines = [_job(operator, arguments, unregistered) for arguments in problems], []
-    for each in [] if as_json else sweeps.unchanged(problems):
-        with suppress(NpuSimError):  # The problem may need one of the changes.
-            jobs.append(_job(operator, each, unregistered))
-            baselines.append(each)
-    outcomes = _search(operator, jobs, plan)
-    unchanged = outcomes[len(problems) :]
-    del jobs[len(problems) :], outcomes[len(problems) :]
-    if len(jobs) == 1 and isinstance(outcomes[0], NpuSimError):
-        raise outcomes[0]
-
-    flags = ["--cache", cache_text(modes)] * (cache_text(modes) != "cold")
-    flags += ["--no-auto-sync"] * no_auto_sync + ["--unregistered"] * unregistered + project.flags()
-    points = []
-    for arguments, job, found in zip(problems, jobs, outcomes, strict=True):
-        command = None
-        if isinstance(found, Exploration):
-            timing_only = [] if found._is_compared else ["--timing-only"]
-            command = sweeps.run_line(op, arguments, found.best.tiling, flags + timing_only)
-        specs = dict(zip(operator._definition.inputs, map(str, job.inputs), strict=True))
-        points.append(
-            Point(operator.name, job.soc, arguments.settings, specs, {**job.attrs}, found, command)
-        )
+    writers = _writers(csv, best, results)
+    for path, name in itertools.product(writers, op):
+        check_destination(path, name, [*(inputs or ()), *project.files()], soc)
+    problem = inputs or [], attrs or [], sweeps.listed("-t", tiling), varied, project
+    switches = options.cache_modes(cache), seed, no_auto_sync, unregistered
+    subject = subject_of(Request(op, context.obj, *problem, *switches))
+    budget = exhaustive, subject.listed, trials, seconds, seed
+    plan = Plan(*budget, workers, scheduler, results, not no_auto_sync)
+    cases = sweeps.sweep(inputs, attrs, options.soc_names(soc) or [subject.default_soc], settings)
+    points, plots = _explore(subject, sweeps.limited(cases), plan, wants_plots=not as_json)
     try:  # The file comes first, since a reader such as `head` may not wait for the report.
-        for path, write in writers:
+        for path, write in writers.items():
             with replacing(path) as file:
                 file.write(write(points))
     finally:
         if as_json:
             options.print_json(list(map(as_record, points)))
         else:
-            _print_report(points, top, axes)
-            for baseline, found in zip(baselines, unchanged, strict=True):
-                own = [
-                    p for p, each in zip(points, problems, strict=True) if each.is_like(baseline)
-                ]
-                _print_plots(own, found)
-            console().print(run_lines(points), soft_wrap=True)
+            _print_report(points, plots, top, axes)
+    raise typer.Exit(_status([point.found for point in points]))
+
+
+def _explore(
+    subject: Subject, cases: list[sweeps.Arguments], plan: Plan, wants_plots: bool
+) -> tuple[list[Point], list[Plot]]:
+    problems, unchanged, baselines = list(map(subject.problem, cases)), [], []
+    for case in sweeps.unchanged(cases) if wants_plots else []:
+        with suppress(NpuSimError):  # The problem may need one of the changes.
+            baselines.append(subject.problem(case))
+            unchanged.append(case)
+    outcomes = _search(problems, baselines, plan)
+    if len(cases) == 1 and isinstance(outcomes[0], NpuSimError):
+        raise outcomes[0]
+    points = []
+    for case, each, found in zip(cases, problems, outcomes, strict=False):
+        command = subject.command(case, found) if isinstance(found, Exploration) else None
+        specs = {name: str(spec) for name, spec in each.inputs.items()}
+        points.append(Point(each.name, each.soc, case.settings, specs, each.attrs, found, command))
+    return points, [
+        ([point for point, case in zip(points, cases, strict=True) if case.is_like(like)], found)
+        for like, found in zip(unchanged, outcomes[len(cases) :], strict=True)
+    ]
+
+
+def _status(outcomes: list[Found]) -> int:
     if any(isinstance(each, KernelError) or getattr(each, "rejected", ()) for each in outcomes):
-        raise typer.Exit(1)
-    if all(isinstance(each, NpuSimError) for each in outcomes):
-        raise typer.Exit(2)
+        return 1
+    return 2 if all(isinstance(each, NpuSimError) for each in outcomes) else 0
+
+
+def _writers(csv: Path | None, best: Path | None, results: Path | None) -> dict[Path, Writer]:
+    _check_distinct({"--results": results, "--csv": csv, "--best": best})
+    writers: dict[Path, Writer] = {csv: lambda points: csv_bytes(as_table(points))} if csv else {}
+    return writers | ({best: writer_for(best)} if best else {})
 
 
 def _check_distinct(files: dict[str, Path | None]) -> None:
@@ -203,13 +194,7 @@ def _axes(text: str | None) -> list[str]:
     return names
 
 
-def _job(op: Operator, arguments: sweeps.Arguments, unregistered: bool) -> Job:
-    given, attrs = read_problem(op, sweeps.texts(arguments.inputs), sweeps.texts(arguments.attrs))
-    (chip,) = options.load_socs([arguments.soc], sweeps.texts(arguments.settings))
-    return make_job(op, given, attrs, chip, unregistered)
-
-
-def _search(op: Operator, jobs: list[Job], plan: Plan) -> list[Exploration | NpuSimError]:
+def _search(problems: list[Problem], baselines: list[Problem], plan: Plan) -> list[Found]:
     latest = Status("", 0, 0, None)
 
     def watch(status: Status) -> None:
@@ -217,17 +202,17 @@ def _search(op: Operator, jobs: list[Job], plan: Plan) -> list[Exploration | Npu
         latest = status
         stage, done, total, best = status
         count = f" {done}/{total}" if total else ""
-        so_far = f", best {best.time_us:,.2f} us" if best and len(jobs) == 1 else ""
+        so_far = f", best {best.time_us:,.2f} us" if best and len(problems) == 1 else ""
         progress(f"{stage}{count}{so_far}", done / total if total else None)
 
     try:
-        with progress_bar(op.name) as progress:
-            return explore_jobs(op, jobs, plan, watch)
+        with progress_bar(problems[0].name) as progress:
+            return explore_problems(problems, plan, watch, baselines)
     except KeyboardInterrupt:
         if not latest.done:
             raise
         lines = [f"Stopped after {latest.done} of {latest.total} trials."]
-        if latest.best and len(jobs) == 1:
+        if latest.best and len(problems) == 1:
             best = f"{latest.best.time_us:,.2f} us with {settings_text(latest.best.tiling)}"
             lines.append(f"The best so far, not yet checked: {best}")
         lines.append(
@@ -239,7 +224,7 @@ def _search(op: Operator, jobs: list[Job], plan: Plan) -> list[Exploration | Npu
         raise typer.Exit(INTERRUPTED) from None
 
 
-def _print_report(points: list[Point], top: int, axes: list[str]) -> None:
+def _print_report(points: list[Point], plots: list[Plot], top: int, axes: list[str]) -> None:
     found = points[0].found
     if len(points) == 1 and isinstance(found, Exploration):
         known = parameters(found.trials)
@@ -250,9 +235,12 @@ def _print_report(points: list[Point], top: int, axes: list[str]) -> None:
         console().print(exploration_report(points[0], found, top, [] if unknown else axes))
     else:
         console().print(sweep_report(points))
+    for plot in plots:
+        _print_plots(*plot)
+    console().print(run_lines(points), soft_wrap=True)
 
 
-def _print_plots(points: list[Point], unchanged: Exploration | NpuSimError) -> None:
+def _print_plots(points: list[Point], unchanged: Found) -> None:
     label = " ".join([points[0].soc.name, *sweeps.texts(points[0].inputs)])
     if isinstance(unchanged, Exploration) and unchanged.best.cycles:
         console().print(Group(*sensitivity.plots(points, unchanged.best.time_us, label)))

@@ -1,15 +1,14 @@
-"""The problems that one `npusim explore` stands for, and the `npusim run` line of each."""
+"""The problems that one `npusim explore` stands for."""
 
 import itertools
 import re
-import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from npusim.base import limits
 from npusim.base.errors import InputError
-from npusim.base.text import refuse_grouped_digits, setting_text
+from npusim.base.text import refuse_grouped_digits
 from npusim.cli.options import pairs
-from npusim.search.records import Tiling
 
 _AFTER_DTYPE = re.compile(r"(?P<dtype>:[a-z]+\d*\w*)\s*,\s*", re.I)
 _OUTSIDE_BRACKETS = re.compile(r"""(?:\[.*\]|\{.*\}|"[^"]*"|'[^']*'|[^,])+""")
@@ -48,6 +47,13 @@ def listed(flag: str, options: Iterable[str] | None) -> dict[str, list[str]]:
         name: [part.strip() for each in values for part in _OUTSIDE_BRACKETS.findall(each) or [""]]
         for name, values in _repeats(flag, options).items()
     }
+
+
+def varied_defines(options: Sequence[str] | None) -> tuple[dict[str, list[str]], list[str]]:
+    """The macros that `-D` lists several values of, and the other options as they were given."""
+    values = listed("-D", [each for each in options or () if "=" in each])
+    varied = {name: each for name, each in values.items() if each[1:]}
+    return varied, [each for each in options or () if each.partition("=")[0].strip() not in varied]
 
 
 def _sources(text: str) -> list[str]:
@@ -97,18 +103,8 @@ def unchanged(problems: Sequence[Arguments]) -> list[Arguments]:
     return [each._replace(settings=fixed) for each in problems if each.settings == first]
 
 
-def run_line(op: str, arguments: Arguments, tiling: Tiling, flags: Iterable[str]) -> str:
-    def repeated(flag: str, values: Mapping[str, str]) -> list[str]:
-        return [word for text in texts(values) for word in (flag, text)]
-
-    return shlex.join(
-        [
-            *("npusim", "run", op),
-            *repeated("-i", arguments.inputs),
-            *repeated("-a", arguments.attrs),
-            *("--soc", arguments.soc),
-            *repeated("--set", arguments.settings),
-            *repeated("-t", {name: setting_text(value) for name, value in tiling.items()}),
-            *flags,
-        ]
-    )
+def limited(problems: Iterable[Arguments]) -> list[Arguments]:
+    most = limits.SWEEP_PROBLEMS
+    if len(found := list(itertools.islice(problems, most.value + 1))) > most.value:
+        raise InputError(f"the sweep has too many problems; {most.advice}")
+    return found

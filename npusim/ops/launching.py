@@ -1,5 +1,6 @@
 """Runs a bare kernel on the caller's tensors."""
 
+import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, cast
@@ -9,6 +10,7 @@ import numpy as np
 from npusim.base.errors import InputError
 from npusim.base.tensors import TensorSpec
 from npusim.isa.instruction import Mode
+from npusim.lang.kernel import Kernel
 from npusim.ops.simulation import Launch, Run, execute_launch, tensor_names
 from npusim.runtime.caching import WARM, Cache, modes_by_name, simplest
 from npusim.runtime.card import Card
@@ -61,9 +63,12 @@ def launch_on(
     if not isinstance(plan.params, Mapping):
         raise InputError(f"params must be a mapping by name, not a {type(plan.params).__name__}")
     if isinstance(plan.kernel, Compiled):
+        if plan.cores is None:
+            plan = replace(plan, cores=getattr(plan.kernel, "_cores", None))
         with plan.kernel._called(tensors, card) as (kernel, pointed_at):
             plan = replace(plan, kernel=kernel, claim_reserve=True)
             return launch_on(card, plan, pointed_at, cache, checks, keeps_outputs)
+    plan = with_cores_of_params(plan)
     given = [as_given(value, f"tensor {at}", card) for at, value in enumerate(tensors)]
     names = tensor_names(plan, len(given))
     by_name = dict(zip(names, given, strict=True))
@@ -101,6 +106,20 @@ def launch_on(
                 output = tensor.spec
         outputs += [output] * (not tensor.starts_undefined)
     return Run(outputs, trace)
+
+
+def with_cores_of_params(plan: Launch) -> Launch:
+    """A tiling names the cores among the params. A kernel that can take that name keeps it."""
+    params = dict(plan.params)
+    if "cores" not in params or not isinstance(plan.kernel, Kernel):
+        return plan
+    taken = inspect.signature(plan.kernel.function).parameters.values()
+    if any(each.name == "cores" or each.kind is each.VAR_KEYWORD for each in taken):
+        return plan
+    cores = params.pop("cores")
+    if plan.cores not in (None, cores):
+        raise InputError(f"cores is {plan.cores!r}, but {cores!r} in params; give it once")
+    return replace(plan, cores=cores, params=params)
 
 
 def put_warm(card: Card, tensors: Mapping[str, object]) -> dict[str, str]:

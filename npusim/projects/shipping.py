@@ -19,8 +19,15 @@ def files_of(folder: Path, options: Sequence[str]) -> dict[str, bytes]:
     """By path: the C++ in the project's two folders, and the user's files that it includes."""
     own = [file for part in PARTS for file in (folder / part).rglob("*") if file.suffix in _TEXTS]
     own += shared_sources(folder, own)
+    return with_included(own, [f for f in own if f.suffix.startswith((".c", ".a"))], options)
+
+
+def with_included(
+    own: Sequence[Path], sources: Sequence[Path], options: Sequence[str]
+) -> dict[str, bytes]:
+    """By path: the files in `own`, and the user's files that the `sources` include."""
     paths = set(own)
-    for source in (file for file in own if file.suffix.startswith((".c", ".a"))):
+    for source in sources:
         with suppress(CompileError):  # It may be for another chip. If not, its build will tell.
             command = [
                 *options,

@@ -36,7 +36,9 @@ def parameters(trials: Iterable[Trial]) -> list[str]:
 
 def values_of(trials: Iterable[Trial], name: str) -> list[Setting]:
     values = {trial.tiling[name] for trial in trials if name in trial.tiling}
-    return sorted(values, key=lambda value: (isinstance(value, str), value))
+    return sorted(
+        values, key=lambda value: (isinstance(value, str), isinstance(value, tuple), value)
+    )
 
 
 def influences(trials: Sequence[Trial]) -> list[Influence]:

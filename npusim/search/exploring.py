@@ -1,39 +1,47 @@
 """Runs searches: lists the space, simulates batch after batch, and checks the winner."""
 
+import inspect
 import math
 import numbers
 import os
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
-import msgspec
-
-from npusim.base import limits
 from npusim.base.errors import InputError, KernelError, NpuSimError
-from npusim.base.tensors import TensorSpec
 from npusim.base.text import settings_text
-from npusim.ops.definition import Operator
-from npusim.ops.job import Job
 from npusim.ops.problems import Inputs, make_job
 from npusim.ops.registry import OpLike, find_operator
-from npusim.ops.running import has_values, with_cache
-from npusim.ops.samples import with_random_values, without_values
 from npusim.runtime.caching import Cache
 from npusim.runtime.checking import Checks
-from npusim.search.records import Exploration, Failure, Outcome, Tiling, TilingKey, Trial, key_of
-from npusim.search.space import list_space
+from npusim.runtime.executing import Compiled, Launchable
+from npusim.search.operators import OperatorProblem
+from npusim.search.problem import BadResultError, Problem
+from npusim.search.records import (
+    NOT_COMPARED,
+    Exploration,
+    Failure,
+    NeedsValues,
+    Outcome,
+    Tiling,
+    TilingKey,
+    Trial,
+    Unfit,
+    Verdict,
+    key_of,
+)
+from npusim.search.space import grouped
 from npusim.search.store import Store
 from npusim.search.strategy import Strategy, has_done_enough, usual_trials
-from npusim.search.trials import Problem, verify, with_needed_values
+from npusim.search.trials import failure_of
 from npusim.search.user_code import fingerprint
 from npusim.search.workers import open_workers
 from npusim.soc import SocLike, load_soc
 
 MAX_FAILURES = 20
-MOST_INVENTED_BYTES = 64 << 20  # Keeps the winner's check to seconds.
 
 
 class NoWinnerError(KernelError):
@@ -49,10 +57,7 @@ class NoWinnerError(KernelError):
 
 @dataclass(frozen=True)
 class Plan:
-    """How to search. The fields are the arguments of `explore`.
-
-    If it `invents_values`, the winner of a small problem of shapes is checked on random ones.
-    """
+    """How to search. The fields are the arguments of `explore`."""
 
     exhaustive: bool = False
     tiling: Mapping[str, Any] | None = None
@@ -62,9 +67,7 @@ class Plan:
     workers: int | None = None
     scheduler: str | None = None
     results: str | os.PathLike[str] | None = None
-    cache: Cache = "cold"
     auto_sync: bool = True
-    invents_values: bool = False
 
     def __post_init__(self) -> None:
         for name, least in (("trials", 1), ("workers", 1), ("seed", 0)):
@@ -96,33 +99,17 @@ class Status(NamedTuple):
 Watcher: TypeAlias = Callable[[Status], None]
 
 
-def _for_timing(op: Operator, job: Job) -> Job:
-    """Without the values, and without the notes on the chip's figures: neither affects time."""
-    given = [
-        spec if each is None else each for spec, each in zip(job.inputs, job.arrays, strict=True)
-    ]
-    kept = without_values(op, dict(zip(op._definition.inputs, given, strict=True))).values()
-    arrays = [None if isinstance(each, TensorSpec) else each for each in kept]
-    return replace(job, arrays=arrays, soc=msgspec.structs.replace(job.soc, origins={}))
-
-
 class _Search:
     """One problem's search: what is known so far, and what to try next."""
 
-    def __init__(self, op: Operator, job: Job, plan: Plan, store: Store | None) -> None:
-        nbytes = sum(spec.nbytes for spec in (*job.inputs, *job.outputs))
-        if has_values(job):
-            limits.check_value_bytes(nbytes)
-        job, self._checks = with_cache(op, job, plan.cache), Checks(auto_sync=plan.auto_sync)
-        self.problem = Problem(op, _for_timing(op, job))
-        if op._is_compiled:
-            job = with_random_values(op, job, plan.seed)
-            self.problem = with_needed_values(self.problem, job)
-        elif plan.invents_values and op._has_reference and nbytes <= MOST_INVENTED_BYTES:
-            job = with_random_values(op, job, seed=0)  # As `npusim run` does.
-        self._job, self._seed, self._store = job, plan.seed, store
+    def __init__(self, whole: Problem, with_values: bool, plan: Plan, store: Store | None) -> None:
+        self.problem = whole.for_trials(with_values)
+        self._whole, self._judged = whole, self.problem if with_values else whole
+        self._can_add_values = not with_values and whole.can_add_values
+        self.needs_values = False
+        self._checks, self._seed, self._store = Checks(auto_sync=plan.auto_sync), plan.seed, store
         self._key = fingerprint(self.problem) if store else ""
-        self._space = list_space(op, self.problem.job, plan.tiling)
+        self._space = self.problem.space(plan.tiling)
         self._numbers = {key_of(tiling): at for at, tiling in enumerate(self._space.tilings)}
         self._outcomes: dict[TilingKey, Outcome] = {}
         self._resumed = 0
@@ -176,6 +163,7 @@ class _Search:
 
     def _note(self, outcome: Outcome) -> None:
         self._outcomes[key := key_of(outcome.tiling)] = outcome
+        self.needs_values |= self._can_add_values and self._may_lack_values(outcome)
         if key in self._numbers:
             self.done += 1
             if isinstance(outcome, Trial) and not (
@@ -183,42 +171,51 @@ class _Search:
             ):
                 self.best = outcome
 
-    def finish(self) -> Exploration | NpuSimError:
-        """The fastest tiling that passes its checks wins."""
-        op, space, tried = self.problem.op, self._space, self._tried().values()
-        where = f"{op.name} on {self._job.soc.name}"
-        if not space.tilings:
-            reasons = "; ".join(f"{reason} ({count})" for reason, count in space.ruled_out.items())
-            return InputError(f"no tiling of {where} is legal: {reasons}")
-        failures = [each for each in tried if isinstance(each, Failure)]
+    def _may_lack_values(self, outcome: Outcome) -> bool:
+        """C++ reads a value that it lacks as 0, which may be why even its default fails."""
+        is_fault = type(outcome) is Failure and not outcome.retry
+        is_suspect = is_fault and not self.problem.module and outcome.tiling == self._space.default
+        return is_suspect or isinstance(outcome, NeedsValues)
+
+    def _verify(self, tiling: Tiling, baseline: Tiling, compares: bool) -> Verdict | Failure:
+        try:
+            if compares:
+                return self._judged.judge(tiling, self._checks, baseline)
+            self.problem.run(tiling, self._checks)
+        except (KernelError, BadResultError) as error:
+            return failure_of(tiling, error)
+        return NOT_COMPARED
+
+    def finish(self, compares: bool) -> Exploration | NpuSimError:
+        """The fastest tiling that passes its checks wins. If it `compares`, values are one."""
+        problem, space, tried = self._whole, self._space, self._tried().values()
+        where = f"{problem.name} on {problem.soc.name}"
         trials = [each for each in tried if isinstance(each, Trial)]
         trials.sort(key=lambda each: (each.cycles, each.cores, each.total_buffer_bytes))
+        unfit = [each for each in tried if isinstance(each, Unfit)]
+        failures = [each for each in tried if not isinstance(each, Trial | Unfit)]
+        ruled_out = dict(Counter(space.ruled_out) + Counter(grouped(e.reason for e in unfit)))
+        legal = len(space.tilings) - len(unfit)
+        if not trials and not failures:
+            reasons = "; ".join(f"{reason} ({count})" for reason, count in ruled_out.items())
+            which = " that was tried" * bool(legal)
+            return InputError(f"no tiling of {where}{which} is legal: {reasons}")
         if not trials:
             return _no_winner(f"every trial of {where} failed", failures[0])
+        outcome = None if space.default is None else self._outcomes.get(key_of(space.default))
+        default = outcome if isinstance(outcome, Trial) else None
+        baseline = (default or trials[-1]).tiling  # The slowest is the least likely to skip work.
         rejected: list[Failure] = []
-        while failure := verify(
-            self.problem._replace(job=self._job), trials[0].tiling, self._checks
-        ):
-            rejected.append(failure)
+        while isinstance(verdict := self._verify(trials[0].tiling, baseline, compares), Failure):
+            rejected.append(verdict)
             del trials[0]
             if not trials or len(rejected) == MAX_FAILURES:
                 which = f"the {len(rejected)} fastest" if trials else "all"
                 return _no_winner(f"{which} trials of {where} fail their checks", rejected[0])
-        default = None if space.default is None else self._outcomes.get(key_of(space.default))
         if any(each.tiling == space.default for each in rejected):
             default = None
-        return Exploration(
-            trials,
-            default if isinstance(default, Trial) else None,
-            failures,
-            rejected,
-            len(space.tilings),
-            space.ruled_out,
-            op.name,
-            self._job,
-            self._resumed,
-            "the reference" if op._has_reference else "those of the default tiling",
-        )
+        about = problem.name, problem.soc, self._resumed, verdict, problem.inputs
+        return Exploration(trials, default, failures, rejected, legal, ruled_out, *about)
 
 
 def _no_winner(summary: str, first: Failure) -> NoWinnerError:
@@ -227,53 +224,68 @@ def _no_winner(summary: str, first: Failure) -> NoWinnerError:
     )
 
 
-def explore_jobs(
-    op: Operator, jobs: Sequence[Job], plan: Plan, watch: Watcher = lambda _: None
-) -> list[Exploration | NpuSimError]:
-    """The searches advance together, which keeps many workers busy. One may fail by itself."""
-    deadline = time.monotonic() + (plan.seconds or math.inf)
-    store = None if plan.results is None else Store(plan.results)
-    watch(Status("listing tilings", 0, 0, None))
-    searches = [_Search(op, job, plan, store) for job in jobs]
+def _status(stage: str, searches: Sequence[_Search], best: Trial | None) -> Status:
+    done, total = sum(each.done for each in searches), sum(each.budget for each in searches)
+    return Status(stage, done, total, best)
 
-    def total() -> int:
-        return sum(search.budget for search in searches)
 
-    def report(stage: str, best: Trial | None) -> None:
-        watch(Status(stage, sum(search.done for search in searches), total(), best))
+def _advance(searches: Sequence[_Search], plan: Plan, deadline: float, watch: Watcher) -> None:
+    """The searches advance together, which keeps many workers busy."""
 
-    def is_late() -> bool:
-        return time.monotonic() > deadline and all(search.can_stop for search in searches)
+    def must_stop() -> bool:
+        is_late = time.monotonic() > deadline and all(search.can_stop for search in searches)
+        return is_late or any(search.needs_values for search in searches)
 
     rounds = [search.batches() for search in searches]
-    problems = [search.problem for search in searches]
-    with closing(open_workers(problems, plan.workers, plan.scheduler, total())) as workers:
-        report("searching", None)
-        while not is_late() and any(search.done < search.budget for search in searches):
+    problems, start = [search.problem for search in searches], _status("searching", searches, None)
+    with closing(open_workers(problems, plan.workers, plan.scheduler, start.total)) as workers:
+        watch(start)
+        while not must_stop() and any(search.done < search.budget for search in searches):
             places = [
                 (place, number, tiling)
                 for number, batches in enumerate(rounds)
                 for place, tiling in enumerate(next(batches, []))
             ]
             tasks = [(number, tiling) for _, number, tiling in sorted(places)]
-            for number, outcome in workers.run(tasks, is_late):
+            for number, outcome in workers.run(tasks, must_stop):
                 searches[number].record(outcome)
-                report("searching", searches[number].best)
+                watch(_status("searching", searches, searches[number].best))
+
+
+def explore_problems(
+    problems: Sequence[Problem],
+    plan: Plan,
+    watch: Watcher = lambda _: None,
+    baselines: Sequence[Problem] = (),
+) -> list[Exploration | NpuSimError]:
+    """A result for each problem, and then for each baseline, of which only the time is wanted.
+
+    One may fail by itself. If a kernel reads a value that trials lack, all start again with values.
+    """
+    deadline = time.monotonic() + (plan.seconds or math.inf)
+    store = None if plan.results is None else Store(plan.results)
+    for with_values in (False, True):
+        watch(Status("listing tilings", 0, 0, None))
+        searches = [_Search(each, with_values, plan, store) for each in (*problems, *baselines)]
+        _advance(searches, plan, deadline, watch)
+        if not any(search.needs_values for search in searches):
+            break
     found = []
-    for search in searches:
-        report("checking the winner", search.best)
-        found.append(search.finish())
+    for at, search in enumerate(searches):
+        watch(_status("checking the winner", searches, search.best))
+        found.append(search.finish(compares=at < len(problems)))
     return found
 
 
 def explore(
-    op: OpLike,
+    op: OpLike | Launchable | Compiled,
     inputs: Inputs,
     attrs: Mapping[str, Any] | None = None,
     *,
     soc: SocLike,
     exhaustive: bool = False,
     tiling: Mapping[str, Any] | None = None,
+    space: Mapping[str, Any] | None = None,
     trials: int | None = None,
     seconds: float | None = None,
     seed: int = 0,
@@ -283,26 +295,45 @@ def explore(
     cache: Cache = "cold",
     auto_sync: bool = True,
     unregistered: bool = False,
+    cores: int | None = None,
+    params: Mapping[str, Any] | None = None,
+    claim_reserve: bool = False,
 ) -> Exploration:
-    """Finds an operator's fastest tiling. The first arguments are those of `run`.
+    """Finds the fastest tiling of an operator, given as to `run`, or a kernel, as to `launch`.
 
-    `tiling` pins a parameter to a value, or to a list of them. The search stops after `trials` or
-    `seconds`; with neither, after at most a quarter of the legal tilings, or 20.
+    `tiling` pins an operator's parameter to a value, or to a list of them. `space` does the same
+    for a kernel's keyword parameters, a compiled kernel's defines, and "cores". The search stops
+    after `trials` or `seconds`; with neither, after at most a quarter of the legal tilings, or 20.
     Trials run in `workers` processes, by default one for each core, or on the Dask cluster of
     `scheduler`. They are kept in the file `results`, from which a later call carries on.
 
-    The winner is run again with checks on, and compared with the reference if inputs are arrays. A
-    project's winner always is, and with no reference it is held to the project's own tiling.
+    The winner is run again with checks on. If inputs are arrays, which are never modified, it is
+    compared with the reference, or for a kernel with its default tiling. A project's winner always
+    is compared. The result's repr says what was done.
 
     Raises InputError or ConfigError for bad arguments or if no tiling fits, and KernelError if
     none runs and passes its checks.
     """
-    plan = Plan(
-        exhaustive, tiling, trials, seconds, seed, workers, scheduler, results, cache, auto_sync
-    )
-    operator, inputs = find_operator(op)._taking(inputs)
-    job = make_job(operator, inputs, attrs, load_soc(soc), unregistered)
-    (found,) = explore_jobs(operator, [job], plan)
+    if space is not None and tiling is not None:
+        raise InputError("space and tiling both list the values to try; give one of the two")
+    listed, chip = tiling if space is None else space, load_soc(soc)
+    plan = Plan(exhaustive, listed, trials, seconds, seed, workers, scheduler, results, auto_sync)
+    if isinstance(op, Launchable | Compiled) or inspect.isfunction(op):
+        from npusim.search.kernels import kernel_problem  # Most do without the C++ front end.
+
+        if attrs:
+            raise InputError("a bare kernel has no attributes; give fixed values as params=")
+        problem = kernel_problem(op, inputs, listed, chip, cores, params, cache, claim_reserve)
+    else:
+        if cores is not None or params or claim_reserve:
+            raise InputError(
+                "cores, params and claim_reserve are for a bare kernel; an operator sets its own, "
+                'so pin its parameters, as in tiling={"cores": 8}'
+            )
+        operator, inputs = find_operator(op)._taking(inputs)
+        job = make_job(operator, inputs, attrs, chip, unregistered)
+        problem = OperatorProblem.of(operator, job, cache, seed, invents_values=False)
+    (found,) = explore_problems([problem], plan)
     if isinstance(found, NpuSimError):
         raise found
     return found

@@ -10,7 +10,7 @@ from npusim.base.errors import NpuSimError
 from npusim.base.text import setting_text
 from npusim.hardware.accuracy import TIE_MARGIN
 from npusim.search.analysis import RESOURCES, influences, trade_off
-from npusim.search.records import Exploration, Outcome, Trial
+from npusim.search.records import NOT_COMPARED, Exploration, Outcome, Trial
 from npusim.soc import Soc
 
 
@@ -30,10 +30,6 @@ def _trial(found: Exploration, trial: Trial) -> dict[str, Any]:
     return {**msgspec.structs.asdict(trial), "gain": found.gain(trial), "tie": found.is_tie(trial)}
 
 
-def _verdict(found: Exploration) -> str:
-    return "correct" if found._is_compared else "not compared"
-
-
 def as_record(point: Point) -> dict[str, Any]:
     found = point.found
     problem = {
@@ -51,7 +47,7 @@ def as_record(point: Point) -> dict[str, Any]:
         "error": None,
         "best": _trial(found, found.best),
         "default": found.default and _trial(found, found.default),
-        "verdict": _verdict(found),
+        "verdict": found._verdict.word,
         "command": point.command,
         "published_error": TIE_MARGIN,
         "legal": found.legal,
@@ -94,7 +90,7 @@ def _rows(point: Point) -> Iterator[dict[str, object]]:
         if isinstance(outcome, Trial):
             figures = _trial(found, outcome)
             figures |= {"buffer_bytes": outcome.total_buffer_bytes, "rank": rank}
-            figures["verdict"] = _verdict(found) if rank == 1 else "not compared"
+            figures["verdict"] = (found._verdict if rank == 1 else NOT_COMPARED).word
             yield {**problem, **figures, **tiling, "tie": setting_text(figures["tie"])}
         else:
             yield {**problem, **tiling, "failure": outcome.reason}

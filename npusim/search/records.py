@@ -1,19 +1,27 @@
 """What a search finds."""
 
-from dataclasses import dataclass
-from typing import Annotated, TypeAlias
+import math
+from dataclasses import dataclass, field
+from typing import Annotated, NamedTuple, TypeAlias
 
 from msgspec import Meta, Struct
 
+from npusim.base.tensors import TensorSpec
 from npusim.base.text import settings_text
 from npusim.hardware.accuracy import TIE_MARGIN
-from npusim.ops.job import Job
-from npusim.ops.running import has_values
+from npusim.soc import Soc
 
-Setting: TypeAlias = bool | int | str
+Setting: TypeAlias = bool | int | float | str | tuple[int, ...]
 Tiling: TypeAlias = dict[str, Setting]
 TilingKey: TypeAlias = frozenset[tuple[str, Setting]]
 _Whole = Annotated[int, Meta(ge=0, lt=2**62)]
+
+
+def is_setting(value: object) -> bool:
+    """Whether a results file gives it back as it was."""
+    if type(value) is tuple:
+        return all(type(each) is int for each in value)
+    return type(value) in (bool, int, str) or (type(value) is float and math.isfinite(value))
 
 
 def key_of(tiling: Tiling) -> TilingKey:
@@ -48,14 +56,32 @@ class Failure(Struct, frozen=True):
     retry: bool = False
 
 
+class Unfit(Failure, frozen=True):
+    """A tiling that only its trial could rule out: it does not compile, or does not fit."""
+
+
+class NeedsValues(Failure, frozen=True):
+    """Its kernel read a value that the trial did not have."""
+
+
 Outcome: TypeAlias = Trial | Failure
+
+
+class Verdict(NamedTuple):
+    """How the winner's results were checked: a word for tables, and a phrase for people."""
+
+    word: str
+    text: str
+
+
+NOT_COMPARED = Verdict("not compared", "values not compared")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Exploration:
     """`trials` are the simulated tilings, fastest first.
 
-    `default` is the operator's own choice, whatever was pinned, or None if that cannot run.
+    `default` is the author's own choice, whatever was pinned, or None if that cannot run.
     `rejected` tilings were faster than the best, but failed their checks. `legal` counts the
     tilings that fit, and `ruled_out` the others, by reason.
     """
@@ -67,9 +93,10 @@ class Exploration:
     legal: int
     ruled_out: dict[str, int]
     _name: str
-    _job: Job
+    _soc: Soc
     _resumed: int
-    _held_to: str = "the reference"
+    _verdict: Verdict = NOT_COMPARED
+    _inputs: dict[str, TensorSpec] = field(default_factory=dict)
 
     @property
     def best(self) -> Trial:
@@ -82,7 +109,7 @@ class Exploration:
     @property
     def _is_compared(self) -> bool:
         """Whether the winner's values were checked."""
-        return has_values(self._job)
+        return self._verdict.word != NOT_COMPARED.word
 
     def gain(self, trial: Trial) -> float | None:
         """How many times as fast as the default a trial is."""
@@ -95,7 +122,8 @@ class Exploration:
         return trial.cycles - self.best.cycles < max(1, self.best.cycles * TIE_MARGIN)
 
     def __repr__(self) -> str:
-        where = f"{self._name} on {self._job.soc.name}"
+        where = f"{self._name} on {self._soc.name}"
         best = f"{self.best.cycles} cycles with {settings_text(self.best.tiling) or 'no tiling'}"
-        unchecked = "" if self._is_compared else "; values not compared"
-        return f"<Exploration of {where}: {best}, the best of {len(self.trials)}{unchecked}>"
+        rejected = f"; {len(self.rejected)} faster REJECTED by the checks" * bool(self.rejected)
+        checked = f"{self._verdict.text}{rejected}"
+        return f"<Exploration of {where}: {best}, the best of {len(self.trials)}; {checked}>"

@@ -1,5 +1,7 @@
-"""Lists an operator's tilings, and rules out those that cannot fit."""
+"""Lists a problem's tilings, and rules out those that cannot fit."""
 
+import itertools
+import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -17,7 +19,8 @@ from npusim.ops.job import Chooser, Job
 from npusim.ops.problems import check_unused_tiling
 from npusim.ops.running import plan_job
 from npusim.ops.simulation import rehearse_launch
-from npusim.search.records import Tiling, key_of
+from npusim.program.recorder import Recorder
+from npusim.search.records import Setting, Tiling, is_setting, key_of
 from npusim.soc import Memory
 
 _NUMBER = re.compile(r"\b\d+(,\d{3})*\b")
@@ -74,9 +77,12 @@ def _branches(op: Operator, job: Job, listed: Mapping[str, Sequence[object]]) ->
         if not picks:
             return
         picks[-1] += 1
-    raise InputError(
-        f"{op.name} has too many tilings here ({limits.TILINGS.advice}); pin some parameters"
-    )
+    raise _too_many(op.name)
+
+
+def _too_many(name: str) -> InputError:
+    advice = limits.TILINGS.advice
+    return InputError(f"{name} has too many tilings here ({advice}); pin some parameters")
 
 
 def _as_lists(tiling: Mapping[str, Any] | None) -> dict[str, list[object]]:
@@ -107,26 +113,32 @@ def _check_listed(op: Operator, names: Iterable[str], branches: Sequence[_Branch
                 raise each.error
 
 
-def _buffer_bytes(op: Operator, job: Job, tiling: Tiling) -> int:
-    """Raises InputError if the tiling cannot fit. Other faults are left for its trial to report."""
+def fitting_bytes(rehearse: Callable[[], Recorder]) -> int:
+    """Raises InputError if a tiling cannot fit. Other faults are left for its trial to report."""
     try:
-        recorder = rehearse_launch(*plan_job(op, job, tiling), job.soc)
+        recorder = rehearse()
     except InputError:
         raise
     except Exception as error:
-        if isinstance(error, KernelError) and (exhausted := error.findings[0].exhausted):
-            raise InputError(_shortage(exhausted)) from None
+        if reason := shortage(error):
+            raise InputError(reason) from None
         return 0
     return sum(each.nbytes for each in recorder.buffers if each.memory is not Memory.GM)
 
 
-def _shortage(exhausted: str) -> str:
+def _buffer_bytes(op: Operator, job: Job, tiling: Tiling) -> int:
+    return fitting_bytes(lambda: rehearse_launch(*plan_job(op, job, tiling), job.soc))
+
+
+def shortage(error: Exception) -> str | None:
+    """What a core has too little of, if that is what went wrong."""
+    exhausted = error.findings[0].exhausted if isinstance(error, KernelError) else None
     if exhausted == EVENT_IDS:
         return "has more queue slots than the chip has flags"
-    return f"does not fit in {exhausted}"
+    return exhausted and f"does not fit in {exhausted}"
 
 
-def _grouped(reasons: Iterable[str]) -> dict[str, int]:
+def grouped(reasons: Iterable[str]) -> dict[str, int]:
     """Reasons that differ only in their numbers count as one, with N for each number."""
     groups: dict[str, list[str]] = {}
     for reason in reasons:
@@ -162,4 +174,39 @@ def list_space(op: Operator, job: Job, tiling: Mapping[str, Any] | None = None) 
         except InputError as error:
             reasons.append(str(error))
     default = next(_branches(op, job, dict.fromkeys(listed, ())))
-    return Space(tilings, sizes, _grouped(reasons), None if default.error else _tiling_of(default))
+    return Space(tilings, sizes, grouped(reasons), None if default.error else _tiling_of(default))
+
+
+def settings_of(listed: Mapping[str, Any] | None) -> dict[str, list[Setting]]:
+    """The values of each parameter of a kernel or a program, which no `tiling` method converts."""
+    found: dict[str, list[Setting]] = {}
+    for name, given in _as_lists(listed).items():
+        values: list[Any] = [v.item() if isinstance(v, np.generic) else v for v in given]
+        for value in itertools.filterfalse(is_setting, values):
+            raise InputError(
+                f"{name} cannot be {value!r}; list numbers, truth values, strings, "
+                "or tuples of whole numbers"
+            )
+        found[name] = list(dict.fromkeys(values))
+    return found
+
+
+def grid(
+    name: str,
+    values: Mapping[str, Sequence[Setting]],
+    default: Tiling,
+    buffer_bytes: Callable[[Tiling], int] = lambda _: 0,
+) -> Space:
+    """Every combination, laid over the default. `buffer_bytes` raises InputError for a misfit."""
+    if math.prod(map(len, values.values())) > limits.TILINGS.value:
+        raise _too_many(name)
+    axes = [sorted(each, key=lambda v: v != default.get(key)) for key, each in values.items()]
+    tilings, sizes, reasons = [], [], []
+    for combination in itertools.product(*axes):
+        tiling = default | dict(zip(values, combination, strict=True))
+        try:
+            sizes.append(buffer_bytes(tiling))
+            tilings.append(tiling)
+        except InputError as error:
+            reasons.append(str(error))
+    return Space(tilings, sizes, grouped(reasons), default)

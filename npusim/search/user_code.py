@@ -1,4 +1,4 @@
-"""Follows an operator through its author's code, to recognise it again and to send it elsewhere.
+"""Follows a problem through its author's code, to recognise it again and to send it elsewhere.
 
 The code may be a file with helper modules, a script, a notebook's cell or a closure.
 """
@@ -24,7 +24,7 @@ from npusim.base.errors import InputError
 from npusim.base.version import VERSION
 from npusim.ops.definition import Operator
 from npusim.ops.registry import KERNELS_PACKAGE, USER_MODULE_PREFIX
-from npusim.search.trials import Problem
+from npusim.search.problem import Problem
 
 _CachedFunction = type(functools.cache(len))
 
@@ -46,7 +46,7 @@ class _Walk:
     def __init__(self, problem: Problem) -> None:
         self.digest = hashlib.sha256(simulator_version().encode())
         self.modules: dict[str, ModuleType] = {}
-        self._package = problem.op._declaration.__module__.partition(".")[0]
+        self._package = problem.module.partition(".")[0]
         self._open: list[int] = []
         self._done: dict[int, tuple[object, bytes]] = {}
         self.digest.update(self._visit(problem))
@@ -185,7 +185,7 @@ def pack(problem: Problem) -> bytes:
             Packer(file := io.BytesIO()).dump(problem)
         except (pickle.PicklingError, TypeError, AttributeError) as error:
             raise InputError(
-                f"cannot send {problem.op.name} to other processes: {error}; "
+                f"cannot send {problem.name} to other processes: {error}; "
                 "to search in this one, pass --workers 1 (workers=1 in Python)"
             ) from None
     return file.getvalue()

@@ -35,11 +35,12 @@ def _string(text: str) -> str:
 
 def _column(values: Sequence[Setting | None]) -> tuple[str, list[str]]:
     """Its C++ type and literals. None stands for a parameter that a tiling lacks."""
-    if any(isinstance(each, str) for each in values):
+    numbers = [each for each in values if isinstance(each, int | None)]
+    if len(numbers) < len(values):
         return "const char*", [_string("" if each is None else str(each)) for each in values]
     if all(isinstance(each, bool | None) for each in values):
         return "bool", [str(bool(each)).lower() for each in values]
-    return "int64_t", [str(int(each or 0)) for each in values]
+    return "int64_t", [str(int(each or 0)) for each in numbers]
 
 
 def _header(points: Sequence[Point]) -> bytes:
@@ -50,8 +51,8 @@ def _header(points: Sequence[Point]) -> bytes:
     for name in ("overrides", "attrs"):
         texts = [" ".join(f"{k}={v}" for k, v in getattr(p, name).items()) for p, _ in won]
         fields[name] = _column(texts)
-    for at, name in enumerate(won[0][0].inputs):
-        specs = [found._job.inputs[at] for _, found in won]
+    for name in won[0][0].inputs:
+        specs = [found._inputs[name] for _, found in won]
         shapes = [f"{{{len(each.shape)}, {{{', '.join(map(str, each.shape))}}}}}" for each in specs]
         fields[f"{name}_shape"] = "Shape", shapes
         fields[f"{name}_dtype"] = _column([str(each.dtype) for each in specs])
@@ -59,7 +60,7 @@ def _header(points: Sequence[Point]) -> bytes:
         fields[f"tiling_{name}"] = _column([found.best.tiling.get(name) for _, found in won])
     fields["values_checked"] = _column([found._is_compared for _, found in won])
     fields["cycles"] = _column([found.best.cycles for _, found in won])
-    rank = max(1, *(len(each.shape) for _, found in won for each in found._job.inputs))
+    rank = max([1, *(len(each.shape) for _, found in won for each in found._inputs.values())])
     rows = zip(*(literals for _, literals in fields.values()), strict=True)
     lines = [
         "// The best tilings that `npusim explore` found, one for each problem.",

@@ -9,8 +9,9 @@ from typing import Any, TypeAlias
 
 from npusim.base.errors import InputError
 from npusim.base.processes import ProcessPool, Stop, completed, pool_size
+from npusim.search.problem import Problem
 from npusim.search.records import Failure, Outcome, Tiling
-from npusim.search.trials import Problem, simulate
+from npusim.search.trials import simulate
 from npusim.search.user_code import pack, simulator_version
 
 CONNECT_SECONDS = 10

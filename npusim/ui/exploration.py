@@ -72,16 +72,15 @@ def _against_default(found: Exploration) -> str:
         verdict = f"a tie ({_percent(gap)})"
     else:
         verdict = f"the best is {_gain(found, best)} as fast"
-    changes = _changes(default.tiling, best.tiling)
+    changes = _changes(default.tiling, best.tiling) or "the source's own values"
     return f"{default.time_us:,.2f} us with {changes}, bound by {default.bottleneck}: {verdict}"
 
 
 def _overview(found: Exploration) -> Table:
-    best, soc = found.best, found._job.soc
+    best, soc = found.best, found._soc
     memories = ", ".join(
         f"{byte_size(nbytes)} of {name}" for name, nbytes in best.buffer_bytes.items()
     )
-    values = f"outputs match {found._held_to}" if found._is_compared else "values not compared"
     search = f"{found._tried:,} of {counted(found.legal, 'legal tiling')}"
     resumed = f", {found._resumed:,} of them from the results file" * bool(found._resumed)
     rows = {
@@ -92,7 +91,7 @@ def _overview(found: Exploration) -> Table:
         f"the best takes {best.cycles / best.limit_cycles:.2f} times that",
         "uses": ", ".join(filter(None, (counted(best.cores, "core"), memories))),
         "default": _against_default(found),
-        "checked": f"no findings; {values}",
+        "checked": f"no findings; {found._verdict.text}",
         "tried": search + resumed,
         "ruled out": "\n".join(f"{count:,}: {why}" for why, count in found.ruled_out.items()),
     }

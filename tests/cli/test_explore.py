@@ -16,6 +16,7 @@ from support import cli
 
 import npusim
 from npusim.cli import sweeps
+from npusim.search.operators import OperatorProblem
 
 OP = Path(__file__).parents[1] / "search" / "data" / "tiled_add.py"
 FEW = ("-t", "cores=1,2", "-t", "buffers=1", "-t", "tile=2048,8192")
@@ -250,13 +251,24 @@ def test_a_wrong_winner_is_found_from_shapes_alone(explore):
 
 
 def test_every_output_says_when_values_were_not_compared(explore, tmp_path, monkeypatch):
-    monkeypatch.setattr("npusim.search.exploring.MOST_INVENTED_BYTES", 3 * 4 * 5000)
+    monkeypatch.setattr("npusim.search.operators.MOST_INVENTED_BYTES", 3 * 4 * 5000)
     files = "--csv", tmp_path / "all.csv", "--best", tmp_path / "best.json"
     assert "values not compared in #2" in explore(*SHAPES, *FEW, *files)[1]
     winners = json.loads((tmp_path / "best.json").read_text())
     assert [each["verdict"] for each in winners] == ["correct", "not compared"]
     rows = csv.DictReader((tmp_path / "all.csv").read_text().splitlines())
     assert [row["verdict"] for row in rows if row["rank"] == "1"] == ["correct", "not compared"]
+
+
+def test_only_the_winners_that_are_shown_are_compared(explore, monkeypatch):
+    clocks, judge = [], OperatorProblem.judge
+    monkeypatch.setattr(
+        OperatorProblem,
+        "judge",
+        lambda it, *rest: clocks.append(it.soc.clock_mhz) or judge(it, *rest),
+    )
+    assert "unchanged" in explore(*FEW, "--set", "clock_mhz=900,1000")[1]
+    assert clocks == [900, 1000]
 
 
 def test_the_winners_as_a_table_have_a_column_for_each_part(explore, tmp_path):

@@ -98,6 +98,14 @@ def test_a_faulty_tiling_cannot_win(explore, arrays, trouble, reason):
     (rejected,) = found.rejected
     assert rejected.tiling["tile"] == 8192
     assert rejected.reason.startswith(reason)
+    assert repr(found).endswith("outputs match the reference; 1 faster REJECTED by the checks>")
+
+
+def test_a_wrong_kernel_has_no_winner_or_is_said_to_be_unchecked(explore, arrays):
+    wrong = {"attrs": {"trouble": "wrong"}, "tiling": FEW}
+    with pytest.raises(npusim.KernelError, match="wrong result: "):
+        explore(inputs=arrays, **wrong)
+    assert repr(explore(**wrong)).endswith("; values not compared>")
 
 
 @pytest.mark.parametrize(

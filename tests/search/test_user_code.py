@@ -12,13 +12,14 @@ import npusim
 from npusim.ops.problems import make_job
 from npusim.ops.registry import find_operator
 from npusim.search import user_code
-from npusim.search.trials import Problem, simulate
+from npusim.search.operators import OperatorProblem
+from npusim.search.trials import simulate
 
 
 def problem_of(op, inputs=None):
     op = find_operator(op)
     inputs = inputs or [npusim.TensorSpec(4096, "float32")] * 2
-    return Problem(op, make_job(op, inputs, {}, npusim.load_soc("910b")))
+    return OperatorProblem(op, make_job(op, inputs, {}, npusim.load_soc("910b")))
 
 
 def closing_over(value):
