@@ -9,7 +9,7 @@ from typing import Annotated, TypeAlias
 import typer
 from rich.console import Group
 
-from npusim.base.errors import InputError, KernelError, NpuSimError, suggest
+from npusim.base.errors import InputError, NpuSimError, suggest
 from npusim.base.files import is_same_file, replacing
 from npusim.base.spreadsheet import csv_bytes
 from npusim.base.text import settings_text
@@ -17,7 +17,7 @@ from npusim.cli import options, projects, sweeps
 from npusim.cli.problems import check_destination
 from npusim.cli.subjects import Request, Subject, subject_of
 from npusim.search.analysis import parameters
-from npusim.search.exploring import Plan, Status, explore_problems
+from npusim.search.exploring import Plan, Status, explore_problems, has_faults
 from npusim.search.exports import Point, as_record, as_table
 from npusim.search.problem import Problem
 from npusim.search.records import Exploration
@@ -170,7 +170,7 @@ def _explore(
 
 
 def _status(outcomes: list[Found]) -> int:
-    if any(isinstance(each, KernelError) or getattr(each, "rejected", ()) for each in outcomes):
+    if any(map(has_faults, outcomes)):
         return 1
     return 2 if all(isinstance(each, NpuSimError) for each in outcomes) else 0
 

@@ -62,9 +62,9 @@ def launch_on(
         raise InputError(f"tensors must be a list, not a {type(tensors).__name__}")
     if not isinstance(plan.params, Mapping):
         raise InputError(f"params must be a mapping by name, not a {type(plan.params).__name__}")
+    if plan.cores is None:  # `compile` keeps those of a tiling.
+        plan = replace(plan, cores=getattr(plan.kernel, "_cores", None))
     if isinstance(plan.kernel, Compiled):
-        if plan.cores is None:
-            plan = replace(plan, cores=getattr(plan.kernel, "_cores", None))
         with plan.kernel._called(tensors, card) as (kernel, pointed_at):
             plan = replace(plan, kernel=kernel, claim_reserve=True)
             return launch_on(card, plan, pointed_at, cache, checks, keeps_outputs)

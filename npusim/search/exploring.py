@@ -252,6 +252,13 @@ def _advance(searches: Sequence[_Search], plan: Plan, deadline: float, watch: Wa
                 watch(_status("searching", searches, searches[number].best))
 
 
+def has_faults(found: Exploration | NpuSimError) -> bool:
+    """Whether a winner was rejected, or no trial ran."""
+    return (
+        bool(found.rejected) if isinstance(found, Exploration) else isinstance(found, KernelError)
+    )
+
+
 def explore_problems(
     problems: Sequence[Problem],
     plan: Plan,
@@ -270,10 +277,11 @@ def explore_problems(
         _advance(searches, plan, deadline, watch)
         if not any(search.needs_values for search in searches):
             break
-    found = []
+    found: list[Exploration | NpuSimError] = []
     for at, search in enumerate(searches):
         watch(_status("checking the winner", searches, search.best))
-        found.append(search.finish(compares=at < len(problems)))
+        # A baseline's values are worth a check only once some tiling has been rejected.
+        found.append(search.finish(compares=at < len(problems) or any(map(has_faults, found))))
     return found
 
 

@@ -271,6 +271,14 @@ def test_only_the_winners_that_are_shown_are_compared(explore, monkeypatch):
     assert clocks == [900, 1000]
 
 
+def test_a_wrong_tiling_is_not_the_unchanged_chips_best_either(explore):
+    wrong = "-a", "trouble=wrong", "-a", "bad_tile=8192"
+    own = npusim.load_soc("910b").clock_mhz
+    status, out, _ = explore(*FEW, *wrong, "--set", f"clock_mhz=900,{own:g}")
+    assert status == 1
+    assert re.search(rf"{own:g}  #+ +1\.00x", out)
+
+
 def test_the_winners_as_a_table_have_a_column_for_each_part(explore, tmp_path):
     arguments = *SHAPES, *FEW, "--set", "clock_mhz=900,1800", "--json", "--best", tmp_path / "b.csv"
     records = json.loads(explore(*arguments)[1])
