@@ -1,6 +1,8 @@
 """One physical core."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
+
+import numpy as np
 
 from npusim.hardware.crowds import Crowds
 from npusim.hardware.dma_engine import DmaEngine
@@ -8,12 +10,11 @@ from npusim.hardware.l2 import L2
 from npusim.hardware.main_memory import MainMemory
 from npusim.hardware.pipe import Pipe
 from npusim.hardware.scalar_unit import ScalarUnit, cold_cycles, setup_cycles
+from npusim.hardware.script import Script, rows_of
 from npusim.hardware.timetable import Process, Timetable
 from npusim.hardware.traffic import Traffic
 from npusim.hardware.unified_buffer import UnifiedBuffer
 from npusim.hardware.vector_unit import VectorUnit
-from npusim.isa.instruction import PIPES, S_LANE
-from npusim.program.cells import group_indices
 from npusim.program.program import Block, Program
 from npusim.trace.building import Span
 
@@ -29,7 +30,7 @@ class AICore:
         self,
         program: Program,
         timetable: Timetable,
-        blocks: Sequence[Block],
+        blocks: Mapping[Block, Script],
         traffic: Traffic,
         l2: L2 | None,
         main_memory: MainMemory,
@@ -40,28 +41,26 @@ class AICore:
         self.scalar_unit = ScalarUnit(program, timetable)
         self.unified_buffer = UnifiedBuffer(program.soc)
         self.pipes: dict[str, Pipe] = {
-            "V": VectorUnit(program, timetable, self.unified_buffer),
-            "M": Pipe(program, timetable),
-            "MTE1": Pipe(program, timetable),
-            "MTE2": DmaEngine(program, timetable, traffic, l2, main_memory, crowds),
-            "MTE3": DmaEngine(program, timetable, traffic, l2, main_memory, crowds),
-            "FIX": DmaEngine(program, timetable, traffic, l2, main_memory, crowds),
+            "V": VectorUnit(timetable, self.unified_buffer),
+            "M": Pipe(timetable),
+            "MTE1": Pipe(timetable),
+            "MTE2": DmaEngine(timetable, traffic, l2, main_memory, crowds),
+            "MTE3": DmaEngine(timetable, traffic, l2, main_memory, crowds),
+            "FIX": DmaEngine(timetable, traffic, l2, main_memory, crowds),
         }
         self.spans: dict[Block, Span] = {}
 
     def run(self, cycle: int, is_cold: bool) -> Process:
         timetable, env = self._timetable, self._timetable.env
         soc = self._soc
-        for block in self._blocks:
-            first = block.rows.start
-            lanes = timetable.lane[first : block.rows.stop]
-            queues = {
-                PIPES[lanes[places[0]]]: places + first
-                for places in group_indices(lanes)
-                if lanes[places[0]] != S_LANE
-            }
-            pipes = [env.process(self.pipes[name].run(rows.data)) for name, rows in queues.items()]
-            yield from self.scalar_unit.run(block.rows, queues.values(), cycle)
+        for block, script in self._blocks.items():
+            first, stop = block.rows.start, block.rows.stop
+            np.asarray(timetable.waited_for)[first:stop] = rows_of(script.awaited, first)
+            pipes = [
+                env.process(self.pipes[name].run((queue.places + first).data, queue.instructions))
+                for name, queue in script.queues.items()
+            ]
+            yield from self.scalar_unit.run(block.rows, script, cycle)
             yield env.all_of(pipes)
             end_cycle = timetable.last_end(block.rows, cycle)
             self.spans[block] = Span(

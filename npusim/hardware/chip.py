@@ -8,6 +8,7 @@ from npusim.hardware.l2 import L2
 from npusim.hardware.main_memory import MainMemory
 from npusim.hardware.residency import EMPTY, Residency
 from npusim.hardware.scalar_unit import cold_cycles, setup_cycles
+from npusim.hardware.script import Script, scripts_of
 from npusim.hardware.timetable import Timetable
 from npusim.hardware.traffic import Traffic
 from npusim.isa.views import Buffer
@@ -44,9 +45,9 @@ class Chip:
         self.main_memory = MainMemory(soc)
         self.l2 = L2(soc, traffic, warm, l2_is_full) if soc.l2 else None
         crowds = Crowds(soc, traffic)
-        seats: dict[int, list[Block]] = {}
-        for block in program.blocks:
-            seats.setdefault(block.seat, []).append(block)
+        seats: dict[int, dict[Block, Script]] = {}
+        for block, script in scripts_of(program).items():
+            seats.setdefault(block.seat, {})[block] = script
         self.cores = [
             AICore(program, self._timetable, blocks, traffic, self.l2, self.main_memory, crowds)
             for blocks in seats.values()

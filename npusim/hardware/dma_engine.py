@@ -1,6 +1,6 @@
 """The pipes that move data between a core and global memory."""
 
-import math
+from math import ceil
 
 from npusim.hardware.crowds import Crowds
 from npusim.hardware.l2 import L2
@@ -9,7 +9,6 @@ from npusim.hardware.pipe import Pipe
 from npusim.hardware.timetable import Timetable
 from npusim.hardware.traffic import Traffic
 from npusim.isa.instruction import Instruction, Mode, Transfer
-from npusim.program.program import Program
 
 _READ = Mode.READ
 
@@ -25,30 +24,33 @@ class DmaEngine(Pipe):
 
     def __init__(
         self,
-        program: Program,
         timetable: Timetable,
         traffic: Traffic,
         l2: L2 | None,
         main_memory: MainMemory,
         crowds: Crowds,
     ) -> None:
-        super().__init__(program, timetable)
+        super().__init__(timetable)
         self._traffic, self._l2, self._main_memory = traffic, l2, main_memory
         self._crowds = crowds
+
+    # These three are hot, and a comparison is quicker than max().
 
     def copy(self, row: int, copy: Instruction, now: int) -> tuple[int, int]:
         assert copy.gm
         assert copy.transfer
+        release, latency_cycles = now + copy.cycles, copy.latency_cycles
         if copy.gm.mode is not _READ:
-            served = math.ceil(self._store(row, copy.transfer, now))
-            return max(now + copy.cycles, served), copy.latency_cycles
-        shared_cycle, miss_share = self._load(row, copy.transfer, now)
-        release = math.ceil(
-            max(now + max(copy.cycles, copy.miss_cycles * miss_share), shared_cycle)
-        )
-        latency_cycles = copy.latency_cycles
-        if miss_share and self._main_memory.latency_cycles > latency_cycles:
-            latency_cycles = self._main_memory.latency_cycles
+            served = self._store(row, copy.transfer, now)
+            return ceil(served) if served > release else release, latency_cycles
+        served, miss_share = self._load(row, copy.transfer, now)
+        if served > release:
+            release = ceil(served)
+        if miss_share:
+            if (streamed := now + copy.miss_cycles * miss_share) > release:
+                release = ceil(streamed)
+            if self._main_memory.latency_cycles > latency_cycles:
+                latency_cycles = self._main_memory.latency_cycles
         if self._traffic.readers[row] > 1:
             if self._l2 and copy.transfer.uses_l2:
                 region = self._traffic.region[row]
@@ -58,12 +60,6 @@ class DmaEngine(Pipe):
                 self, row, copy.transfer, now, release, latency_cycles
             )
         return release, latency_cycles
-
-    def leave_crowd(self, row: int, copy: Instruction, release: int) -> int:
-        assert copy.transfer
-        later = self._crowds.leave(self, row, copy.transfer, self._timetable.start[row], release)
-        self.is_crowded = later > release
-        return later
 
     def _load(self, row: int, transfer: Transfer, now: int) -> tuple[float, float]:
         """When shared memory has served it, and the share of it that missed L2."""
@@ -81,7 +77,8 @@ class DmaEngine(Pipe):
         cycles += memory.read_cycles(transfer.charged_bytes * (1 - hit_share))
         if evicted_bytes:
             cycles += memory.write_cycles(evicted_bytes)
-        return max(served, memory.serve(now, cycles)), 1 - hit_share
+        fetched = memory.serve(now, cycles)
+        return fetched if fetched > served else served, 1 - hit_share
 
     def _store(self, row: int, transfer: Transfer, now: int) -> float:
         l2, memory = self._l2, self._main_memory
@@ -90,6 +87,11 @@ class DmaEngine(Pipe):
             served = l2.serve_store(now, transfer.charged_bytes)
         else:
             written_bytes, served = transfer.charged_bytes, l2.serve_store(now, 0) if l2 else now
-        if written_bytes:
-            served = max(served, memory.serve(now, memory.write_cycles(written_bytes)))
-        return served
+        written = memory.serve(now, memory.write_cycles(written_bytes)) if written_bytes else now
+        return written if written > served else served
+
+    def leave_crowd(self, row: int, copy: Instruction, release: int) -> int:
+        assert copy.transfer
+        later = self._crowds.leave(self, row, copy.transfer, self._timetable.start[row], release)
+        self.is_crowded = later > release
+        return later

@@ -32,8 +32,8 @@ class L2:
     def __init__(self, soc: Soc, traffic: Traffic, warm: Collection[Buffer], is_full: bool) -> None:
         assert soc.l2
         self._traffic, cells = traffic, traffic.cells
-        self._bounds, self._members = cells.bounds.data, cells.members.data
-        self._nbytes = cells.nbytes.data
+        self._bounds, self._members = cells.bounds.tolist(), cells.members.tolist()
+        self._nbytes = cells.nbytes.tolist()
         self._bytes_per_cycle, self._free_bytes = bytes_per_cycle(soc), usable_bytes(soc)
         self._dirty: OrderedDict[int, bool] = OrderedDict()  # Resident cells, oldest first.
         self._hits_free_at = self._stores_free_at = 0.0
@@ -69,7 +69,7 @@ class L2:
             evicted = round(displaced * self._stale_dirty_share)
         self._free_bytes -= missed
         while self._free_bytes < 0:
-            cell, was_dirty = dirty.popitem(last=False)
+            cell, was_dirty = dirty.popitem(False)  # The oldest.
             self._free_bytes += sizes[cell]
             evicted += sizes[cell] * was_dirty
         return held / (held + missed), evicted
@@ -87,7 +87,8 @@ class L2:
 
     def serve_store(self, now: int, nbytes: int) -> float:
         """Queues a store that arrives now. Returns the cycle at which its turn ends."""
-        self._stores_free_at = max(self._stores_free_at, now) + self.cycles(nbytes)
+        turn = self._stores_free_at if self._stores_free_at > now else now
+        self._stores_free_at = turn + nbytes / self._bytes_per_cycle
         return self._stores_free_at
 
     def residency(self) -> Residency:

@@ -20,7 +20,8 @@ class MainMemory:
 
     def read_cycles(self, nbytes: float) -> float:
         """For one copy, which pays an overhead of at most its own size."""
-        return (nbytes + min(nbytes, self._overhead_bytes)) / self._bytes_per_cycle
+        overhead_bytes = self._overhead_bytes if self._overhead_bytes < nbytes else nbytes
+        return (nbytes + overhead_bytes) / self._bytes_per_cycle
 
     def write_cycles(self, nbytes: float) -> float:
         return self.read_cycles(nbytes) * self._write_weight

@@ -2,12 +2,10 @@
 
 from collections.abc import Sequence
 
-import simpy
+from simpy import Event, Timeout
 
 from npusim.hardware.timetable import UNTIMED, Process, Timetable
 from npusim.isa.instruction import Instruction, Role
-from npusim.program.program import Program
-from npusim.trace.columns import NO_ROW
 
 
 class Pipe:
@@ -17,8 +15,8 @@ class Pipe:
     while the next instruction already runs. A wait holds the pipe until its flag is set.
     """
 
-    def __init__(self, program: Program, timetable: Timetable) -> None:
-        self._program, self._timetable = program, timetable
+    def __init__(self, timetable: Timetable) -> None:
+        self._timetable = timetable
         self.is_crowded = False
         """Whether other cores may yet delay the copy that it has just begun."""
 
@@ -34,50 +32,48 @@ class Pipe:
         """A later time at which that copy may let go, or the same. It is asked at that time."""
         return release
 
-    def run(self, rows: Sequence[int]) -> Process:
-        program, timetable, env = self._program, self._timetable, self._timetable.env
-        instructions, numbers = program.instructions, program.instruction.data
+    def run(self, rows: Sequence[int], instructions: Sequence[Instruction]) -> Process:
+        timetable, env = self._timetable, self._timetable.env
         issue, start, release = timetable.issue, timetable.start, timetable.release
         end, waited_for, on_timed = timetable.end, timetable.waited_for, timetable.on_timed
-        arguments, copy = program.argument.data, self.copy
-        hold_cycles = self.hold_cycles
+        copy, hold_cycles = self.copy, self.hold_cycles
         work, wait, barrier = Role.WORK, Role.WAIT, Role.BARRIER
         clock = done = unblocked = 0
-        last_work = NO_ROW
-        for row in rows:
-            if issue[row] == UNTIMED:
-                yield timetable.on_issue.setdefault(row, simpy.Event(env))
-            if (issued := issue[row]) > clock:
+        # This loop is hot, and a comparison is quicker than max().
+        for row, instruction in zip(rows, instructions, strict=True):
+            if (issued := issue[row]) == UNTIMED:
+                yield timetable.on_issue.setdefault(row, Event(env))
+                issued = issue[row]
+            if issued > clock:
                 clock = issued
             start[row] = clock
-            instruction = instructions[numbers[row]]
             role = instruction.role
-            if role is work:
+            if role is wait:
+                if (raised := end[waited_for[row]]) == UNTIMED:
+                    yield on_timed.setdefault(waited_for[row], Event(env))
+                    raised = end[waited_for[row]]
+                raised -= instruction.overlap_cycles
+                if raised > unblocked:
+                    unblocked = raised
+                    if raised > clock:
+                        clock = raised
+                end[row] = clock
+            elif role is work:
                 if instruction.gm:
                     # Shared memory serves the copies of all cores in order of time.
-                    yield simpy.Timeout(env, clock - env.now)
+                    yield Timeout(env, clock - env.now)
                     clock, latency_cycles = copy(row, instruction, clock)
                     while self.is_crowded:
-                        yield simpy.Timeout(env, clock - env.now)
+                        yield Timeout(env, clock - env.now)
                         clock = self.leave_crowd(row, instruction, clock)
                 else:
                     ready = issued if issued > unblocked else unblocked
                     clock += hold_cycles(row, instruction, clock - ready)
                     latency_cycles = instruction.latency_cycles
-                # This loop is hot, and a comparison is quicker than max().
                 if clock + latency_cycles > done:
                     done = clock + latency_cycles
-                end[row], last_work = done, row
-            elif role is wait:
-                waited_for[row] = other = arguments[row]
-                if end[other] == UNTIMED:
-                    yield timetable.timed(other)
-                if (raised := end[other] - instruction.overlap_cycles) > unblocked:
-                    unblocked = raised
-                    clock = raised if raised > clock else clock
-                end[row] = clock
+                end[row] = done
             else:
-                waited_for[row] = last_work
                 end[row] = (clock if clock > done else done) + instruction.latency_cycles
                 if role is barrier:
                     clock = unblocked = end[row]

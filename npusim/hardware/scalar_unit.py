@@ -1,13 +1,12 @@
 """The part of a core that runs the kernel's own code."""
 
-from collections.abc import Iterable, Sequence
+from bisect import bisect
+from collections.abc import Sequence
 
-import numpy as np
-
-from npusim.base.dtypes import Array
 from npusim.hardware.data_cache import DataCache
+from npusim.hardware.script import Script, rows_of
 from npusim.hardware.timetable import UNTIMED, Process, Timetable
-from npusim.isa.instruction import PIPES, S_LANE, Caching, Role
+from npusim.isa.instruction import S_LANE, Caching, Role
 from npusim.program.program import Program
 from npusim.soc import Soc
 from npusim.trace.columns import NO_ROW
@@ -37,26 +36,31 @@ class ScalarUnit:
         self._arguments = program.argument.data
         self.data_cache = DataCache(program.soc)
 
-    def run(self, rows: range, queues: Iterable[Array], clock: int) -> Process:
-        """Issues a block's rows, of which `queues` has those of each pipe."""
-        instructions, numbers = self._program.instructions, self._program.instruction.data
-        timetable = self._timetable
+    def run(self, rows: range, script: Script, clock: int) -> Process:
+        """Issues a block's rows."""
+        timetable, first = self._timetable, rows.start
         issue, start, release = timetable.issue, timetable.start, timetable.release
-        end, waited_for = timetable.end, timetable.waited_for
+        end, waited_for, held_by = timetable.end, timetable.waited_for, timetable.held_by
         on_issue, on_timed = timetable.on_issue, timetable.on_timed
-        last_work = [NO_ROW] * len(PIPES)
         work, uncached = Role.WORK, Caching.NONE
-        for row, occupant in zip(rows, self._occupants(rows, queues), strict=True):
-            instruction = instructions[numbers[row]]
+        occupants = rows_of(script.occupant, first).data
+        for row, instruction, occupant in zip(rows, script.instructions, occupants, strict=True):
             clock += instruction.issue_cycles
-            if instruction.lane == S_LANE:
+            if occupant != NO_ROW:
+                if (free := release[occupant]) == UNTIMED:
+                    yield timetable.timed(occupant)
+                    free = release[occupant]
+                if free > clock:
+                    clock, held_by[row] = free, occupant
+            elif instruction.lane == S_LANE:
                 issue[row] = start[row] = clock
-                for other in self._awaited(row, instruction.role, last_work):
-                    if end[other] == UNTIMED:
-                        yield timetable.timed(other)
-                    if waited_for[row] == NO_ROW or end[other] > end[waited_for[row]]:
-                        waited_for[row] = other
-                    clock = max(clock, end[other])
+                if instruction.role is not work:
+                    for other in self._awaited(row, instruction.role, script, first):
+                        if end[other] == UNTIMED:
+                            yield timetable.timed(other)
+                        if waited_for[row] == NO_ROW or end[other] > end[waited_for[row]]:
+                            waited_for[row] = other
+                        clock = max(clock, end[other])
                 if instruction.caching is not uncached:
                     missing = self.data_cache.miss_cycles(instruction, self._arguments[row])
                     timetable.extra_cycles[row] = missing
@@ -66,29 +70,18 @@ class ScalarUnit:
                 if row in on_timed:
                     on_timed.pop(row).succeed()
                 continue
-            if occupant != NO_ROW:
-                if release[occupant] == UNTIMED:
-                    yield timetable.timed(occupant)
-                if release[occupant] > clock:
-                    clock, timetable.held_by[row] = release[occupant], occupant
             issue[row] = clock
-            if instruction.role is work:
-                last_work[instruction.lane] = row
             if row in on_issue:
                 on_issue.pop(row).succeed()
 
-    def _occupants(self, rows: range, queues: Iterable[Array]) -> Sequence[int]:
-        """For each row, the earlier one whose place in the queue it takes."""
-        depth = self._program.soc.scalar.queue_depth
-        occupants = np.full(len(rows), NO_ROW, np.int32)
-        for queue in queues:
-            occupants[queue[depth:] - rows.start] = queue[:-depth]
-        return occupants.data
-
-    def _awaited(self, row: int, role: Role, last_work: Sequence[int]) -> Sequence[int]:
+    def _awaited(self, row: int, role: Role, script: Script, first: int) -> Sequence[int]:
         """The rows that must end before the scalar unit gets past one of its own."""
         if role is Role.WAIT:
             return [self._arguments[row]]
         if role is Role.CROSS_WAIT:
             return self._program.meetings[self._arguments[row]]
-        return [other for other in last_work if other != NO_ROW] if role is Role.DRAIN else ()
+        return [
+            first + queue.work[earlier - 1]
+            for queue in (script.queues.values() if role is Role.DRAIN else ())
+            if (earlier := bisect(queue.work, row - first))
+        ]

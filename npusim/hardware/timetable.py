@@ -25,8 +25,6 @@ class Timetable:
 
     def __init__(self, program: Program) -> None:
         self.env, rows = simpy.Environment(), len(program.instruction)
-        lanes = np.array([each.lane for each in program.instructions], np.int8)
-        self.lane = lanes[program.instruction]
         # Plain memory views are several times quicker to index than arrays.
         self.issue, self.start, self.release, self.end = (
             np.full(rows, UNTIMED, np.int64).data for _ in range(4)
@@ -40,9 +38,7 @@ class Timetable:
 
     def timed(self, row: int) -> simpy.Event:
         """The event of a row getting its times."""
-        if row not in self.on_timed:
-            self.on_timed[row] = simpy.Event(self.env)
-        return self.on_timed[row]
+        return self.on_timed.setdefault(row, simpy.Event(self.env))
 
     def last_end(self, rows: range, least_cycle: int) -> int:
         return int(np.asarray(self.end)[rows.start : rows.stop].max(initial=least_cycle))

@@ -4,7 +4,6 @@ from npusim.hardware.pipe import Pipe
 from npusim.hardware.timetable import Timetable
 from npusim.hardware.unified_buffer import UnifiedBuffer
 from npusim.isa.instruction import Instruction
-from npusim.program.program import Program
 
 
 class InFlight:
@@ -36,10 +35,8 @@ class VectorUnit(Pipe):
     Left out: overlap between register functions.
     """
 
-    def __init__(
-        self, program: Program, timetable: Timetable, unified_buffer: UnifiedBuffer
-    ) -> None:
-        super().__init__(program, timetable)
+    def __init__(self, timetable: Timetable, unified_buffer: UnifiedBuffer) -> None:
+        super().__init__(timetable)
         self._unified_buffer, self._in_flight = unified_buffer, InFlight()
 
     def hold_cycles(self, row: int, work: Instruction, queued_cycles: int) -> int:
