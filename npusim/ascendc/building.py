@@ -23,7 +23,7 @@ from npusim.base.findings import short_path
 
 INCLUDE = PACKAGE / "include"
 RUNTIME = sorted((PACKAGE / "runtime").glob("*.cpp"))
-# Unoptimised code builds fastest, and keeps a loop that never ends. Lines are for crashes.
+# Unoptimised code builds fastest, and keeps a loop that never ends. Lines are for stacks.
 # With DWARF 5, addr2line 2.40 puts the first header's lines in the user's file.
 CODE_FLAGS = ("-O0", "-gdwarf-4", "-g1", "-ffunction-sections", "-fdata-sections")
 _LAUNCH_HEADER = re.compile(r"aclrtlaunch_(\w+)\.h")
@@ -219,7 +219,9 @@ def runtime_object(compiler: Compiler) -> Path:
         whole = target.with_suffix(".cpp")
         whole.write_text("".join(f"#include <{file.name}>\n" for file in RUNTIME))
         folders = ["-isystem", INCLUDE, "-isystem", RUNTIME[0].parent]
-        compiler.run(["-O1", *map(str, folders), "-c", whole, "-o", target])
+        compiler.run(
+            ["-O1", "-fno-omit-frame-pointer", *map(str, folders), "-c", whole, "-o", target]
+        )
 
     return cached(f"builds/{digest([own_digest(), compiler.stamp])}.o", make)
 

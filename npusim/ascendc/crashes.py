@@ -1,18 +1,13 @@
 """Says how and where a C++ program died."""
 
-import os
-import re
-import shutil
 import signal
-import subprocess
 from collections.abc import Sequence
-from pathlib import Path
 
-from npusim.ascendc.diagnostics import is_users
-from npusim.ascendc.quoting import quote
+from npusim.ascendc.quoting import quotable
+from npusim.ascendc.stacks import Line
 from npusim.base import limits
-from npusim.base.errors import KernelError
-from npusim.base.findings import Finding, Kind, Location
+from npusim.base.errors import MOST_CALLERS, KernelError
+from npusim.base.findings import Finding, Kind, Location, locate
 
 _CAUSES = {
     "SIGSEGV": "an access through a bad pointer, or a stack overflow",
@@ -41,15 +36,9 @@ def ended(who: str, status: int, places: Sequence[Location]) -> KernelError:
     return KernelError(Finding(Kind.CRASH, message, tuple(places)))
 
 
-def users_line(executable: Path, addresses: Sequence[int]) -> Location | None:
-    """The innermost of these calls that is in the user's code, if binutils are there to say."""
-    if not (tool := shutil.which("addr2line")):
+def place_of(lines: Sequence[Line], in_kernel: bool) -> Location | None:
+    """From the user's lines on the stack. A kernel's last is what rewriting.py wraps it in."""
+    if not lines:
         return None
-    asked = [hex(address) for address in addresses if address >= 0]
-    done = subprocess.run(
-        [tool, "-e", executable, *asked], stdin=subprocess.DEVNULL, capture_output=True
-    )
-    for file, line in re.findall(r"^(.+):([1-9]\d*)", os.fsdecode(done.stdout), re.MULTILINE):
-        if is_users(file):
-            return quote(file, int(line), "it was here")
-    return None
+    (file, line), *callers = [(quotable(file), line) for file, line in lines]
+    return locate(file, line, "it was here", callers[: -1 if in_kernel else None][:MOST_CALLERS])

@@ -14,7 +14,8 @@ from npusim.ascendc.decoding import CALLS, finish
 from npusim.ascendc.decoding.core import Core
 from npusim.ascendc.quoting import quotable
 from npusim.ascendc.regions import Reach, Region, Space
-from npusim.base.errors import CURRENT_LINE, InputError, KernelError
+from npusim.ascendc.stacks import SEPARATOR, Lines
+from npusim.base.errors import CURRENT_LINE, MOST_CALLERS, InputError, KernelError
 from npusim.base.findings import Finding, Kind, Location
 from npusim.isa.instruction import GARBAGE_BYTE
 from npusim.isa.views import ceil_div
@@ -56,10 +57,17 @@ class Driver:
         self.child, self.soc, self.space = child, soc, Space(child)
         self.texts: list[str] = []
         self._title, self._quotable = title, cache(quotable)
+        self._lines = Lines(child.executable)
 
     def site(self, word: int) -> Site | None:
-        file, line = divmod(word, 1 << 32)
-        return Site(self._quotable(self.texts[file - 1]), line) if word else None
+        if not word:
+            return None
+        text, line = divmod(word, 1 << 32)
+        file, *addresses = self.texts[text - 1].split(SEPARATOR)
+        # The first is the site itself, and the last is what rewriting.py wraps a kernel in.
+        callers = self._lines.of(int(each, 16) for each in addresses)[1:-1][:MOST_CALLERS]
+        quoted = tuple((self._quotable(each), at) for each, at in callers)
+        return Site(self._quotable(file), line, quoted)
 
     def next_request(self) -> Record | None:
         """What the host's code asks for next, or None if it has ended."""
@@ -84,7 +92,7 @@ class Driver:
             text = struct.pack(f"{len(fields)}q", *fields).partition(b"\0")[0]
             self.texts.append(os.fsdecode(text))
         elif request is Request.CRASH:
-            place = crashes.users_line(self.child.executable, fields[1:])
+            place = crashes.place_of(self._lines.of(fields[1:]), in_kernel=fallback is not None)
             if not place and (site := self.site(word) or fallback):
                 place = site.located("its last call" if word else "the kernel")
             raise crashes.ended(who, -fields[0], [place] if place else [])
@@ -120,10 +128,11 @@ class _Sites(dict[int, int]):
     """The recorder's number for each word."""
 
     def __init__(self, read: Callable[[int], Site], recorder: Recorder) -> None:
-        self._read, self._recorder = read, recorder
+        # A line has several words if the compiler made several calls of it.
+        self._read, self._number = read, cache(recorder.numbering.add)
 
     def __missing__(self, word: int) -> int:
-        self[word] = self._recorder.add_site(*self._read(word))
+        self[word] = self._number(self._read(word))
         return self[word]
 
 

@@ -18,6 +18,7 @@ _BELOW_KERNELS = (
 )
 CURRENT_LINE: ContextVar[Callable[[str], Location] | None] = ContextVar("line", default=None)
 """Set while a kernel runs whose lines are not on Python's stack."""
+MOST_CALLERS = 8
 _SHOWN_FINDINGS = 10
 _E = TypeVar("_E", bound=Enum)
 
@@ -52,6 +53,17 @@ def is_simulator_frame(frame: FrameType) -> bool:
     return str(frame.f_globals.get("__name__", "")).startswith(_BELOW_KERNELS)
 
 
+def calling_frames(frame: FrameType) -> list[FrameType]:
+    """The kernel's functions that a frame was called through, innermost first."""
+    callers = []
+    while frame.f_back:
+        frame = frame.f_back
+        if not is_simulator_frame(frame):
+            callers.append(frame)
+    # Each block has a stack of its own, which starts in the simulator. Any other is no kernel's.
+    return callers[:MOST_CALLERS] if is_simulator_frame(frame) else []
+
+
 def kernel_line(label: str = "") -> Location:
     """The line of the kernel that is calling into the simulator now."""
     if current_line := CURRENT_LINE.get():
@@ -59,7 +71,8 @@ def kernel_line(label: str = "") -> Location:
     frame: FrameType = sys._getframe(1)
     while frame.f_back and is_simulator_frame(frame):
         frame = frame.f_back
-    return locate(frame.f_code.co_filename, frame.f_lineno, label)
+    callers = [(each.f_code.co_filename, each.f_lineno) for each in calling_frames(frame)]
+    return locate(frame.f_code.co_filename, frame.f_lineno, label, callers)
 
 
 def fault(kind: Kind, message: str, fix: str = "", **details: Any) -> KernelError:

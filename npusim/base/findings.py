@@ -3,6 +3,7 @@
 import linecache
 from collections.abc import Hashable, Iterable, Iterator
 from enum import StrEnum
+from itertools import groupby, starmap
 from pathlib import Path
 
 import msgspec
@@ -38,19 +39,24 @@ class Kind(StrEnum):
 
 
 class Location(msgspec.Struct, frozen=True):
-    """A line of a kernel, and what happened there."""
+    """A line of a kernel, and what happened there. `callers` led to it, innermost first."""
 
     file: str
     line: int
     source: str
     label: str = ""
+    callers: tuple["Location", ...] = ()
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"
 
     def excerpt(self) -> str:
         heading = f"  --> {self}  {self.label}".rstrip()
-        return f"{heading}\n  {self.line:>5} | {self.source}" if self.source else heading
+        lines = [heading, f"  {self.line:>5} | {self.source}"] if self.source else [heading]
+        for caller, repeats in groupby(self.callers):
+            times = f" ({count} times)" if (count := len([*repeats])) > 1 else ""
+            lines.append(f"      called from {caller}{times}  {caller.source}".rstrip())
+        return "\n".join(lines)
 
 
 class Finding(msgspec.Struct, frozen=True):
@@ -88,7 +94,7 @@ class Tally:
         self._noted: dict[Hashable, Finding] = {}
 
     def add(self, finding: Finding) -> None:
-        places = tuple(map(str, finding.locations))
+        places = tuple((str(each), each.callers) for each in finding.locations)
         # One line can use several unsupported things, and each must be named.
         named = finding.message if finding.kind is Kind.UNSUPPORTED else ""
         key = finding.kind, finding.buffer, finding.pipes, finding.fix, places, named
@@ -110,8 +116,11 @@ def short_path(file: str) -> str:
     return path.relative_to(here).as_posix() if path.is_relative_to(here) else file
 
 
-def locate(file: str, line: int, label: str = "") -> Location:
-    return Location(short_path(file), line, linecache.getline(file, line).strip(), label)
+def locate(
+    file: str, line: int, label: str = "", callers: Iterable[tuple[str, int]] = ()
+) -> Location:
+    source, outer = linecache.getline(file, line).strip(), tuple(starmap(locate, callers))
+    return Location(short_path(file), line, source, label, outer)
 
 
 def element_range(first: int, last: int) -> str:

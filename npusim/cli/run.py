@@ -13,6 +13,7 @@ from npusim.base.files import is_same_file
 from npusim.cli import options, projects
 from npusim.cli.inputs import check_output_file, save_outputs
 from npusim.cli.problems import check_destination, chosen_socs, read_problem, taking
+from npusim.ops.comparing import blame_for
 from npusim.ops.definition import Operator, output_names
 from npusim.ops.job import Job
 from npusim.ops.problems import make_job
@@ -102,9 +103,8 @@ def run(
             )
             continue
         results.append(result)
-        records.append(
-            trace_record(result.run.trace, verdict=result.verdict, mismatch=result.mismatch)
-        )
+        verdict = {"verdict": result.verdict, "mismatch": result.mismatch and str(result.mismatch)}
+        records.append(trace_record(result.run.trace, **verdict, blame=result.blame))
         if what_if:
             records[-1]["what_if"] = what_if_record(result.run.trace, card.saved_cycles)
             rankings.append(what_if_report(result.run.trace, card.saved_cycles))
@@ -143,7 +143,8 @@ def _simulate(op: Operator, job: Job, tiling: dict[str, str], checks: Checks, ca
         progress("comparing", None)
         compared = has_values(job) and op._has_reference
         mismatch = op._definition.compare(job, done.outputs) if compared else None
-        return Result(done, compared, mismatch, has_values(job), op._rival_run(job))
+        blame = blame_for(mismatch, done.trace)
+        return Result(done, compared, mismatch, has_values(job), op._rival_run(job), blame)
 
 
 def _for_chip(path: Path, jobs: list[Job], position: int) -> Path:

@@ -252,6 +252,7 @@ class Instruction:
     check_scalar: Callable[[Any], None] | None = None  # Each use brings a scalar of its own.
     # Shows a register function's steps, given its arguments and shadows. It changes neither.
     look_inside: Callable[[Sequence[Array], Sequence[Any], StepWatcher], None] | None = None
+    has_fixed_routes: bool = False  # Of a register function: no data decides where a lane goes.
 
     # Derived, for the hot paths. Blocks are sets of 32 B blocks of the core, a bit for each.
     lane: int = field(init=False)

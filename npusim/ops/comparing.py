@@ -1,10 +1,36 @@
 """Compares an operator's outputs with its reference."""
 
+from typing import Any, Self
+
 import numpy as np
 
 from npusim.base.dtypes import Array, DType, bits_of, float_info, is_float
+from npusim.trace import Trace
+from npusim.trace.stores import Blame, blame
 
 _CHUNK_ELEMENTS = 1 << 20
+
+
+class Mismatch(str):
+    """How an output differs, in words. `wrong` marks the elements of `tensor` that do."""
+
+    tensor: str
+    wrong: Array
+
+    def __new__(cls, text: str, tensor: str, wrong: Array) -> Self:
+        made = super().__new__(cls, text)
+        made.tensor, made.wrong = tensor, wrong
+        return made
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, (str(self),)
+
+
+def blame_for(difference: str | None, trace: Trace) -> Blame | None:
+    """An operator's own `compare` gives only words, which name no elements."""
+    if not isinstance(difference, Mismatch):
+        return None
+    return blame(trace, difference.tensor, difference.wrong)
 
 
 def default_tolerance(dtype: DType) -> tuple[float, float]:
@@ -33,7 +59,8 @@ def mismatch(
         return None
     first = int(wrong.argmax())
     index = ", ".join(map(str, np.unravel_index(first, got.shape or (1,))))
-    return (
+    text = (
         f"{np.count_nonzero(wrong):,} of {wrong.size:,} elements of {name} differ from "
         f"{source}; {name}[{index}] is {ours[first]}, not {theirs[first]}"
     )
+    return Mismatch(text, name, wrong.reshape(got.shape))

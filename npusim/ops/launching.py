@@ -16,6 +16,7 @@ from npusim.runtime.caching import WARM, Cache, modes_by_name, simplest
 from npusim.runtime.card import Card
 from npusim.runtime.checking import Checks, Traps
 from npusim.runtime.executing import Compiled, Launchable
+from npusim.runtime.origins import Lineage
 from npusim.runtime.tensors import DeviceTensor, Given, as_given, result_of
 from npusim.soc import SocLike, load_soc
 from npusim.trace.building import Caption
@@ -105,7 +106,7 @@ def launch_on(
             elif not tensor.known:
                 output = tensor.spec
         outputs += [output] * (not tensor.starts_undefined)
-    return Run(outputs, trace)
+    return Run(outputs, trace, Lineage(execution))
 
 
 def with_cores_of_params(plan: Launch) -> Launch:

@@ -12,8 +12,8 @@ import numpy as np
 from npusim.base.dtypes import Array
 from npusim.base.errors import InputError, suggest
 from npusim.base.tensors import as_tensor
-from npusim.ops.comparing import default_tolerance, mismatch
-from npusim.ops.definition import Operator
+from npusim.ops.comparing import Mismatch, default_tolerance, mismatch
+from npusim.ops.definition import Operator, output_names
 from npusim.ops.job import Job
 from npusim.ops.problems import make_job
 from npusim.ops.registry import OpLike, find_operator
@@ -69,7 +69,11 @@ class Judge:
         if self.like:
             other, _ = self.like_job(names_in(inputs), job)
             if self.rtol is None and self.atol is None:
-                return self.like._definition.compare(other, list(outputs.values()))
+                found = self.like._definition.compare(other, list(outputs.values()))
+                if isinstance(found, Mismatch):  # The other operator has its own names.
+                    theirs = output_names(self.like._definition.outputs, len(outputs))
+                    found.tensor = dict(zip(theirs, outputs, strict=False))[found.tensor]
+                return found
             expected = _listed(self.like._definition.reference, other.arrays, other.attrs)
         elif self.reference:
             arrays = map(copy.copy, job.arrays)  # A reference may work in place.

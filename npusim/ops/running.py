@@ -18,6 +18,7 @@ from npusim.runtime.caching import WARM, Cache, modes_by_name, simplest
 from npusim.runtime.card import Card
 from npusim.runtime.checking import STRICT, Checks, Traps
 from npusim.runtime.executing import Execution, Progress, no_execution, quiet
+from npusim.runtime.origins import Lineage
 from npusim.runtime.tensors import DeviceTensor, Given, result_of
 from npusim.soc import SocLike, load_soc
 from npusim.trace.building import Caption
@@ -87,7 +88,7 @@ def run_job(
 ) -> Run:
     """Runs on a card, by default a new one, and brings the outputs to the host."""
     done = run_on(card or Card(job.soc), op, job, {}, tiling, checks, progress)
-    return Run([each._allocation.content for each in done.outputs], done.trace)
+    return replace(done, outputs=[each._allocation.content for each in done.outputs])
 
 
 def run_on(
@@ -122,7 +123,7 @@ def run_on(
     specs = dict(zip(names, (*job.inputs, *job.outputs), strict=True))
     caption = Caption(op.name, specs, job.attrs, whole)
     trace = card.finish(execution, caption, checks, cache, progress)
-    return Run(_outputs(card, job, execution), trace)
+    return Run(_outputs(card, job, execution), trace, Lineage(execution))
 
 
 def _outputs(card: Card, job: Job, execution: Execution) -> list[DeviceTensor]:

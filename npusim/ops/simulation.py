@@ -24,6 +24,7 @@ from npusim.runtime.executing import (
     quiet,
     rehearse,
 )
+from npusim.runtime.origins import Lineage, Origin
 from npusim.runtime.tensors import Given, content_of, place
 from npusim.soc import Soc
 from npusim.trace.trace import Trace
@@ -53,6 +54,17 @@ class Run:
 
     outputs: list[Any]
     trace: Trace
+    _lineage: Lineage | None = None
+
+    def origin(self, name: str, index: int | Sequence[int]) -> Origin:
+        """The instructions that produced one element of a tensor, latest first.
+
+        `index` is flat, or has a number for each axis. Raises InputError for a bad name or index,
+        and for an element that no instruction stored.
+        """
+        if not self._lineage:
+            raise InputError("a Run that has been pickled has no origins; run the kernel here")
+        return self._lineage.origin(self.trace, name, index)
 
     @property
     def cycles(self) -> int:

@@ -15,17 +15,18 @@ from npusim.soc import CoreKind, Soc
 
 
 class Site(NamedTuple):
-    """A line of a kernel."""
+    """A line of a kernel, and those of the calls that led to it, innermost first."""
 
     file: str
     line: int
+    callers: tuple[tuple[str, int], ...] = ()
 
     @property
     def is_cpp(self) -> bool:
         return PurePath(self.file).suffix not in ("", ".py")
 
     def located(self, label: str = "") -> Location:
-        return locate(self.file, self.line, label)
+        return locate(self.file, self.line, label, self.callers)
 
 
 class Block(NamedTuple):

@@ -1,8 +1,6 @@
 """What the cores of one launch share: tables of instructions, lines and buffers; findings."""
 
-import sys
 from collections.abc import Callable, Hashable
-from types import CodeType
 from typing import Any
 
 from npusim.base import limits
@@ -11,7 +9,7 @@ from npusim.base.findings import Finding, Kind, Tally
 from npusim.isa.instruction import Instruction
 from npusim.isa.views import Buffer, round_up
 from npusim.program.global_memory import GlobalTensor
-from npusim.program.program import Site
+from npusim.program.sites import Sites
 from npusim.soc import BLOCK_BYTES, Memory, Soc
 
 NOTHING = -1  # The number of an instruction on no elements.
@@ -49,7 +47,8 @@ class Recorder:
         self.fused: dict[tuple[int, ...], list[int]] = {}
         self.buffers: dict[Buffer, int] = {}
         self.tensors: dict[Buffer, GlobalTensor] = {}  # The launch's, and the library's own.
-        self.sites: list[Site] = []
+        self.numbering = Sites()
+        self.sites, self.caller = self.numbering.listed, self.numbering.caller
         self.outputs: list[Buffer] = []  # An operator's, which its kernel must write whole.
         self.rows_left = self.max_rows = limits.INSTRUCTIONS.value
         self._rows_between_looks = max(self.max_rows // LOOKS_PER_LIMIT, LEAST_ROWS_BETWEEN_LOOKS)
@@ -60,27 +59,9 @@ class Recorder:
             self.memory_offsets[memory] = self.local_bytes
             self.local_bytes += round_up(soc.memories[memory].bytes, BLOCK_BYTES)
         self._claim_reserve = claim_reserve
-        self._site_numbers: dict[tuple[int, int], int] = {}
-        self._alive: list[CodeType] = []
         self._interned: dict[Hashable, Buffer] = {}
         self._findings = Tally()
         self._warnings = Tally()
-
-    def caller(self) -> int:
-        """The number of the line that called the method which calls this."""
-        frame = sys._getframe(2)
-        # Hashing a code object is slow; `_alive` keeps it alive, so its id will do.
-        key = id(frame.f_code), frame.f_lasti
-        try:
-            return self._site_numbers[key]
-        except KeyError:
-            self._alive.append(frame.f_code)
-            self._site_numbers[key] = self.add_site(frame.f_code.co_filename, frame.f_lineno)
-            return self._site_numbers[key]
-
-    def add_site(self, file: str, line: int) -> int:
-        self.sites.append(Site(file, line))
-        return len(self.sites) - 1
 
     def add(self, instruction: Instruction | None) -> int:
         if instruction is None:

@@ -86,6 +86,7 @@ class Stream:
     def close(self) -> None:
         """Lets go of the core's memory, since a launch may have thousands of blocks."""
         self.__dict__.pop("memory", None)
+        self.recorder.numbering.let_go()
         self.shadow, self.look_for_runaway = None, lambda: None
 
     def append(self, number: int, site: int, argument: int = 0) -> int:

@@ -1,14 +1,16 @@
 """Stops a kernel at the first instruction that makes a NaN or an infinity."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from npusim.base.dtypes import Array, is_float, name_of
+from npusim.base.dtypes import Array, bits_of, is_float, name_of
 from npusim.base.errors import KernelError
 from npusim.base.findings import Finding, Kind, Location
-from npusim.isa.instruction import Instruction, Registers
+from npusim.isa.instruction import Effect, Instruction, Registers, mark
+from npusim.isa.opcodes import REGISTER_OPCODES
+from npusim.isa.registers.computing import Arithmetic
 from npusim.isa.views import View, block_sets, footprint
 from npusim.soc import Memory
 
@@ -35,6 +37,17 @@ def _special(value: str, values: Array, undefined: Array | None = None) -> Array
 def _blocks(view: View) -> int:
     is_local = view.memory is not Memory.GM
     return block_sets(view._buffer, view.address, footprint(view))[0] if is_local else 0
+
+
+def _reached(effect: Effect, given: Mapping[int, Array], values: Sequence[Any]) -> list[Array]:
+    """The lanes of each result that those of some operands go into, as undefined ones would."""
+    if not given:
+        return []
+    shadows = [np.zeros(view.shape, bits_of(view.dtype)) for view in effect.operands]
+    for at, lanes in given.items():
+        mark(shadows[at], lanes)
+    effect.spread(shadows, values if effect.spreads_by_scalars else values[: len(shadows)])
+    return [each != 0 for each in shadows[: len(effect.results)]]
 
 
 def _finding(value: str, maker: str, place: Location, *notes: str, **details: Any) -> Finding:
@@ -74,14 +87,17 @@ class Trap:
         if instruction.look_inside:
             shadows = [undefined(view) for view in operands]
             instruction.look_inside([*arrays, *scalars], shadows, self._step)
-        holders = [operands[at] for at in range(count, len(operands)) if special(at) is not None]
-        makers = [self._maker_of(view) for view in holders]
+        given = {
+            at: lanes for at in range(count, len(operands)) if (lanes := special(at)) is not None
+        }
+        makers = [self._maker_of(operands[at]) for at in given]
         if not instruction.stand_in and (maker := next(filter(None, makers), None)):
             raise KernelError(maker)
-        is_given = None in makers or (
-            not instruction.stand_in
-            and any(_special(value, np.asarray(each)) is not None for each in scalars)
-        )
+        if instruction.stand_in:  # What it makes is followed by blocks, and not by lanes.
+            is_given = None in makers
+        else:
+            is_given = any(_special(value, np.asarray(each)) is not None for each in scalars)
+        excused = _reached(effect, given, [*arrays, *scalars]) if not instruction.stand_in else None
         # A mask leaves lanes as they were, and an atomic store takes them as inputs.
         before = [None if instruction.stand_in else special(at) for at in range(count)]
         signs = [None if old is None else np.signbit(arrays[at]) for at, old in enumerate(before)]
@@ -93,7 +109,7 @@ class Trap:
                 if (found := special(at)) is None:
                     continue
                 kept = np.False_ if old is None else old & (np.signbit(arrays[at]) == signs[at])
-                if not (new := found & ~kept).any():
+                if not (new := found & ~kept & ~(excused[at] if excused else np.False_)).any():
                     continue
                 finding = next(filter(None, makers), None) or self._made(
                     instruction, site, operands[at], new, offset
@@ -137,10 +153,16 @@ class Trap:
     ) -> None:
         """Watches the steps of a register function."""
 
-        def rows(registers: Registers) -> set[int]:
-            found = (_special(self._value, values, bits) for values, bits in registers)
-            return {row for each in found if each is not None for row in each.nonzero()[0].tolist()}
+        def found(registers: Registers) -> list[Array]:
+            lanes = (_special(self._value, values, bits) for values, bits in registers)
+            return [each for each in lanes if each is not None]
 
-        if (made := rows(results)) and (made := made - rows(sources)):
-            place = locate(min(made), f"a register function of {self._core}")
+        by_lane, rows = isinstance(REGISTER_OPCODES[name], Arithmetic), set()
+        for made in found(results):
+            for given in found(sources):
+                lines_up = by_lane and given.shape == made.shape
+                made &= ~(given if lines_up else given.any(axis=1, keepdims=True))
+            rows.update(made.nonzero()[0].tolist())
+        if rows:
+            place = locate(min(rows), f"a register function of {self._core}")
             raise KernelError(_finding(self._value, name, place))

@@ -68,7 +68,9 @@ def build_trace(
     warnings: Sequence[Finding],
 ) -> Trace:
     numbers = {buffer: number for number, buffer in enumerate(program.buffers)}
-    paths = {file: short_path(file) for file in {site.file for site in program.sites}}
+    files = {file for site in program.sites for file, _ in (site[:2], *site.callers)}
+    paths = {file: short_path(file) for file in files}
+    callers = [tuple(header.Site(paths[f], n) for f, n in site.callers) for site in program.sites]
     cores = [
         header.Core(block.kind, block.number, block.seat, block.rows.start, block.rows.stop, *span)
         for block, span in zip(program.blocks, times.spans, strict=True)
@@ -92,6 +94,7 @@ def build_trace(
         sources={paths[file]: "".join(linecache.getlines(file)) for file in sorted(paths)},
         findings=list(findings),
         warnings=list(warnings),
+        callers=callers if any(callers) else [],
     )
     has_address = np.array([each.gm is not None for each in program.instructions], np.bool_)
     core = np.arange(len(cores), dtype=np.int32).repeat([len(b.rows) for b in program.blocks])

@@ -151,6 +151,7 @@ class Header(Struct, frozen=True, omit_defaults=True):
     """`name` is the operator's or the kernel's. `sources` has the text of each site's file.
 
     `launches` is empty unless there are several. Then `launch_cycles` is the sum of theirs.
+    `callers` has the calls that led to each site, innermost first. It is empty if none has any.
     """
 
     format: int
@@ -171,6 +172,13 @@ class Header(Struct, frozen=True, omit_defaults=True):
     findings: list[Finding]
     warnings: list[Finding] = []
     launches: list[Launch] = []
+    callers: list[tuple[Site, ...]] = []
+
+    @property
+    def call_paths(self) -> list[tuple[Site, ...]]:
+        """Each site, and then its callers."""
+        callers = self.callers or [()] * len(self.sites)
+        return [(site, *outer) for site, outer in zip(self.sites, callers, strict=True)]
 
     @property
     def stand_ins(self) -> list[str]:

@@ -1,7 +1,7 @@
 """A trace of several launches: how it is joined from theirs, and split again."""
 
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, chain
 from operator import add
 
 import numpy as np
@@ -71,6 +71,7 @@ def join(parts: Sequence[Tables]) -> Tables:
     moved = [_moved(part, first, 1) for part, first in zip(parts, firsts, strict=True)]
     headers = [part.header for part in moved]
     names = [each.name for each in headers]
+    callers = [path[1:] for each in headers for path in each.call_paths]
     header = replace(
         headers[0],
         format=JOINED_FORMAT,
@@ -81,6 +82,7 @@ def join(parts: Sequence[Tables]) -> Tables:
         cycles=total.cycle,
         launch_cycles=sum(each.launch_cycles for each in headers),
         sources={file: text for each in headers for file, text in each.sources.items()},
+        callers=callers if any(callers) else [],
         launches=[
             Launch(h.name, h.tensors, h.attrs, h.tiling, h.cache, h.cycles, h.launch_cycles, first)
             for h, first in zip(headers, firsts, strict=True)
@@ -101,7 +103,8 @@ def split(whole: Tables) -> Iterator[Tables]:
     for launch, stop in zip(header.launches, stops, strict=True):
         first = launch.first
         sites = header.sites[first.site : stop.site]
-        files = {site.file for site in sites}
+        callers = header.callers[first.site : stop.site]
+        files = {site.file for site in chain(sites, *callers)}
         own = replace(
             header,
             format=SINGLE_FORMAT,
@@ -116,6 +119,7 @@ def split(whole: Tables) -> Iterator[Tables]:
             buffers=header.buffers[first.buffer : stop.buffer],
             operations=header.operations[first.operation : stop.operation],
             sites=sites,
+            callers=callers if any(callers) else [],
             sources={file: text for file, text in header.sources.items() if file in files},
             findings=header.findings[first.finding : stop.finding],
             warnings=header.warnings[first.warning : stop.warning],

@@ -122,7 +122,9 @@ def _check_tables(header: Header, columns: Columns) -> None:
         )
         transfer = operation.transfer
         _require(not transfer or transfer.path in header.chip.path_bytes_per_cycle, "a path")
-    _require(all(site.file in header.sources for site in header.sites), "a source file")
+    _require(len(header.callers) in (0, len(header.sites)), "the callers")
+    files = {site.file for path in header.call_paths for site in path}
+    _require(files <= header.sources.keys(), "a source file")
     memories = {*header.chip.capacity_bytes, Memory.GM}
     _require(all(buffer.memory in memories for buffer in header.buffers), "a memory")
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
-from itertools import groupby
+from itertools import groupby, pairwise
 from pathlib import PurePath
 
 import numpy as np
@@ -31,28 +31,53 @@ def place(site: Site) -> str:
     return name(f"{PurePath(site.file).name}:{site.line}")
 
 
-def source_view(study: Study, scope: Scope, width: int) -> Iterator[Text]:
-    columns, path, (first, last) = study.columns, study.path, scope.window
-    rows, size = np.flatnonzero(scope.holds(study)), len(study.lines)
-    line, is_work = study.line[rows], study.is_work[rows]
+def called_from(line: Site, callers: Sequence[Site]) -> str:
+    """A caller in the file of the one before it needs only its number."""
+    places = [
+        str(outer.line) if outer.file == inner.file else place(outer)
+        for inner, outer in pairwise((line, *callers))
+    ]
+    return f"from {' < '.join(places)}" if places else "directly"
+
+
+def _costs(study: Study, scope: Scope, width: int, key: Array, size: int) -> list[list[str]]:
+    """The source view's figures, summed over the rows with each key."""
+    columns, (first, last) = study.columns, scope.window
+    rows = np.flatnonzero(scope.holds(study))
+    own, is_work = key[rows], study.is_work[rows]
     held = columns.release[rows].clip(first, last) - columns.start[rows].clip(first, last)
-    steps = path.stop.clip(first, last) - path.start.clip(first, last)
-    critical = total_by(study.line[path.row], steps, size)
+    critical = _critical(study, scope, key, size)
     totals = {
-        "calls": total_by(line, is_work, size),
-        "busy": total_by(line, held * is_work, size),
-        "wait": total_by(line, held * ~is_work, size),
+        "calls": total_by(own, is_work, size),
+        "busy": total_by(own, held * is_work, size),
+        "wait": total_by(own, held * ~is_work, size),
         "critical": critical,
     }
-    if width < WIDE:
-        del totals["calls"], totals["critical"]
-    cells = {
-        site: [
-            *(f"{each[at]:,}" if each[at] else "-" for each in totals.values()),
+    return [
+        [
+            *(f"{totals[each][at]:,}" if totals[each][at] else "-" for each in _titles(width)),
             percent(critical[at], scope.window.cycles) if critical[at] else "-",
         ]
-        for at, site in enumerate(study.lines)
-    }
+        for at in range(size)
+    ]
+
+
+def _titles(width: int) -> tuple[str, ...]:
+    return ("calls", "busy", "wait", "critical") if width >= WIDE else ("busy", "wait")
+
+
+def _critical(study: Study, scope: Scope, key: Array, size: int) -> Array:
+    path, (first, last) = study.path, scope.window
+    return total_by(key[path.row], path.stop.clip(first, last) - path.start.clip(first, last), size)
+
+
+def source_view(study: Study, scope: Scope, width: int) -> Iterator[Text]:
+    by_line, totals = (study.line, len(study.lines)), _titles(width)
+    cells = dict(zip(study.lines, _costs(study, scope, width, *by_line), strict=True))
+    critical, by_path = _critical(study, scope, *by_line), []
+    if study.forks:
+        by_path = _costs(study, scope, width, study.call_path, len(study.call_paths))
+    chosen_path = study.call_path[scope.row] if scope.row != NO_ROW else None
     marks = {study.lines[critical.argmax()]: "●"} if critical.any() else {}
     if scope.row != NO_ROW:
         marks[study.lines[study.line[scope.row]]] = "▶"
@@ -69,6 +94,12 @@ def source_view(study: Study, scope: Scope, width: int) -> Iterator[Text]:
                 mark = marks.get(site, "")
                 table.append([*cells.get(site, blank), f"{mark}{site.line}", code])
                 styles.append(_MARK_STYLES.get(mark, "dim" * (site not in cells)))
+                indent = " " * (len(code) - len(code.lstrip()))
+                for at, callers in study.forks.get(site, {}).items():
+                    call = name(study.source(callers[0])) if callers else ""
+                    told = f"{indent}└ {called_from(site, callers)}  {call}"
+                    table.append([*by_path[at], "▶" if at == chosen_path else "", told])
+                    styles.append("cyan")
     titles, gap = (*totals, "path", "line", ""), 1 + (width >= WIDE)
     lines = grid(titles, table, ">" * (len(titles) - 1) + "<", gap)
     margin = len(lines[0].plain.rstrip()) + gap
@@ -78,6 +109,7 @@ def source_view(study: Study, scope: Scope, width: int) -> Iterator[Text]:
         text.stylize(style)
         yield text
     legend = "Cycles holding a pipe, and waiting; share of the critical path (● the largest)."
+    legend += " └ splits a line by its callers." * bool(study.forks)
     yield prose(Text(legend, "dim"))
 
 
@@ -115,8 +147,11 @@ def _matches(study: Study, words: str) -> Array:
         elif word == "critical":
             found &= study.on_path
         elif ":" in word and word.rpartition(":")[2].isdigit():
-            sites = [f"{site.file}:{site.line}".lower().endswith(word) for site in study.lines]
-            found &= np.array(sites, np.bool_)[study.line]
+            paths = [
+                any(f"{site.file}:{site.line}".lower().endswith(word) for site in path)
+                for path in study.call_paths
+            ]
+            found &= np.array(paths, np.bool_)[study.call_path]
         else:
             operations = [word in text for text in _searchable(study)]
             found &= np.array(operations, np.bool_)[study.columns.operation]
@@ -213,8 +248,9 @@ def details(study: Study, row: int) -> Iterator[Text]:
         " ".join([_operand(study, use), *_extent(study, row, use)]) for use in operation.accesses
     ]
     yield field("Operands", "; ".join(operands) or "none")
-    site = study.lines[study.line[row]]
-    yield field("Source", Text(place(site), "cyan"), f"  {name(study.source(site))}")
+    site, *callers = study.call_paths[study.call_path[row]]
+    where = place(site) + f" {called_from(site, callers)}" * bool(callers)
+    yield field("Source", Text(where, "cyan"), f"  {name(study.source(site))}")
     parts = {}
     if study.is_work[row]:
         parts = {str(cause): part[0] for cause, part in study.held_cycles(np.array([row])).items()}

@@ -158,7 +158,9 @@ def _report(trace: Trace, verdict: Text | None, width: int) -> Iterator[Text]:
     study, summary = trace._study, summarise(trace)
     yield title(study)
     if verdict:
-        yield prose(verdict)
+        first, *rest = verdict.split()
+        yield prose(first)
+        yield from (prose(line.plain.expandtabs(), indent=2) for line in rest)
     yield from caveat(study)
     yield Text()
     yield from problem(study, MOST_LAUNCHES)

@@ -10,6 +10,7 @@ from rich.text import Text
 
 from npusim.base.text import settings_text
 from npusim.ops.simulation import Run
+from npusim.trace.stores import Blame
 from npusim.trace.summary import summarise
 from npusim.ui.report import assumptions_note, first_launch_note, run_report, stand_ins_note
 from npusim.ui.terminal import plain
@@ -23,6 +24,11 @@ class Result(NamedTuple):
     mismatch: str | None
     has_values: bool = False
     like: Run | None = None
+    blame: Blame | None = None
+
+    @property
+    def difference(self) -> str | None:
+        return f"{self.mismatch}\n{self.blame}" if self.blame else self.mismatch
 
     @property
     def verdict(self) -> str:
@@ -40,7 +46,7 @@ def _verdict(result: Result) -> Text:
         values = "outputs not compared"
         unjudged = "not compared: give --reference, --expect or --like"
     words = {
-        "wrong": f"WRONG: {result.mismatch}",
+        "wrong": f"WRONG: {result.difference}",
         "fault": f"FAULT: see the findings ({values})",
         "correct": f"correct: {values}",
         "not compared": unjudged,
@@ -94,7 +100,7 @@ def _own_report(results: Sequence[Result]) -> RenderableType:
             plain(settings_text(run.tiling)),
         )
         warnings = [f"warning: {each}" for each in run.warnings]
-        problems = filter(None, (result.mismatch, *map(str, run.findings), *warnings))
+        problems = filter(None, (result.difference, *map(str, run.findings), *warnings))
         notes |= dict.fromkeys([*(f"{chip.name}: {problem}" for problem in problems), chip.caveat])
         if names := run.trace.header.stand_ins:
             notes[stand_ins_note(names)] = None

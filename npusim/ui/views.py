@@ -8,7 +8,7 @@ from rich.text import Text
 
 from npusim.base.findings import Location
 from npusim.trace.analysis.index import Cause
-from npusim.trace.analysis.overview import Analysis, analyse
+from npusim.trace.analysis.overview import Analysis, analyse, path_by_call_path
 from npusim.trace.analysis.study import Study
 from npusim.trace.header import Site
 from npusim.ui import instructions, memory, report, timeline
@@ -37,9 +37,9 @@ def _shares(parts: Mapping[str, int], cycles: int) -> str:
     return ", ".join(f"{part} {percent(count, cycles)}" for part, count in large.items())
 
 
-def _code(site: Site | Location, source: str) -> Text:
+def _code(site: Site | Location, source: str, callers: str = "") -> Text:
     return Text.assemble(
-        (instructions.place(Site(site.file, site.line)), "cyan"), f"  {name(source)}"
+        (instructions.place(Site(site.file, site.line)) + callers, "cyan"), f"  {name(source)}"
     )
 
 
@@ -75,12 +75,15 @@ def summary_view(study: Study, scope: Scope, width: int) -> Iterator[Text]:
     if cycles:
         yield field("Critical", _shares(path.by_cause, cycles))
         yield field("  by pipe", _shares(path.by_pipe, cycles))
-    sites = {f"{site.file}:{site.line}": site for site in study.lines}
-    hottest = [(sites[key], count) for key, count in path.by_line.items() if key in sites]
-    for at, (site, count) in enumerate(hottest[:MOST_LINES]):
+    by_path = path_by_call_path(study)
+    hottest = [at for at in (-by_path).argsort(kind="stable")[:MOST_LINES].tolist() if by_path[at]]
+    for at, number in enumerate(hottest):
+        site, count = study.call_paths[number][0], int(by_path[number])
+        fork = study.forks.get(site)
+        callers = f" {instructions.called_from(site, fork[number])}" if fork else ""
         label = Text(f"{'' if at else '  by line':<11}", "bold")
         share = f"{percent(count, cycles):>3}  "
-        yield Text.assemble(label, share, _code(site, study.source(site)))
+        yield Text.assemble(label, share, _code(site, study.source(site), callers))
     yield from report.first_launch(study)
     yield from report.assumptions(study)
     yield from _advice(analysis)

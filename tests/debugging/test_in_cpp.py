@@ -65,10 +65,19 @@ def test_a_print_hides_no_race_of_a_raw_pointer(snippet):
 def test_a_trap_cites_the_line(snippet):
     x = np.ones(64)
     snippet.launch(snippet.arrays(x=x), "950", trap="both")
-    x[9] = -1
+    x[9], x[3] = -1, np.nan  # One that is given excuses only its own lane.
     with pytest.raises(npusim.KernelError, match="sqrt makes a NaN") as caught:
         snippet.launch(snippet.arrays(x=x), "950", trap="nan")
     assert marks_of(caught.value.findings[0]) == ["root"]
+
+
+@pytest.mark.parametrize("snippet", [ROOT, REGISTERS], ids=["call", "register function"])
+def test_an_origin_follows_one_lane(snippet):
+    origin = snippet.launch(snippet.arrays(x=np.ones(64)), "950").origin("z", 9)
+    assert {name: at.tolist() for name, at in origin.inputs.items()} == {"x": [9]}
+    assert [step.tensor for step in origin] == ["z", None, "x"]
+    assert origin[0].location.source == "DataCopy(zg, z, z.GetSize());"
+    assert "switch (which)" in origin[0].location.callers[0].source
 
 
 def test_exec_takes_a_trap(tmp_path, capfd):

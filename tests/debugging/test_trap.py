@@ -52,6 +52,24 @@ def test_values_that_were_given_pass():
     np.testing.assert_array_equal(in_ub(body, x, x, trap="both"), x)
 
 
+def test_a_masked_softmax_overflows_beside_its_mask():
+    x = inputs(-np.inf, np.inf, 20, dtype="float16")  # e ** 20 is past 65,504.
+    finding = trapped(overflow, x, "inf")
+    assert (lines_of(finding), finding.elements) == (["core.exp(x, x)"], (7, 7))
+
+
+def test_a_reduction_is_excused_only_in_the_row_that_was_given_the_value():
+    def body(core, y, x):
+        core.reduce_sum(y, x)
+
+    x = np.ones((2, 64), "float16")
+    x[0, 3] = np.inf
+    assert in_ub(body, np.zeros(2, "f2"), x, trap="inf").tolist() == [np.inf, 64]
+    x[1] = 2000
+    with pytest.raises(npusim.KernelError, match="in 1 of its"):
+        in_ub(body, np.zeros(2, "f2"), x, trap="inf")
+
+
 def test_undefined_lanes_neither_spring_it_nor_disarm_it():
     def body(core, x):
         t = core.buffer("t", 128, "float32")

@@ -119,6 +119,12 @@ DeviceLock::~DeviceLock() { pthread_mutex_unlock(&device_lock); }
 
 bool in_kernel() { return running != nullptr; }
 
+bool on_cores_stack(const void* start, size_t bytes) {
+  const uintptr_t offset =
+      reinterpret_cast<uintptr_t>(start) - reinterpret_cast<uintptr_t>(running->stack);
+  return offset <= STACK_BYTES - bytes;
+}
+
 Core& core() {
   if (running == nullptr) {
     refuse({nullptr, 0}, "host code makes a call that only a kernel can make");

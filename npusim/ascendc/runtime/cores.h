@@ -1,5 +1,6 @@
 #pragma once
 
+#include <stddef.h>
 #include <stdint.h>
 
 #include "npusim/channel.h"
@@ -16,5 +17,8 @@ struct DeviceLock {
 
 // Hands over the records. Other cores may run before this returns.
 int64_t wait_for_answer();
+
+// Only for a kernel to ask.
+bool on_cores_stack(const void* start, size_t bytes);
 
 }  // namespace npusim

@@ -4,6 +4,7 @@
 
 #include "cores.h"
 #include "pointers.h"
+#include "stacks.h"
 #include "wire.h"
 
 namespace npusim {
@@ -29,6 +30,7 @@ struct Text {
 struct Run {
   int call;
   Site site;
+  Stack* stack;  // Of the first.
   Memory memory;
   Turn turn;
   int64_t tag, lowest, highest, accesses;
@@ -77,7 +79,7 @@ void put_strided(const Run& run, int64_t first, int64_t stride, int64_t count) {
   const int64_t writes = run.turn == Turn::WRITE ? 1 : 0;
   const int64_t fields[] = {
       static_cast<int64_t>(run.memory), writes, run.tag, first, stride, count};
-  put_or_wait(run.call, site_number(run.site), fields, sizeof fields / sizeof *fields);
+  put_or_wait(run.call, site_number(run.site, run.stack), fields, sizeof fields / sizeof *fields);
 }
 
 // Each address once, in stretches of one stride. Repeats only take time, so they go to the first.
@@ -128,7 +130,8 @@ Run& run_for(int call, Site site, Memory memory, Turn turn, int64_t tag, int64_t
     }
   }
   if (run_count == MOST_RUNS) close_runs();
-  return runs[run_count++] = {call, site, memory, turn, tag, address, address, 0, nullptr, 0, 0};
+  return runs[run_count++] = {call,    site,    nullptr, memory,  turn, tag,
+                              address, address, 0,       nullptr, 0,    0};
 }
 
 // Its size is not known, so each counts as an access to one byte.
@@ -175,7 +178,7 @@ void append(int call, Site site, const int64_t* fields, int count, bool touches_
   if (call >= 0 && !in_kernel()) refuse(site, "host code makes a call that only a kernel can make");
   add_noticed(take_noticed(touches_memory));
   close_runs();
-  put_or_wait(call, site_number(site), fields, count);
+  put_or_wait(call, site_number(site, current_stack(site)), fields, count);
   unsettled = unsettled || touches_memory;
 }
 
@@ -199,7 +202,9 @@ void* access(int call, Site site, Memory memory, bool writes, int64_t tag, int64
   settle();
   if (!writes && core().printing != 0) return pointer(memory, address);
   const Turn turn = writes ? Turn::WRITE : turn_of_read(memory, address);
-  run_for(call, site, memory, turn, tag, address).add(address);
+  Run& run = run_for(call, site, memory, turn, tag, address);
+  if (run.accesses == 0) run.stack = current_stack(site);
+  run.add(address);
   return unwatched_pointer(memory, address);
 }
 

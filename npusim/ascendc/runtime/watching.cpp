@@ -73,6 +73,8 @@ void handle_signals(int count) {
 
 }  // namespace
 
+uintptr_t in_program(uintptr_t address) { return address - load_address; }
+
 void watch_host() {
   const auto first_is_ours = [](dl_phdr_info* object, size_t /*size*/, void* /*data*/) {
     load_address = object->dlpi_addr;

@@ -53,6 +53,9 @@ Reply exchange();
 int64_t records_put();
 int64_t last_site();
 
+// An address of code as the program's file has it.
+uintptr_t in_program(uintptr_t address);
+
 // From here on, a crash is reported to the simulator, unless the program handles it.
 void watch_host();
 // Between these two, every crash and a long silence are reported.

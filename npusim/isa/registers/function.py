@@ -57,6 +57,7 @@ class RegisterFunction:
             repeats=self._steps,
             effect=effect,
             look_inside=partial(self._look_inside, effect),
+            has_fixed_routes=self._plan.has_fixed_routes,
         )
 
     def _look_inside(

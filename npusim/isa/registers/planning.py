@@ -115,13 +115,20 @@ class Batch:
         return {name: np.array([getattr(step, name) for step in self.steps]) for name in names}
 
 
+def _routes_by_data(form: Form) -> bool:
+    """Whether it computes a mask, or takes a register that says where lanes go."""
+    makes_mask = MASK in form.results and form.opcode != "mask"
+    return makes_mask or getattr(REGISTER_OPCODES[form.opcode], "controls", 0) > 0
+
+
 class Plan:
     """`read` and `written` mark bytes of UB by buffer, leaving out what data steers."""
 
     def __init__(self, setting: Setting, steps: Sequence[Step]) -> None:
         self.setting, self.steps = setting, steps
         self.meanings: dict[Form, tuple[Compute, Spread]] = {}
-        for form, step in {step.form: step for step in steps}.items():
+        forms = {step.form: step for step in steps}
+        for form, step in forms.items():
             self._prepare(form, step)
         self._opcodes = [REGISTER_OPCODES[step.form.opcode] for step in steps]
         self.values = max(
@@ -139,6 +146,7 @@ class Plan:
             isinstance(opcode, Moving) and moved is None
             for opcode, moved in zip(self._opcodes, moves, strict=True)
         )
+        self.has_fixed_routes = not (self.is_steered or any(map(_routes_by_data, forms)))
         memory = _Memory(setting)
         self.batches = self._batched(moves, memory)
         self.read, self.written = memory.read, memory.written

@@ -4,9 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import astuple
 
 from npusim.base.dtypes import Array
 from npusim.isa.instruction import PIPES, S_LANE, Role
@@ -167,6 +169,32 @@ class Index:
         places = {site: at for at, site in enumerate(self.lines)}
         table = np.array([places[site] for site in self.header.sites], np.int32)
         return table.take(self.columns.site)
+
+    @cached_property
+    def call_paths(self) -> list[tuple[Site, ...]]:
+        """Distinct lines with the calls that led to them, in order."""
+        return sorted(set(self.header.call_paths), key=lambda path: [*map(astuple, path)])
+
+    @cached_property
+    def call_path(self) -> Array:
+        """Each row's place in `call_paths`."""
+        places = {path: at for at, path in enumerate(self.call_paths)}
+        table = np.array([places[path] for path in self.header.call_paths], np.int32)
+        return table.take(self.columns.site)
+
+    @cached_property
+    def forks(self) -> dict[Site, dict[int, tuple[Site, ...]]]:
+        """For each line that several call paths share, the callers that tell each from the rest."""
+        forks = {}
+        for line, alike in groupby(enumerate(self.call_paths), lambda each: each[1][0]):
+            if len(paths := dict(alike)) > 1:
+                calls = [set(path[1:]) for path in paths.values()]
+                common = set.intersection(*calls)
+                forks[line] = {
+                    at: tuple(each for each in path[1:] if each not in common) or path[1:]
+                    for at, path in paths.items()
+                }
+        return forks
 
     @cached_property
     def texts(self) -> dict[str, list[str]]:

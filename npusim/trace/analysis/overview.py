@@ -19,6 +19,7 @@ class CriticalPath(Struct, frozen=True):
     by_cause: dict[str, int]
     by_pipe: dict[str, int]
     by_line: dict[str, int]
+    by_call_path: dict[str, int]
 
 
 class LaunchLine(Struct, frozen=True):
@@ -94,6 +95,11 @@ def path_by_line(study: Study) -> Array:
     return total_by(study.line[path.row], path.stop - path.start, len(study.lines))
 
 
+def path_by_call_path(study: Study) -> Array:
+    path = study.path
+    return total_by(study.call_path[path.row], path.stop - path.start, len(study.call_paths))
+
+
 def split_path(study: Study) -> CriticalPath:
     path = study.path
 
@@ -106,6 +112,10 @@ def split_path(study: Study) -> CriticalPath:
         ranked(study.path_cycles, (part.sum() for part in study.path_cycles.values())),
         ranked(PIPES, total_by(path.lane(study), path.stop - path.start, len(PIPES))),
         ranked((f"{site.file}:{site.line}" for site in study.lines), path_by_line(study)),
+        ranked(
+            (" < ".join(f"{at.file}:{at.line}" for at in each) for each in study.call_paths),
+            path_by_call_path(study),
+        ),
     )
 
 
