@@ -14,6 +14,7 @@ from typing import IO, Self
 import numpy as np
 
 from npusim.ascendc.context import MEMORIES
+from npusim.ascendc.stacks import Lines
 from npusim.base import limits
 from npusim.base.dtypes import Array
 from npusim.base.errors import InputError
@@ -63,7 +64,6 @@ class Child:
     def __init__(
         self, executable: Path, arguments: Sequence[str], soc: Soc, log: IO[bytes] | None = None
     ) -> None:
-        self.executable = executable
         local_bytes = sum(round_up(each.bytes, mmap.PAGESIZE) for each in soc.memories.values())
         # Each seat's UB starts a page, so that runtime/pointers.cpp can protect it.
         self._seat_bytes = round_up(local_bytes, mmap.PAGESIZE) + mmap.PAGESIZE
@@ -87,6 +87,7 @@ class Child:
             except OSError as error:
                 self._socket.close()
                 raise InputError(f"cannot start {executable}: {error.strerror}") from None
+        self.lines = Lines(executable)
 
     def __enter__(self) -> Self:
         return self
@@ -95,6 +96,7 @@ class Child:
         self._process.kill()
         self._process.wait()
         self._socket.close()
+        self.lines.close()
 
     def seat_offset(self, seat: int) -> int:
         return _SEATS_OFFSET + seat * self._seat_bytes

@@ -14,7 +14,7 @@ from npusim.ascendc.decoding import CALLS, finish
 from npusim.ascendc.decoding.core import Core
 from npusim.ascendc.quoting import quotable
 from npusim.ascendc.regions import Reach, Region, Space
-from npusim.ascendc.stacks import SEPARATOR, Lines
+from npusim.ascendc.stacks import SEPARATOR
 from npusim.base.errors import CURRENT_LINE, MOST_CALLERS, InputError, KernelError
 from npusim.base.findings import Finding, Kind, Location
 from npusim.isa.instruction import GARBAGE_BYTE
@@ -57,7 +57,6 @@ class Driver:
         self.child, self.soc, self.space = child, soc, Space(child)
         self.texts: list[str] = []
         self._title, self._quotable = title, cache(quotable)
-        self._lines = Lines(child.executable)
 
     def site(self, word: int) -> Site | None:
         if not word:
@@ -65,7 +64,7 @@ class Driver:
         text, line = divmod(word, 1 << 32)
         file, *addresses = self.texts[text - 1].split(SEPARATOR)
         # The first is the site itself, and the last is what rewriting.py wraps a kernel in.
-        callers = self._lines.of(int(each, 16) for each in addresses)[1:-1][:MOST_CALLERS]
+        callers = self.child.lines.of(int(each, 16) for each in addresses)[1:-1][:MOST_CALLERS]
         quoted = tuple((self._quotable(each), at) for each, at in callers)
         return Site(self._quotable(file), line, quoted)
 
@@ -92,7 +91,9 @@ class Driver:
             text = struct.pack(f"{len(fields)}q", *fields).partition(b"\0")[0]
             self.texts.append(os.fsdecode(text))
         elif request is Request.CRASH:
-            place = crashes.place_of(self._lines.of(fields[1:]), in_kernel=fallback is not None)
+            place = crashes.place_of(
+                self.child.lines.of(fields[1:]), in_kernel=fallback is not None
+            )
             if not place and (site := self.site(word) or fallback):
                 place = site.located("its last call" if word else "the kernel")
             raise crashes.ended(who, -fields[0], [place] if place else [])

@@ -7,7 +7,6 @@ import subprocess
 from collections.abc import Iterable
 from functools import cache, lru_cache
 from pathlib import Path
-from weakref import finalize
 
 from npusim.ascendc.diagnostics import is_users
 
@@ -39,6 +38,12 @@ class Lines:
                 self._known[address] = self._ask(address)
         return [line for address in addresses for line in self._known[address]]
 
+    def close(self) -> None:
+        if tool := self._tool:
+            self._tool = None
+            with tool:
+                tool.kill()
+
     def _ask(self, address: int) -> list[Line]:
         if not self._tool:
             if not (path := shutil.which("addr2line")):
@@ -47,7 +52,6 @@ class Lines:
             self._tool = subprocess.Popen(
                 command, bufsize=0, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL
             )
-            finalize(self, _stop, self._tool)
         assert self._tool.stdin
         assert self._tool.stdout
         answer = b""
@@ -59,8 +63,3 @@ class Lines:
             answer += more
         found = re.findall(r"^(.+):([1-9]\d*)", os.fsdecode(answer), re.MULTILINE)
         return [(file, int(line)) for file, line in found if self._is_users(file)]
-
-
-def _stop(tool: subprocess.Popen[bytes]) -> None:
-    with tool:
-        tool.kill()

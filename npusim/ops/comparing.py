@@ -33,6 +33,12 @@ def blame_for(difference: str | None, trace: Trace) -> Blame | None:
     return blame(trace, difference.tensor, difference.wrong)
 
 
+def with_blame(difference: str, trace: Trace) -> str:
+    """In one line."""
+    found = blame_for(difference, trace)
+    return f"{difference}; {found.in_one_line()}" if found else difference
+
+
 def default_tolerance(dtype: DType) -> tuple[float, float]:
     """(rtol, atol): a few units in the last place for floats, and otherwise exact."""
     if not is_float(dtype):

@@ -53,11 +53,14 @@ class Origin(Sequence[Step]):
     """The steps that produced an element, latest first.
 
     `inputs` has the flat indices of the elements that it comes from, as the launch found them.
+    What passes through a scalar is not followed, so `scalar_reads` has the lines at which these
+    cores read one.
     """
 
     element: str
     steps: tuple[Step, ...]
     inputs: dict[str, Array]
+    scalar_reads: tuple[Location, ...]
     _shapes: Mapping[str, tuple[int, ...]]
 
     @overload
@@ -78,6 +81,8 @@ class Origin(Sequence[Step]):
             # Neighbours in one function share their callers, so only the first lists them.
             is_new, shown = place.callers != shown, place.callers
             lines += place.excerpt().split("\n")[: None if is_new else 1 + bool(place.source)]
+        if places := ", ".join(dict.fromkeys(map(str, self.scalar_reads))):
+            lines.append(f"  scalars are not followed, and these cores read some at {places}")
         return "\n".join(lines)
 
 
@@ -126,7 +131,15 @@ class Lineage:
             for buffer, spec in self.tensors.items()
             if len(found := np.unique(np.flatnonzero(walk.marks(buffer, 0)) // spec.dtype.itemsize))
         }
-        return Origin(element, steps, inputs, {b.name: s.shape for b, s in self.tensors.items()})
+        shapes = {buffer.name: spec.shape for buffer, spec in self.tensors.items()}
+        return Origin(element, steps, inputs, self._scalar_reads(trace, steps), shapes)
+
+    def _scalar_reads(self, trace: Trace, steps: Sequence[Step]) -> tuple[Location, ...]:
+        cores = {core for step in steps for core in step.cores}
+        is_involved = np.array([str(block) in cores for block in self.blocks])
+        is_read = np.array([each.name == "get" for each in self.instructions])
+        sites = trace.columns.site[is_read[self.numbers] & is_involved[trace.columns.core]]
+        return tuple(location_of(trace, site, "") for site in np.unique(sites).tolist())
 
     def rows_backwards(self) -> Iterator[tuple[Block, int, int]]:
         """Those that write memory, with their instructions, against the order of execution."""

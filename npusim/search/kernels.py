@@ -15,7 +15,7 @@ from npusim.base.errors import InputError
 from npusim.base.tensors import TensorSpec, Workspace, as_tensor, spec_of
 from npusim.base.text import settings_text
 from npusim.lang.kernel import Kernel
-from npusim.ops.comparing import default_tolerance, mismatch
+from npusim.ops.comparing import default_tolerance, mismatch, with_blame
 from npusim.ops.launching import launch_on, with_cores_of_params
 from npusim.ops.samples import STEERING_ELEMENTS
 from npusim.ops.simulation import Launch, Run, block_count, rehearse_launch, tensor_names
@@ -74,7 +74,7 @@ class _KernelProblem(Problem):
         return Run(arguments, done.trace)
 
     def judge(self, tiling: Tiling, checks: Checks, baseline: Tiling) -> Verdict:
-        ours = self.run(tiling, checks).outputs
+        ours = self.run(tiling, checks)
         specs = (each for each in self.arguments if isinstance(each, TensorSpec))
         if not all(isinstance(each, Workspace) for each in specs):
             return NOT_COMPARED
@@ -82,11 +82,11 @@ class _KernelProblem(Problem):
             return NOT_COMPARED._replace(text=f"{NOT_COMPARED.text}: it is the baseline itself")
         source = f"those with {settings_text(baseline) or 'the defaults'}"
         theirs = self.run(baseline, UNCHECKED).outputs
-        for name, *pair in zip(self._names(tiling), ours, theirs, strict=True):
+        for name, *pair in zip(self._names(tiling), ours.outputs, theirs, strict=True):
             if isinstance(pair[0], np.ndarray | bytearray):
                 got, wanted = map(np.asarray, pair)
                 if problem := mismatch(name, got, wanted, *default_tolerance(got.dtype), source):
-                    raise BadResultError(f"wrong result: {problem}")
+                    raise BadResultError(f"wrong result: {with_blame(problem, ours.trace)}")
         return Verdict("correct", f"outputs match {source}, as there is no reference")
 
 

@@ -7,6 +7,7 @@ from typing import Any, Self
 from npusim.base import limits
 from npusim.base.errors import InputError
 from npusim.base.tensors import TensorSpec
+from npusim.ops.comparing import with_blame
 from npusim.ops.definition import Operator
 from npusim.ops.job import Job
 from npusim.ops.running import has_values, run_job, with_cache
@@ -91,11 +92,11 @@ class OperatorProblem(Problem):
         can_compare = hasattr(op._declaration, "compare") or callable(op._definition.reference)
         if self.invents_values and _nbytes(job) <= MOST_INVENTED_BYTES:
             job = with_random_values(op, job, seed=0)
-        outputs = run_job(op, job, tiling, checks).outputs
+        run = run_job(op, job, tiling, checks)
         if not (can_compare and has_values(job)):
             return NOT_COMPARED
-        if mismatch := op._definition.compare(job, outputs):
-            raise BadResultError(f"wrong result: {mismatch}")
+        if mismatch := op._definition.compare(job, run.outputs):
+            raise BadResultError(f"wrong result: {with_blame(mismatch, run.trace)}")
         source = "the reference" if op._has_reference else "those of the default tiling"
         return Verdict("correct", f"outputs match {source}")
 

@@ -125,15 +125,15 @@ def blame(trace: Trace, name: str, wrong: Array) -> Blame:
     unstored, held, spoilt = int(spoilt[0]), held[1:], spoilt[1:]
     names = [str(Block(each.kind, each.number, each.seat)) for each in trace.header.cores]
     cores = tuple(names[at] for at in np.unique(stores.core[spoilt > 0]))
+    tiles = int(np.count_nonzero(spoilt))
     shared: dict[str, str] = {}
     if unstored:
         pattern = f"no instruction stored {unstored:,} of the wrong ones"
     else:
         shared = _shared(trace, stores, wrong.reshape(shape), held, spoilt, cores)
-        spread = (
-            f"they are in {np.count_nonzero(spoilt):,} of {counted(int(np.count_nonzero(held)), 'tile')}"
-            f", on {len(cores):,} of {counted(len(np.unique(stores.core[held > 0])), 'core')}"
-        )
+        in_all = counted(int(np.count_nonzero(held)), "tile")
+        busy = counted(len(np.unique(stores.core[held > 0])), "core")
+        spread = f"they are in {tiles:,} of {in_all}, on {len(cores):,} of {busy}"
         common = f"share {', '.join(shared.values())}" if shared else "share no core, tile or tail"
         pattern = f"the wrong ones {common}; {spread}"
         if np.count_nonzero(held) == 1 and not shared:
@@ -142,7 +142,6 @@ def blame(trace: Trace, name: str, wrong: Array) -> Blame:
     if (at := stores.last[first]) != _NO_STORE:
         core = names[stores.core[at]]
         place = location_of(trace, stores.site[at], f"{core} stores {element}")
-    tiles = int(np.count_nonzero(spoilt))
     return Blame(name, index, core, place, cores, tiles, tuple(shared), pattern)
 
 

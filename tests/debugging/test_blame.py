@@ -73,6 +73,12 @@ def test_what_the_wrong_ones_share(
     assert [each["source"] for each in blame["location"]["callers"]] == ["store(core, y[part], u)"]
 
 
+def test_explore_blames_too(tmp_path, capsys):
+    (tmp_path / "double.py").write_text(SOURCE.format(when="tile == 7", lanes=":"))
+    _, output, errors = cli(capsys, "explore", tmp_path / "double.py", "-i", "x=1000:float32")
+    assert "vector core 3 stored it at" in " ".join((output + errors).split())
+
+
 def test_the_report_cites_the_store_and_a_right_run_has_no_blame(tmp_path, capsys):
     output = " ".join(ran(tmp_path, capsys, "tile == 7", ":")[1].split())
     assert "vector core 3 stores y[896] 5 | core.copy(y, t) called from" in output

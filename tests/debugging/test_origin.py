@@ -3,6 +3,7 @@
 import gc
 import pickle
 import weakref
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -117,6 +118,29 @@ def test_where_values_choose_it_has_all_that_they_could_and_says_so():
     assert inputs_of(origin)["x"] == [*range(16)]
     assert [step.name for step in origin if not step.is_exact] == ["gather"]
     assert "values choose" in str(origin)
+
+
+def test_it_says_where_a_scalar_may_hide_a_source():
+    def body(core, x, y):
+        core.set(y, 0, core.get(x, 3))
+
+    origin = on_one_core(body, [np.ones(8, "f4"), np.zeros(8, "f4")], check="off").origin("y", 0)
+    assert (len(origin), origin.inputs) == (1, {})
+    assert f"scalars are not followed, and these cores read some at {origin[0].location}" in str(
+        origin
+    )
+
+
+def test_attention_goes_through_both_kinds_of_core():
+    q, k = np.ones((256, 64), "f2"), np.ones((128, 64), "f2")
+    example = Path(__file__).parents[2] / "docs/examples/attention.py"
+    origin = npusim.run(example, [q, k, k], soc="910b").origin("y", (200, 3))
+    assert inputs_of(origin) == {
+        "q": [*range(200 * 64, 201 * 64)],
+        "k": [*range(k.size)],
+        "v": [*range(3, k.size, 64)],
+    }
+    assert {step.core.split()[0] for step in origin} == {"cube", "vector"}
 
 
 def test_a_run_keeps_no_input_alive_and_can_be_pickled():
