@@ -4,6 +4,7 @@ They spread just as undefined bytes do, so a second shadow follows them.
 """
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 from npusim.base.dtypes import Array
 from npusim.base.errors import KernelError
@@ -37,7 +38,7 @@ class _StaleShadow(Shadow):
 
     def spoil(self, slot: Buffer, blocks: int, origin: Origin) -> None:
         self._suspect |= blocks
-        self._detailed &= ~blocks
+        self._detailed ^= self._detailed & blocks
         self._origins[slot] = origin
 
 
@@ -53,10 +54,8 @@ class Watcher(Shadow):
         self._stale.forget_all()
 
     def reuse(self, slot: Buffer, site: int) -> None:
-        first = (slot.memory_offset + slot.address) // BLOCK_BYTES
-        blocks = (1 << ceil_div(slot.nbytes, BLOCK_BYTES)) - 1 << first
-        origin = Origin(site, f"this slot of {slot.name!r} still holds what its last use left")
-        self._stale.spoil(slot, blocks & ~self._untouched, origin)
+        blocks, origin = _reused(slot, site)
+        self._stale.spoil(slot, blocks ^ blocks & self._untouched, origin)
 
     def follow(
         self,
@@ -66,11 +65,23 @@ class Watcher(Shadow):
         offset: int,
         values: Sequence[Array],
     ) -> None:
-        super().follow(instruction, site, tensor, offset, values)
+        # Most instructions meet nothing suspect, and then leave a shadow as it is.
+        touched = instruction.touched_blocks
+        if tensor or self._suspect & touched or instruction.effect.leaves_undefined:
+            super().follow(instruction, site, tensor, offset, values)
+        if not (tensor or self._stale._suspect & touched):
+            return
         try:
             self._stale.follow(instruction, site, tensor and self._twins[tensor], offset, values)
         except KernelError:  # A gather by stale offsets is legal, but its trail is lost.
             self._stale.forget_all()
+
+
+@lru_cache(maxsize=256)
+def _reused(slot: Buffer, site: int) -> tuple[int, Origin]:
+    first = (slot.memory_offset + slot.address) // BLOCK_BYTES
+    blocks = (1 << ceil_div(slot.nbytes, BLOCK_BYTES)) - 1 << first
+    return blocks, Origin(site, f"this slot of {slot.name!r} still holds what its last use left")
 
 
 def stale_results(twins: Twins, recorder: Recorder) -> Iterator[Finding]:

@@ -19,7 +19,8 @@ class Shadow:
     """Mostly whole blocks are defined or not, and two sets of blocks say all there is to say.
 
     Blocks outside `_suspect` are defined. Those inside are wholly undefined, unless they are also
-    in `_detailed`: then `_bytes` tells, bit for bit.
+    in `_detailed`: then `_bytes` tells, bit for bit. All of `_untouched` is suspect.
+    The hot paths take blocks out of a set with `^`, since `& ~` costs three times as much.
     """
 
     _minds_padding = True  # Whether what an instruction leaves undefined counts.
@@ -43,24 +44,23 @@ class Shadow:
         values: Sequence[Array],
     ) -> None:
         """Call it before the instruction computes, with the arrays that it will compute on."""
-        filled = instruction.filled_blocks
-        inspected = instruction.read_blocks | instruction.written_blocks ^ filled
+        suspect = self._suspect & instruction.touched_blocks
         pads = self._minds_padding and instruction.effect.leaves_undefined
-        clean = not self._suspect & inspected and not pads
+        clean = not (pads or suspect & instruction.inspected_blocks)
         if clean and tensor and tensor.may_be_undefined:
             assert instruction.gm
-            position = -1 if instruction.gm.mode is Mode.READ else 0
-            outside = self._of(instruction.operands[position], tensor, offset)
             if instruction.gm.mode is Mode.WRITE:
-                outside.fill(0)
+                tensor.define(offset, instruction.gm.footprint)
             else:
-                clean = not outside.any()
-        if clean:
-            self._suspect &= ~filled
-            self._detailed &= ~filled
-        else:
+                position = -1 if instruction.gm.mode is Mode.READ else 0
+                clean = not self._of(instruction.operands[position], tensor, offset).any()
+        if not clean:
             self._follow_exactly(instruction, site, tensor, offset, values)
-        self._untouched &= ~instruction.written_blocks
+        elif suspect:  # It fills all of these.
+            self._suspect ^= suspect
+            self._detailed ^= self._detailed & suspect
+        if suspect and (written := self._untouched & instruction.written_blocks):
+            self._untouched ^= written
 
     def origin_of(
         self, instruction: Instruction, site: int, tensor: GlobalTensor | None, offset: int
@@ -86,7 +86,7 @@ class Shadow:
         offset: int,
         values: Sequence[Array],
     ) -> None:
-        self._detail(instruction.read_blocks | instruction.written_blocks)
+        self._detail(instruction.touched_blocks)
         effect, operands = instruction.effect, instruction.operands
         shadows, count = [self._of(view, tensor, offset) for view in operands], len(effect.results)
         is_atomic = bool(instruction.gm and instruction.gm.mode is Mode.ATOMIC)
@@ -135,7 +135,8 @@ class Shadow:
         return int(np.dot(index, view.strides))
 
     def _detail(self, blocks: int) -> None:
-        missing = blocks & ~self._detailed
+        if not (missing := blocks ^ blocks & self._detailed):
+            return
         self._detailed |= missing
         for byte, chosen in ((0xFF, missing & self._suspect), (0, missing & ~self._suspect)):
             if chosen:
@@ -158,7 +159,7 @@ class Shadow:
 
 def undefined_results(tensor: GlobalTensor, recorder: Recorder) -> Iterator[Finding]:
     """What is still undefined in a result when the launch ends."""
-    if tensor.is_scratch or not (tensor.known and tensor.may_be_undefined):
+    if tensor.is_scratch or not (tensor.known and tensor.may_be_undefined) or tensor.is_covered():
         return
     left, name = tensor.shadow(), tensor.buffer.name
     if not left.any():
@@ -179,13 +180,11 @@ def undefined_results(tensor: GlobalTensor, recorder: Recorder) -> Iterator[Find
 
 def spilt(tensor: GlobalTensor, recorder: Recorder, what: str, fix: str) -> Iterator[Finding]:
     """A finding for each store whose marks are still in the tensor. It wipes those marks."""
-    left, name, itemsize = tensor.shadow(), tensor.buffer.name, tensor.spec.dtype.itemsize
+    name, itemsize = tensor.buffer.name, tensor.spec.dtype.itemsize
     for spill in reversed(tensor.spills.in_order):
-        burst_bytes, loops = spill.footprint
-        shape, strides = zip(*loops, (burst_bytes, 1), strict=True)
-        stored: Array = np.ndarray(shape, np.uint8, left, spill.offset, strides)
+        stored = tensor.shadow_of(spill.offset, spill.footprint)
         if len(places := np.argwhere(stored)):
-            first, last = (int(spill.offset + at @ strides) // itemsize for at in places[[0, -1]])
+            first, last = ((spill.offset + places[[0, -1]] @ stored.strides) // itemsize).tolist()
             stored.fill(0)
             yield Finding(
                 Kind.UNDEFINED,

@@ -262,6 +262,8 @@ class Instruction:
     read_blocks: int = field(init=False)
     written_blocks: int = field(init=False)
     filled_blocks: int = field(init=False)
+    touched_blocks: int = field(init=False)
+    inspected_blocks: int = field(init=False)  # Those whose old content matters.
 
     def __post_init__(self) -> None:
         self.lane = PIPES.index(self.pipe)
@@ -281,3 +283,5 @@ class Instruction:
             else:
                 self.written_blocks |= touched
                 self.filled_blocks |= filled
+        self.touched_blocks = self.read_blocks | self.written_blocks
+        self.inspected_blocks = self.read_blocks | self.written_blocks ^ self.filled_blocks

@@ -8,7 +8,10 @@ from npusim.base.dtypes import Array, as_dtype
 from npusim.base.tensors import TensorSpec, Workspace, spec_of
 from npusim.isa.instruction import GARBAGE_BYTE
 from npusim.isa.views import Buffer, Footprint
+from npusim.program.cells import bursts
 from npusim.soc import BLOCK_BYTES
+
+_LEAST_NOTED_BURST_BYTES = 128  # A list of shorter bursts would take more room than a shadow.
 
 
 class Output(Workspace):
@@ -68,6 +71,7 @@ class GlobalTensor:
         self._tracks_undefined = tracks_undefined
         self._data: Array | None = None
         self._shadow: Array | None = None
+        self._noted: dict[Footprint, list[int]] = {}  # Where defined bytes went, before any shadow.
         self._unshared: Array | None = None
 
     def data(self, writing: bool = False) -> Array:
@@ -130,9 +134,35 @@ class GlobalTensor:
     def may_be_undefined(self) -> bool:
         return self._shadow is not None or (self.starts_undefined and self._tracks_undefined)
 
+    def define(self, offset: int, footprint: Footprint) -> None:
+        """An output is seldom read, so a note of its stores mostly spares it a shadow."""
+        is_long = footprint.burst_bytes >= _LEAST_NOTED_BURST_BYTES
+        if self._shadow is None and is_long and isinstance(self.given, Output):
+            self._noted.setdefault(footprint, []).append(offset)
+        else:
+            self.shadow_of(offset, footprint).fill(0)
+
+    def is_covered(self) -> bool:
+        """Whether the noted stores alone define every byte."""
+        if not self._noted:
+            return False
+        shapes = np.repeat(np.arange(len(self._noted)), list(map(len, self._noted.values())))
+        _, begins, ends = bursts(np.concatenate([*self._noted.values()]), shapes, [*self._noted])
+        # With both sorted, a gap shows as a burst that begins after all the earlier ones end.
+        begins, ends = np.append(begins, self.spec.nbytes), np.append(ends, 0)
+        return bool((np.sort(begins) <= np.sort(ends)).all())
+
     def shadow(self) -> Array:
         if self._shadow is None:
             self._shadow = np.zeros(self.spec.nbytes, np.uint8)
-            if self.starts_undefined:
+            if self.starts_undefined and not self.is_covered():
                 self._shadow.fill(0xFF)
+                for footprint, offsets in self._noted.items():
+                    for offset in offsets:
+                        self.shadow_of(offset, footprint).fill(0)
+            self._noted.clear()
         return self._shadow
+
+    def shadow_of(self, offset: int, footprint: Footprint) -> Array:
+        shape, strides = zip(*footprint.loops, (footprint.burst_bytes, 1), strict=True)
+        return np.ndarray(shape, np.uint8, self.shadow(), offset, strides)

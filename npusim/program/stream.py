@@ -68,6 +68,7 @@ class Stream:
         self._tensors = recorder.tensors
         self._tensors.update(tensors)
         self._unknown_blocks = 0
+        self._kept_arrays: dict[int, list[Array]] = {}  # By instruction, unless it reaches GM.
         self.unit_flags = UnitFlags(recorder)
         self.sent: list[tuple[int, Parcel]] = []
         only_ub = block.kind is CoreKind.VECTOR and not (recorder.soc.cores.coupled or has_peers)
@@ -86,6 +87,7 @@ class Stream:
     def close(self) -> None:
         """Lets go of the core's memory, since a launch may have thousands of blocks."""
         self.__dict__.pop("memory", None)
+        self._kept_arrays.clear()
         self.recorder.numbering.let_go()
         self.shadow, self.look_for_runaway = None, lambda: None
 
@@ -132,9 +134,16 @@ class Stream:
         if unknown:
             self._unknown_blocks |= instruction.written_blocks
             return self._send(instruction, site, None) if instruction.peer else UNKNOWN
-        self._unknown_blocks &= ~instruction.filled_blocks
-        offset = address - tensor.buffer.address if tensor else 0
-        arrays = self._arrays(instruction, tensor.data(writes_gm) if tensor else None, offset)
+        if self._unknown_blocks:
+            self._unknown_blocks &= ~instruction.filled_blocks
+        offset = 0
+        if tensor:
+            offset = address - tensor.buffer.address
+            arrays = self._arrays(instruction, tensor.data(writes_gm), offset)
+        elif number in self._kept_arrays:
+            arrays = self._kept_arrays[number]
+        else:
+            arrays = self._kept_arrays[number] = self._arrays(instruction, None, 0)
         watches = self._traps and self._watch(instruction, site, arrays, scalars, tensor, offset)
         if self.shadow:
             values = [*arrays, *scalars] if instruction.effect.spreads_by_scalars else arrays
