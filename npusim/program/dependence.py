@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from npusim.base.dtypes import Array, bits_of
 from npusim.base.errors import KernelError
@@ -30,13 +31,15 @@ class _SteeredError(Exception):
     """The marks go where values send them."""
 
 
-class _NoValues:
+class _NoValues(NDArrayOperatorsMixin):
+    """Stands for an operand's values, and raises on any use."""
+
     ndim = 0
 
     def _refuse(self, *_: object, **__: object) -> NoReturn:
         raise _SteeredError
 
-    __array__ = __getattr__ = __getitem__ = _refuse
+    __array__ = __array_ufunc__ = __getattr__ = __getitem__ = _refuse
 
 
 class Dependence:

@@ -120,6 +120,22 @@ def test_where_values_choose_it_has_all_that_they_could_and_says_so():
     assert "values choose" in str(origin)
 
 
+def test_a_sort_comes_from_all_that_it_sorts():
+    def body(core, x, y):
+        t, ranks = core.buffer("t", 32, "float32"), core.buffer("ranks", 32, "uint32")
+        records = core.buffer("records", 64, "float32")
+        core.copy(t, x)
+        core.duplicate(ranks, 0)
+        core.barrier()
+        core.sort32(records, t, ranks)
+        core.barrier()
+        core.copy(y, records)
+
+    x = np.float32([-np.inf, *range(31)])
+    run = on_one_core(body, [x, np.zeros(64, "f4")], trap="both")
+    assert inputs_of(run.origin("y", 0)) == {"x": [*range(32)]}
+
+
 def test_it_says_where_a_scalar_may_hide_a_source():
     def body(core, x, y):
         core.set(y, 0, core.get(x, 3))
