@@ -68,6 +68,7 @@ def name_of(dtype: DType) -> str:
     return dtype.name
 
 
+@cache
 def is_float(dtype: DType) -> bool:
     return "float" in name_of(dtype)
 
@@ -76,6 +77,12 @@ def is_float(dtype: DType) -> bool:
 def bits_of(dtype: DType) -> DType:
     """The unsigned type of the same width."""
     return np.dtype(f"u{dtype.itemsize}")
+
+
+@cache
+def integer_range(dtype: DType) -> tuple[int, int]:
+    """The least and the greatest value, which `numpy.iinfo` works out anew each time."""
+    return np.iinfo(dtype).min, np.iinfo(dtype).max
 
 
 @cache

@@ -1,5 +1,6 @@
 """Warns of data that is overwritten through another buffer, and then read through its own."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -77,19 +78,23 @@ def _in_use_together(
 def _follow(
     program: Program, position: int, steps: Iterator[tuple[int, list[Use]]]
 ) -> Iterator[Finding]:
-    own: dict[tuple[int, Buffer], _Write] = {}
+    owns: defaultdict[Buffer, dict[int, _Write]] = defaultdict(dict)
     latest: dict[int, _Write] = {}
     for row, uses in steps:
         for use, cells in uses:
             buffer = use.buffer
+            own = owns[buffer]
             if use.mode is not Mode.READ:
-                for cell in cells:
-                    own[cell, buffer] = latest[cell] = row, use
+                written = dict.fromkeys(cells, (row, use))
+                own |= written
+                latest |= written
+                continue
+            # An access may have hundreds of cells, which this compares without a Python loop.
+            if [*map(own.get, cells)] == [*map(latest.get, cells)] or buffer.name == FREE_SCRATCH:
                 continue
             for cell in cells:
-                lost = own.get((cell, buffer))
-                if lost and latest[cell][1].buffer is not buffer and buffer.name != FREE_SCRATCH:
-                    sides = lost, latest[cell], (row, use)
+                if cell in own and own[cell] is not latest[cell]:
+                    sides = own[cell], latest[cell], (row, use)
                     yield _describe(*(Party.of(program, position, *side) for side in sides))
                     break
 

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from npusim.base.dtypes import Array, bits_of, float_info, is_float
+from npusim.base.dtypes import Array, bits_of, float_info, integer_range, is_float
 from npusim.isa.rounding import to_nearest, to_odd
 from npusim.soc import REPEAT_BYTES
 from npusim.soc.schema import Arithmetic
@@ -31,7 +31,10 @@ def minimum(a: Array, b: Array, *, out: Array) -> None:
 
 def _extreme(choose: np.ufunc, settle: np.ufunc, a: Array, b: Array, out: Array) -> None:
     """Of two zeros, NumPy gives the one that suits the host's SIMD. Their bits settle it here."""
-    if not is_float(out.dtype) or b.all():
+    may_meet_zeros = is_float(out.dtype) and not (b.all() if b.ndim else b)
+    if not b.ndim:
+        b = np.full(out.shape, b, b.dtype)  # With a scalar, NumPy does without SIMD.
+    if not may_meet_zeros:
         choose(a, b, out=out)
         return
     bits = bits_of(out.dtype)
@@ -50,6 +53,13 @@ def leaky_relu(x: Array, slope: Array, *, out: Array) -> None:
     out[...] = np.where(np.signbit(x), x * slope, x)
 
 
+def select(bits: Array, ones: Array, zeros: Array, *, out: Array) -> None:
+    """`np.where`, but without a branch for each lane, which costs several times as much."""
+    words = bits_of(out.dtype)
+    a, b = np.asarray(ones, out.dtype).view(words), np.asarray(zeros, out.dtype).view(words)
+    np.bitwise_xor((a ^ b) * bits.view(np.uint8), b, out=out.view(words))
+
+
 def invert(x: Array, *, out: Array) -> None:
     bits = bits_of(out.dtype)
     np.invert(x.view(bits), out=out.view(bits))
@@ -57,11 +67,11 @@ def invert(x: Array, *, out: Array) -> None:
 
 def shift_left(x: Array, count: Array, *, out: Array) -> None:
     """A signed value keeps its sign bit, unless the count is over the type's width."""
-    info = np.iinfo(out.dtype)
-    shifted = x << count
-    if info.min < 0:
-        shifted = np.where(count <= info.bits, (shifted & info.max) | (x & info.min), 0)
-    out[...] = shifted
+    least, greatest = integer_range(out.dtype)
+    if least < 0:
+        np.multiply((x << count) & greatest | x & least, count <= 8 * out.itemsize, out=out)
+    else:
+        np.left_shift(x, count, out=out)
 
 
 def shift_right_rounded(x: Array, count: Array, *, out: Array) -> None:
@@ -167,15 +177,20 @@ def fused_multiply_add(a: Array, b: Array, c: Array, *, out: Array) -> None:
     if not is_float(out.dtype):
         np.add(a * b, c, out=out)
         return
-    product = np.multiply(a, b, dtype=np.float64)
-    addend = c.astype(np.float64)
-    total = np.atleast_1d(product + addend)
-    # Products of zero are common, and leave the sum exact.
+    wide = np.empty((3, *out.shape))
+    wide[0], wide[2] = a, c
+    wide[0] *= b.astype(np.float64, order="C")
+    wide = wide.reshape(3, -1)
+    product, total, addend = wide[0], wide[1], wide[2]
+    np.add(product, addend, out=total)
+    # A few sums may have been rounded onto a tie. Products of zero are common, and lose nothing.
     is_round = (total.view(np.uint64) & _BELOW_ANY_TIE) == 0
-    if is_round.any() and np.logical_and(is_round, product).any():
-        # The sum may have been rounded onto a tie. Knuth's two-sum finds what it lost.
-        from_addend = total - product
-        total = to_odd(total, (product - (total - from_addend)) + (addend - from_addend))
+    if len(doubtful := (is_round & (product != 0)).nonzero()[0]):
+        product, rounded, addend = wide.take(doubtful, axis=1)
+        from_addend = rounded - product  # Knuth's two-sum finds what was lost.
+        lost = (product - (rounded - from_addend)) + (addend - from_addend)
+        if np.count_nonzero(lost):
+            total[doubtful] = to_odd(rounded, lost)
     out[...] = to_nearest(total, out.dtype).reshape(out.shape)
 
 
@@ -195,9 +210,13 @@ def tree(combine: Meaning, values: Array, lanes: int) -> Array:
     `lanes` is a power of two.
     """
     while lanes > 1 and values.shape[-1] > 1:
-        merged = values[..., 0::2].copy()
-        paired = merged[..., : values.shape[-1] // 2]
-        combine(paired, values[..., 1::2], out=paired)
+        left, right = values[..., 0::2], values[..., 1::2]
+        if values.shape[-1] % 2:
+            merged = left.copy()
+            combine(left[..., :-1], right, out=merged[..., :-1])
+        else:
+            merged = np.empty(left.shape, left.dtype)
+            combine(left, right, out=merged)
         values, lanes = merged, lanes // 2
     return values
 

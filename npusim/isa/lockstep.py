@@ -127,7 +127,8 @@ class Lineup:
         own = Walk(0, 1, lanes, lanes, lanes if op.count else width), *(walks[p] for p in positions)
         self._operands = {at: (index, op.operands[at]) for index, at in enumerate(positions, 1)}
         self._boxes = joined(boxes_of(op._replace(loops=loops), own, lanes))
-        self.is_full = [math.prod(box.shape) for box in self._boxes] == [math.prod(self.shape)]
+        self._shapes = [box.shape for box in self._boxes]
+        self.is_full = list(map(math.prod, self._shapes)) == [math.prod(self.shape)]
 
     def __len__(self) -> int:
         return len(self._boxes)
@@ -142,6 +143,8 @@ class Lineup:
 
     def parts(self, lined_up: Array) -> list[Array]:
         """The places of those parts in a contiguous array of all the lanes."""
+        if self.is_full:
+            return [lined_up.reshape(self._shapes[0])]
         memory, size = lined_up.reshape(-1).view(np.uint8), lined_up.itemsize
         return [
             np.ndarray(

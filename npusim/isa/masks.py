@@ -6,12 +6,13 @@ The bits are a uint8 operand. They follow on from repeat to repeat, unless its r
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Any
 
 import numpy as np
 
 from npusim.base.dtypes import Array
 from npusim.base.errors import member
-from npusim.isa.arithmetic import less_or_greater
+from npusim.isa.arithmetic import less_or_greater, select
 from npusim.isa.instruction import GARBAGE_BYTE, Effect
 from npusim.isa.lanes import Walk
 from npusim.isa.lockstep import Lineup, Lockstep, looped_view
@@ -140,7 +141,7 @@ class Select(Lockstep):
                 flat = flat.take(np.arange(count) % stored, axis=-1)
             return lineup.parts(flat.view(np.bool_))
 
-        def sides(inputs: Sequence[Array], scalar: object) -> list[tuple[object, object]]:
+        def sides(inputs: Sequence[Array], scalar: Any) -> list[tuple[Array, Array]]:
             zeros = inputs[parts:] if len(positions) == 2 else [scalar] * parts
             pairs = zip(inputs[:parts], zeros, strict=True)
             return [pair[::-1] if Switch.SCALAR_FIRST in op.options else pair for pair in pairs]
@@ -150,13 +151,13 @@ class Select(Lockstep):
             for out, bit, pair in zip(
                 arrays, unpacked(packed), sides(inputs, inputs[-1]), strict=False
             ):
-                out[...] = np.where(bit, *pair)  # type: ignore[call-overload]
+                select(bit, *pair, out=out)
 
         def spread(shadows: Sequence[Array], values: Sequence[Array]) -> None:
             choices = unpacked(values[parts]), unpacked(shadows[parts])
             pairs = sides(shadows[parts + 1 :], 0)
             for out, bit, unsure, pair in zip(shadows, *choices, pairs, strict=False):
-                out[...] = np.where(unsure, ~out.dtype.type(0), np.where(bit, *pair))  # type: ignore[call-overload]
+                out[...] = np.where(unsure, ~out.dtype.type(0), np.where(bit, *pair))
 
         sources = (view for at in positions for view in lineup.views(soc, at))
         return Effect(results, (bits, *sources), compute, spread)

@@ -16,6 +16,7 @@ from npusim.isa import (
     cube,
     fixpipe,
     fractal_loads,
+    halves,
     image_loads,
     matrix_copies,
 )
@@ -52,8 +53,8 @@ from npusim.soc import RoundMode, Soc
 _ADD_RELU, _SUB_RELU = then(np.add, arithmetic.relu), then(np.subtract, arithmetic.relu)
 
 _VECTOR = (
-    Lanewise("add", "Add", np.add, 2, accumulates=True),
-    Lanewise("sub", "Sub", np.subtract, 2, accumulates=True),
+    Lanewise("add", "Add", halves.add, 2, accumulates=True),
+    Lanewise("sub", "Sub", halves.subtract, 2, accumulates=True),
     Lanewise("mul", "Mul", np.multiply, 2, accumulates=True),
     Lanewise("div", "Div", arithmetic.divide, 2),
     Lanewise("max", "Max", arithmetic.maximum, 2, accumulates=True),
@@ -64,8 +65,8 @@ _VECTOR = (
     MultiplyAdd("fused_mul_add", "FusedMulAdd", lambda dst, a, b: (dst, a, b), 2),
     MultiplyAdd("mul_add_dst", "MulAddDst", lambda dst, a, b: (a, b, dst), 2),
     MultiplyAdd("axpy", "Axpy", lambda dst, x, scalar: (x, scalar, dst), 1, takes_scalar=True),
-    Lanewise("adds", "Adds", np.add, 1, takes_scalar=True),
-    Lanewise("subs", "Subs", np.subtract, 1, takes_scalar=True),
+    Lanewise("adds", "Adds", halves.add, 1, takes_scalar=True),
+    Lanewise("subs", "Subs", halves.subtract, 1, takes_scalar=True),
     Lanewise("muls", "Muls", np.multiply, 1, takes_scalar=True),
     Lanewise("divs", "Divs", arithmetic.divide, 1, takes_scalar=True),
     Lanewise("maxs", "Maxs", arithmetic.maximum, 1, takes_scalar=True),

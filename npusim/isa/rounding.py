@@ -1,10 +1,21 @@
 """The values of a cast, exact in each of the chip's rounding modes."""
 
 from collections.abc import Callable
+from functools import cache
+from typing import Any
 
 import numpy as np
 
-from npusim.base.dtypes import EXTENDED, Array, DType, bits_of, float_info, is_float, name_of
+from npusim.base.dtypes import (
+    EXTENDED,
+    Array,
+    DType,
+    bits_of,
+    float_info,
+    integer_range,
+    is_float,
+    name_of,
+)
 from npusim.soc import RoundMode
 
 _TO_WHOLE: dict[RoundMode, Callable[[Array], Array]] = {
@@ -27,7 +38,8 @@ def convert(src: Array, dtype: DType, mode: RoundMode, saturate: bool) -> Array:
         if not is_float(dtype):
             return _between_integers(src, dtype, saturate or dtype.itemsize > src.itemsize)
     elif src.dtype == dtype:
-        return _TO_WHOLE[mode](src + dtype.type(0)).astype(dtype)  # The sum turns -0 into +0.
+        # The sum turns -0 into +0.
+        return _TO_WHOLE[mode](src + dtype.type(0)).astype(dtype, copy=False)
     elif not is_float(dtype):
         return _to_integer(_TO_WHOLE[mode](_widened(src)), dtype, saturate)
     elif dtype.itemsize > src.itemsize:
@@ -68,9 +80,14 @@ def _widened(src: Array) -> Array:
 def _between_integers(src: Array, dtype: DType, saturate: bool) -> Array:
     """Without saturation the low bits are kept."""
     if saturate:
-        own, other = np.iinfo(src.dtype), np.iinfo(dtype)
-        src = np.clip(src, max(own.min, other.min), min(own.max, other.max))
+        src = src.clip(*_shared_range(src.dtype, dtype))
     return src.astype(dtype)
+
+
+@cache
+def _shared_range(own: DType, other: DType) -> tuple[Any, Any]:
+    least, greatest = zip(integer_range(own), integer_range(other), strict=True)
+    return own.type(max(least)), own.type(min(greatest))
 
 
 def _to_integer(whole: Array, dtype: DType, saturate: bool) -> Array:
@@ -93,26 +110,27 @@ def _to_integer(whole: Array, dtype: DType, saturate: bool) -> Array:
 def _directed(src: Array, nearest: Array, mode: RoundMode) -> Array:
     """Chooses between the two neighbours of each value, given the nearer one."""
     if is_float(src.dtype):
-        high, low = src.astype(np.float64), np.zeros(src.shape)
+        high, low = _widened(src), None
     else:  # In two parts, since float64 cannot hold every int64.
         low_bits = src.astype(np.int64) & 0x7FF
-        high, low = (src - low_bits).astype(np.float64), low_bits.astype(np.float64)
-    negative = high < 0
+        high = (src - low_bits).astype(np.float64)
+        low = np.copysign(low_bits, high)
+    magnitude = np.abs(high)
 
     def excess(candidate: Array) -> Array:
-        """By how much a candidate's magnitude exceeds the true one."""
-        error = (candidate.astype(np.float64) - high) - low
-        return np.where(negative, -error, error)
+        """By how much the magnitude of some bits exceeds the true one."""
+        error: Array = np.abs(candidate.view(nearest.dtype).astype(high.dtype)) - magnitude
+        return error if low is None else error - low
 
     # In sign and magnitude, the next larger magnitude is the next bit pattern.
-    bits = bits_of(nearest.dtype)
-    inner = nearest.view(bits) - (excess(nearest) > 0).astype(bits)
-    shortfall = -excess(inner.view(nearest.dtype))
-    inexact = shortfall > 0
+    bits = nearest.view(bits_of(nearest.dtype))
+    error = excess(bits)
+    too_far_out = error > 0
+    inner, inexact = bits - too_far_out, too_far_out | (error < 0)
     if mode is RoundMode.ODD:
-        return np.asarray(inner | inexact.astype(bits)).view(nearest.dtype)
-    if mode is RoundMode.ROUND:
-        tie = inexact & (shortfall == excess((inner + 1).view(nearest.dtype)))
-        return np.where(tie, inner + 1, nearest.view(bits)).view(nearest.dtype)
-    outwards = {RoundMode.FLOOR: negative, RoundMode.CEIL: ~negative}.get(mode, False)
-    return np.asarray(inner + (inexact & outwards).astype(bits)).view(nearest.dtype)
+        inner |= inexact
+    elif mode is RoundMode.ROUND:
+        inner += too_far_out | (inexact & (excess(inner + 1) == -error))
+    elif mode is not RoundMode.TRUNC:
+        inner += inexact & ((high < 0) == (mode is RoundMode.FLOOR))
+    return np.asarray(inner).view(nearest.dtype)

@@ -11,13 +11,15 @@ from npusim.isa.fixpipe import OFFSETS, quantisation_word
 from npusim.isa.views import View
 from npusim.program.unknown import UNKNOWN
 
+_NO_NUMBERS = str, View
+
 
 def as_scalar(value: Any, dtype: DType) -> Any:
     """A number in the instruction's dtype. Floats are rounded; integers must be exact."""
     if value is UNKNOWN:
         return value
     try:
-        if not isinstance(value, str | View):
+        if not isinstance(value, _NO_NUMBERS):
             if dtype.kind not in "iu":
                 return dtype.type(float(value))
             if int(value) == value:

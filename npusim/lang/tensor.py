@@ -19,6 +19,7 @@ from npusim.soc import Memory
 
 Index: TypeAlias = SupportsIndex | slice | EllipsisType | None
 Shape: TypeAlias = int | Iterable[int]
+_IN_ROWS = Memory.GM, Memory.UB  # The others hold fractals.
 
 
 class Lease:
@@ -65,8 +66,7 @@ class Tensor(View):
                     check_negative(self, (index,))
                 offset, layout = start * layout.strides[0], _with_length(layout, stop - start)
             elif type(index) is int and layout.shape and 0 <= index < layout.shape[0]:
-                offset = index * layout.strides[0]
-                layout = layout_of(layout.shape[1:], layout.strides[1:], layout.dtype)
+                offset, layout = index * layout.strides[0], _without_first_axis(layout)
             else:
                 offset, layout = self._select(index if type(index) is tuple else (index,))
         except (TypeError, ValueError):
@@ -95,7 +95,7 @@ class Tensor(View):
 
     def _select(self, indices: tuple[object, ...]) -> tuple[int, Layout]:
         old = self._layout
-        named = sum(index is not None and index is not Ellipsis for index in indices)
+        named = len([index for index in indices if index is not None and index is not Ellipsis])
         if named > len(old.shape):
             raise fault(Kind.RANGE, f"{self} has {self.ndim} axes, but got {named} indices")
         check_negative(self, indices)
@@ -107,7 +107,7 @@ class Tensor(View):
                 start, stop, step = index.indices(old.shape[axis])
                 if step < 0:
                     raise fault(Kind.OPERAND, f"no instruction walks {self.name!r} backwards")
-                if step > 1 and self.memory not in (Memory.GM, Memory.UB):
+                if step > 1 and self.memory not in _IN_ROWS:
                     raise fault(Kind.OPERAND, f"no instruction steps inside the fractals of {self}")
                 offset += start * old.strides[axis]
                 shape.append(len(range(start, stop, step)))
@@ -154,22 +154,21 @@ class Tensor(View):
     def reshape(self, *shape: Shape) -> "Tensor":
         """The same elements in another shape. It is an error if that would take a copy."""
         try:
-            (first,) = shape if len(shape) == 1 else (shape,)
-            dims = tuple(map(operator.index, first if isinstance(first, Iterable) else shape))  # type: ignore[arg-type]
-            layout = _reshaped(self._layout, dims)
+            dims = shape[0] if len(shape) == 1 and isinstance(shape[0], Iterable) else shape
+            layout = _reshaped(self._layout, tuple(map(operator.index, dims)))  # type: ignore[arg-type]
         except (TypeError, ValueError) as error:
             message = f"cannot view {self}, with strides of {self.strides} B, as {shape}: {error}"
             fix = "rows are padded to 32 B: allocate whole blocks, and slice after the reshape"
             raise fault(Kind.OPERAND, message, fix, buffer=self.name) from None
-        if self.memory not in (Memory.GM, Memory.UB) and layout.shape[-1:] != self.shape[-1:]:
+        if self.memory not in _IN_ROWS and layout.shape[-1:] != self.shape[-1:]:
             message = f"{self} lies in fractals, so a reshape must keep the length of its rows"
             raise fault(Kind.OPERAND, message, buffer=self.name)
         return self._as(layout)
 
     def view(self, dtype: object) -> "Tensor":
         """The same bytes as another dtype. Another width changes the last axis."""
-        new = kernel_dtype(dtype)
-        shape, strides, old_size = self.shape, self.strides, self.dtype.itemsize
+        old, new = self._layout, kernel_dtype(dtype)
+        shape, strides, old_size = old.shape, old.strides, old.dtype.itemsize
         if new.itemsize == old_size:
             return self._as(layout_of(shape, strides, new))
         shape, strides = shape or (1,), strides or (old_size,)
@@ -191,13 +190,9 @@ class Tensor(View):
         return self._as(layout_of(dims, strides, self.dtype))
 
     def swapaxes(self, first: int, second: int) -> "Tensor":
-        order = list(range(self.ndim))
-        first, second = self._position(first, self.ndim), self._position(second, self.ndim)
-        order[first], order[second] = second, first
-        shape, strides = zip(
-            *((self.shape[axis], self.strides[axis]) for axis in order), strict=True
-        )
-        return self._as(layout_of(shape, strides, self.dtype))
+        ndim = self.ndim
+        first, second = self._position(first, ndim), self._position(second, ndim)
+        return self._as(_swapped(self._layout, first, second))
 
     @property
     def T(self) -> "Tensor":  # noqa: N802
@@ -211,12 +206,25 @@ def _with_length(layout: Layout, length: int) -> Layout:
 
 
 @lru_cache(maxsize=1 << 14)
+def _without_first_axis(layout: Layout) -> Layout:
+    return layout_of(layout.shape[1:], layout.strides[1:], layout.dtype)
+
+
+@lru_cache(maxsize=1 << 14)
 def _reshaped(layout: Layout, shape: tuple[int, ...]) -> Layout:
     # NumPy works out the strides. The stand-in's memory is never touched.
     one = np.zeros(1, bits_of(layout.dtype))
     stand_in = np.lib.stride_tricks.as_strided(one, layout.shape, layout.strides, writeable=False)
     result = stand_in.reshape(shape, copy=False)
     return layout_of(result.shape, result.strides, layout.dtype)
+
+
+@lru_cache(maxsize=1 << 14)
+def _swapped(layout: Layout, first: int, second: int) -> Layout:
+    shape, strides = list(layout.shape), list(layout.strides)
+    for each in (shape, strides):
+        each[first], each[second] = each[second], each[first]
+    return layout_of(tuple(shape), tuple(strides), layout.dtype)
 
 
 def kernel_dtype(dtype: object) -> DType:
