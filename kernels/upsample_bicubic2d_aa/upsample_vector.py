@@ -277,18 +277,22 @@ class _Pipeline:
             core.duplicate(window[top + length : rows, :width], 0)
         return window
 
+    @cached_property
+    def _weights_by_call(self) -> list[Tensor]:
+        comb = self.comb
+        blocks = self.scratch["blocks"][: comb.taps * comb.outputs]
+        return list(blocks.reshape(comb.calls, comb.teeth, comb.groups, comb.phases, 1, BLOCK))
+
     def _weigh(self, sums: Tensor, window: Tensor, piece: int) -> None:
         """Every operand has the axes (tooth, group, phase, block, lane), or is spread to them."""
         core = self.core
-        groups, phases, stride, teeth, calls, pieces, _ = self.comb
+        groups, phases, stride, teeth, _, pieces, _ = self.comb
         partial = self.scratch["partial"][:, : sums.shape[1]] if teeth > 1 else sums
         partial = partial.reshape(teeth, groups, phases, -1, BLOCK)
-        weights = self.scratch["blocks"][: calls * teeth * groups * phases]
-        weights = weights.reshape(calls, teeth, groups, phases, 1, BLOCK)
-        for call in range(calls):
+        for call, weights in enumerate(self._weights_by_call):
             taps = window[call * teeth : call * teeth + groups * stride]
             taps = taps.reshape(groups, stride, 1, -1, BLOCK).swapaxes(0, 1)[:teeth]
-            (core.mul_add_dst if piece or call else core.mul)(partial, taps, weights[call])
+            (core.mul_add_dst if piece or call else core.mul)(partial, taps, weights)
         while teeth > 1 and piece == pieces - 1:
             half = teeth // 2
             total = partial[:half] if teeth > 2 else sums.reshape(1, *partial.shape[1:])

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from npusim.base.dtypes import Array, bits_of, float_info, integer_range, is_float
-from npusim.isa.rounding import to_nearest, to_odd
+from npusim.isa.rounding import ready_to_round, to_odd
 from npusim.soc import REPEAT_BYTES
 from npusim.soc.schema import Arithmetic
 
@@ -173,25 +173,26 @@ def in_two_steps(times: Meaning, plus: Meaning) -> Meaning:
 
 
 def fused_multiply_add(a: Array, b: Array, c: Array, *, out: Array) -> None:
-    """The exact `a * b + c`, rounded once."""
+    """The exact `a * b + c`, rounded once. Only the factors may be broadcast."""
     if not is_float(out.dtype):
         np.add(a * b, c, out=out)
         return
-    wide = np.empty((3, *out.shape))
-    wide[0], wide[2] = a, c
-    wide[0] *= b.astype(np.float64, order="C")
-    wide = wide.reshape(3, -1)
-    product, total, addend = wide[0], wide[1], wide[2]
-    np.add(product, addend, out=total)
+    # Few arrays, and all contiguous: the time goes into moving them through the host's caches.
+    product = np.empty(out.shape)
+    product[...] = a
+    product *= b.astype(np.float64, order="C")
+    total = np.empty(out.shape)
+    total[...] = c
+    np.add(product, total, out=total)
     # A few sums may have been rounded onto a tie. Products of zero are common, and lose nothing.
-    is_round = (total.view(np.uint64) & _BELOW_ANY_TIE) == 0
-    if len(doubtful := (is_round & (product != 0)).nonzero()[0]):
-        product, rounded, addend = wide.take(doubtful, axis=1)
+    is_round = total.view(np.uint64).astype(np.uint32) & _BELOW_ANY_TIE == 0
+    if len(doubtful := (is_round & (product != 0)).ravel().nonzero()[0]):
+        product, rounded, addend = product.take(doubtful), total.take(doubtful), c.take(doubtful)
         from_addend = rounded - product  # Knuth's two-sum finds what was lost.
         lost = (product - (rounded - from_addend)) + (addend - from_addend)
         if np.count_nonzero(lost):
-            total[doubtful] = to_odd(rounded, lost)
-    out[...] = to_nearest(total, out.dtype).reshape(out.shape)
+            total.put(doubtful, to_odd(rounded, lost))
+    out[...] = ready_to_round(total, out.dtype)
 
 
 def less_or_greater(a: Array, b: Array) -> Array:

@@ -46,16 +46,16 @@ def convert(src: Array, dtype: DType, mode: RoundMode, saturate: bool) -> Array:
         return src.astype(dtype)
     elif saturate and dtype.itemsize < 4 and _largest(dtype) < _largest(src.dtype):
         src = np.clip(np.nan_to_num(_widened(src)), -_largest(dtype), _largest(dtype))
-    nearest = to_nearest(src, dtype)
+    nearest = ready_to_round(src, dtype).astype(dtype)
     return nearest if mode in (RoundMode.NONE, RoundMode.RINT) else _directed(src, nearest, mode)
 
 
-def to_nearest(src: Array, dtype: DType) -> Array:
-    """`astype`, but rounded once where ml_dtypes would round a float64 to float32 first."""
+def ready_to_round(src: Array, dtype: DType) -> Array:
+    """What a plain cast rounds correctly. ml_dtypes would round a float64 to float32 first."""
     if src.dtype == np.float64 and name_of(dtype) in EXTENDED:
         single = src.astype(np.float32)
-        src = to_odd(single, src - single)
-    return src.astype(dtype)
+        return to_odd(single, src - single)
+    return src
 
 
 def to_odd(nearest: Array, lost: Array) -> Array:
