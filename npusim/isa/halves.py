@@ -10,10 +10,14 @@ import numpy as np
 from npusim.base.dtypes import Array
 
 _LEAST_LANES = 4096  # With fewer, the calls cost more than they save.
-_DROPPED_BITS = 13
-_SIGN_AND_FIELDS = np.uint32(1 << 31 | 0x7FFF << _DROPPED_BITS)
-_SIGN_TOO_HIGH_BY = (1 << 31 - _DROPPED_BITS) - (1 << 15)
-_SAFE_MAGNITUDE = 2.0 ** (15 - 112)  # Below it lie no infinity, no NaN and no sum that overflows.
+# Arrays, since NumPy would convert a number anew in each call.
+_ONE = np.array(1, np.uint32)
+_DROPPED_BITS = np.array(13, np.uint32)
+_UNDER_A_HALF = np.array(0xFFF, np.uint32)
+_SIGN_AND_FIELDS = np.array(1 << 31 | 0x7FFF << 13, np.uint32)
+_SIGN_TOO_HIGH_BY = np.array((1 << 18) - (1 << 15), np.uint32)
+# 2^15, shifted over its sign. Below it lie no infinity, no NaN and no sum that overflows.
+_SAFE_MAGNITUDE = 0x7800 << 14
 
 
 def add(a: Array, b: Array, *, out: Array) -> None:
@@ -30,8 +34,9 @@ def _combine(operation: np.ufunc, a: Array, b: Array, out: Array) -> None:
         both[0], both[1] = a.view(np.int16), b.view(np.int16)  # Repeats the sign upwards.
         both <<= _DROPPED_BITS
         both &= _SIGN_AND_FIELDS
-        scaled = both.view(np.float32)
-        if scaled.min() > -_SAFE_MAGNITUDE and scaled.max() < _SAFE_MAGNITUDE:
+        magnitudes = both << _ONE
+        if magnitudes.item(magnitudes.argmax()) < _SAFE_MAGNITUDE:  # Quicker than max.
+            scaled = both.view(np.float32)
             out.view(np.uint16)[...] = _narrowed(operation(scaled[0], scaled[1]).view(np.uint32))
             return
     operation(a, b, out=out)
@@ -39,8 +44,11 @@ def _combine(operation: np.ufunc, a: Array, b: Array, out: Array) -> None:
 
 def _narrowed(bits: Array) -> Array:
     # To round half to even, add just under a half, and the lowest bit that is kept.
-    bits += bits >> _DROPPED_BITS & 1
-    bits += (1 << _DROPPED_BITS - 1) - 1
+    spare = bits >> _DROPPED_BITS
+    spare &= _ONE
+    bits += spare
+    bits += _UNDER_A_HALF
     bits >>= _DROPPED_BITS
-    np.minimum(bits, bits - _SIGN_TOO_HIGH_BY, out=bits)  # Without a sign, the difference wraps.
+    np.subtract(bits, _SIGN_TOO_HIGH_BY, out=spare)  # Without a sign, this wraps.
+    np.minimum(bits, spare, out=bits)
     return bits
