@@ -126,10 +126,14 @@ class Grid(NamedTuple):
 
     def tiles(self, core: Core) -> Iterator[Tile]:
         """A core's share."""
-        if self.axis == 0:
-            for part in core.tiles(self.shape[0], self.step, align=self.share_unit):
-                yield Tile((part.start,), part.stop - part.start)
-            return
+        if self.axis:
+            inner = self.order()[-1]  # Where that loop starts again, every input is loaded.
+            tiles = self._inner_tiles(core)
+            return core.rounds(tiles, key=lambda tile: (tile.length, tile.corner[inner] == 0))
+        parts = core.tiles(self.shape[0], self.step, align=self.share_unit)
+        return (Tile((part.start,), part.stop - part.start) for part in parts)
+
+    def _inner_tiles(self, core: Core) -> Iterator[Tile]:
         counts, order = self.counts, self.order()
         corner, total = [0] * len(counts), math.prod(counts)
         for part in core.tiles(total, 1):

@@ -1,7 +1,7 @@
 """The element-wise kernels: load, widen and stretch each input, compute, narrow and store."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
@@ -20,7 +20,7 @@ def move(
     (room,) = plan.rooms()
     slots = core.queue(room.name, room.size, room.dtype, room.slots, pipes=room.pipes)
     x, y = x.reshape(-1), y.reshape(-1)
-    for part in islice(core.tiles(x.size, plan.grid.step), most_tiles):
+    for part in _first(most_tiles, core.tiles(x.size, plan.grid.step)):
         tile = slots.load(x[part], l2=l2)
         core.copy(y[part], tile)
         slots.free(tile)
@@ -52,7 +52,7 @@ def elementwise(
     lanes = MASK_LANES if work.gives_mask or MASK in work.scratch else 1
     scalars = None
 
-    for tile in islice(grid.tiles(core), most_tiles):
+    for tile in _first(most_tiles, grid.tiles(core)):
         stale = [operand for operand in operands if operand.turn_to(tile)]
         for operand in stale:
             operand.load()
@@ -71,6 +71,11 @@ def elementwise(
             compute(core, target, *sources, *spare, **scalars)
             result.finish(target, size)
         result.store(piece)
+
+
+def _first(count: int | None, tiles: Iterator[Any]) -> Iterator[Any]:
+    """A kernel that is only priced stops early."""
+    return tiles if count is None else islice(tiles, count)
 
 
 def _allocate(core: Core, plan: Plan, pad_banks: bool) -> dict[str, Any]:

@@ -81,9 +81,9 @@ class RowKernel:
             if self.whole_rows:
                 self._step(x[rows], y[rows], first=True, l2=not bypass_l2)
                 continue
-            for chunk in chunks:
+            for chunk in self.core.rounds(chunks):
                 self._step(x[rows, chunk], None, first=chunk.start == 0, l2=True)
-            for chunk in chunks:
+            for chunk in self.core.rounds(chunks):
                 self.prepare(chunk)
                 self._step(x[rows, chunk], y[rows, chunk], first=False, l2=not bypass_l2)
 

@@ -51,6 +51,12 @@ def _share(core: Core, costs: Sequence[int], lengths: Sequence[int]) -> Iterator
             yield task, steps
 
 
+def _extent(part: slice | tuple[int, slice]) -> tuple[bool, int]:
+    """Whether it is whole rows, and how many of those or of bytes."""
+    span = part if isinstance(part, slice) else part[1]
+    return span is part, span.stop - span.start
+
+
 class _Copier:
     """Passes pieces through UB as they are, many rows or part of one at a time."""
 
@@ -65,7 +71,8 @@ class _Copier:
             (output, start, width), step_bytes = pieces[task], pieces[task].step_bytes
             src, dst = source[:, start : start + width], _byte_rows(outputs[output], rows)
             stop = min(steps.stop * step_bytes, rows * width)
-            for part in self._parts(width, steps.start * step_bytes, stop):
+            parts = self._parts(width, steps.start * step_bytes, stop)
+            for part in self._core.rounds(parts, key=_extent):
                 tile = self._tiles.load(src[part], l2=l2)
                 self._core.copy(dst[part], tile)
                 self._tiles.free(tile)
@@ -131,7 +138,7 @@ class _Repacker:
         columns = source[:, start : start + pattern.span]
         targets = [_byte_rows(outputs[piece.output], len(source)) for piece in band.pieces]
         step = pattern.groups_in(self._tile_bytes)
-        for first in groups[::step]:
+        for first in core.rounds(groups[::step]):
             count = min(step, groups.stop - first)
             rows = slice(first * pattern.rows, (first + count) * pattern.rows)
             src = columns[rows]

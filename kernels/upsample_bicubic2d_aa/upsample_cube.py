@@ -1,6 +1,7 @@
 """A pass of the resize on the cube: each tile is a block of the band times the inputs under it."""
 
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -81,6 +82,9 @@ class CubeTile(Tile):
     @cached_property
     def steps(self) -> int:
         return ceil_div(int(self._spans[1].max()), self._depth)
+
+    def slice_likeness(self, number: int) -> Hashable:
+        return super().slice_likeness(number), self._spans[1][number]
 
     @property
     def load_slots(self) -> int:

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import ClassVar, NamedTuple
@@ -90,6 +90,23 @@ class Tile(ABC):
 
     def share(self, core: Core) -> Iterator[Place]:
         """This core's tiles. Those of one slice come together, since they share their weights."""
+        return core.rounds(self._places(core), key=self._likeness)
+
+    def _likeness(self, place: Place) -> Hashable:
+        """Tiles on the edges are smaller."""
+        step, (number, outer, inner, uses_l2) = self.step, place
+        return (
+            self.slice_likeness(number),
+            outer.stop > step.outer,
+            inner.stop > step.inner,
+            uses_l2,
+        )
+
+    def slice_likeness(self, number: int) -> Hashable:
+        """Slices that agree in this take the same work."""
+        return number == 0, number == self.grid[0] - 1
+
+    def _places(self, core: Core) -> Iterator[Place]:
         (_, down, across), (outer, inner) = self.grid, self.lane_shape
         for tile in core.tiles(self.count, 1):
             number, place = divmod(tile.start, down * across)

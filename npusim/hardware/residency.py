@@ -47,8 +47,10 @@ class Residency(NamedTuple):
             self.dirty,
         )
 
-    def loaded(self, address: int, nbytes: int, capacity_bytes: int) -> "Residency":
-        """After a range is read from start to end, which evicts the oldest data to make room."""
+    def loaded(
+        self, address: int, nbytes: int, capacity_bytes: int, is_dirty: bool = False
+    ) -> "Residency":
+        """After a range is used from start to end, which evicts the oldest data to make room."""
         if not capacity_bytes:
             return self
         old, stop = self.without(address, nbytes), address + nbytes
@@ -56,7 +58,7 @@ class Residency(NamedTuple):
         begin = np.arange(max(address, stop - capacity_bytes), stop, piece_bytes)
         end = np.r_[old.end, (begin + piece_bytes).clip(None, stop)]
         piece = np.r_[old.piece, len(old.dirty) + np.arange(len(begin))]
-        dirty = np.r_[old.dirty, np.zeros(len(begin), np.bool_)]
+        dirty = np.r_[old.dirty, np.full(len(begin), is_dirty)]
         begin = np.r_[old.begin, begin]
         bytes_from_piece_on = np.bincount(piece, end - begin)[::-1].cumsum()[::-1]
         kept = bytes_from_piece_on[piece] <= capacity_bytes

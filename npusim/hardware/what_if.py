@@ -19,6 +19,7 @@ from npusim.program.program import Program
 from npusim.soc import Pipe, Soc
 from npusim.trace.analysis.bottleneck import LATENCY, LAUNCH, START_UP
 from npusim.trace.analysis.limits import GM_BANDWIDTH, L2_BANDWIDTH
+from npusim.trace.building import Times
 
 
 class Start(NamedTuple):
@@ -30,11 +31,10 @@ class Start(NamedTuple):
     l2_is_full: bool
 
 
-def saved_cycles(start: Start, is_cold: bool, cycles: int) -> Iterator[tuple[str, int]]:
-    """For each resource that a launch of so many `cycles` uses."""
+def doubled_times(start: Start, is_cold: bool) -> Iterator[tuple[str, Times]]:
+    """For each resource that a launch uses."""
     for resource in _resources(start.program):
-        spans = Chip(_doubled(start.program, resource), *start[1:]).run(is_cold).spans
-        yield resource, cycles - max(span.end_cycle for span in spans)
+        yield resource, Chip(_doubled(start.program, resource), *start[1:]).run(is_cold)
 
 
 def _resource(work: Instruction) -> str:

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any
 
 from npusim.base.errors import fault, member
@@ -11,6 +11,7 @@ from npusim.isa import control
 from npusim.isa.views import ceil_div
 from npusim.lang.allocator import Allocator, padded
 from npusim.lang.indexing import Reads
+from npusim.lang.loops import current_loops
 from npusim.lang.lowering import copies, matrices
 from npusim.lang.queues import Queue
 from npusim.lang.runaway import Lookout
@@ -21,6 +22,7 @@ from npusim.program.flags import Flags, HardEvent
 from npusim.program.meetings import SYNC_ALL, Meetings
 from npusim.program.parcels import require_peer
 from npusim.program.program import orders_vector
+from npusim.program.sampling import Item, Sampler
 from npusim.program.stream import Stream
 from npusim.soc import CoreKind, Memory, Pipe, Soc
 
@@ -66,7 +68,31 @@ class Core(VectorCalls):
         each, extra = divmod(ceil_div(total, unit), self.count)
         first = (self.index * each + min(self.index, extra)) * unit
         stop = min(total, first + (each + (self.index < extra)) * unit)
-        return self._lookout.tiles(range(first, stop, tile), total // tile)
+        starts, sampler = range(first, stop, tile), self._stream.recorder.sampler
+        chosen = self._sampled(sampler, starts, None) if sampler else starts
+        return self._lookout.tiles(starts, chosen, total // tile)
+
+    def rounds(
+        self, items: Iterable[Item], key: Callable[[Item], Hashable] | None = None
+    ) -> Iterator[Item]:
+        """The items, for a loop whose rounds do the same work, or the same for each `key`.
+
+        An estimate leaves out most of those, as it does of `tiles`. Otherwise it changes nothing.
+        """
+        sampler = self._stream.recorder.sampler
+        return self._sampled(sampler, items, key) if sampler else iter(items)
+
+    def _sampled(
+        self, sampler: Sampler, items: Iterable[Item], key: Callable[[Item], Hashable] | None
+    ) -> Iterator[Item]:
+        def may_skip(first_row: int) -> bool:
+            if not all(loop.drains_its_source for loop in current_loops()[-1:]):
+                sampler.obstacle = "a loop may end early, by break, return, zip, islice or a raise"
+                return False
+            sampler.trusts_kernel = True
+            return True
+
+        return sampler.among(self._stream, items, key, may_skip)
 
     def buffer(
         self, name: str, shape: Shape, dtype: object, memory: str = "UB", at: int | None = None

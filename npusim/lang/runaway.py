@@ -6,7 +6,7 @@ The limit alone would take most of a minute to reach. Whatever is in doubt is le
 import ast
 import math
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from npusim.base.findings import Finding, Kind, locate
 from npusim.base.text import byte_size
 from npusim.isa.instruction import Mode
 from npusim.lang.loops import Loop, current_loops
+from npusim.program.recorder import ESTIMATE_ADVICE
 from npusim.program.stream import ROW_WIDTH, Stream
 
 LOOKS = 10  # The pace of a `for` loop is taken from this many looks at one core.
@@ -40,14 +41,14 @@ class Lookout:
         self._rows_seen = 0
         self._stored_bytes_per_row: deque[float] = deque(maxlen=OUTPUT_LOOKS)
 
-    def tiles(self, starts: range, tiles_in_launch: int) -> Iterator[slice]:
-        """Yields a core's tiles, unless the launch's tiles cannot fit at the least cost seen."""
+    def tiles(self, starts: range, chosen: Iterable[int], tiles_in_launch: int) -> Iterator[slice]:
+        """Yields the chosen tiles, unless the launch's tiles cannot fit at the least cost seen."""
         stream, recorder, stop, tile = self._stream, self._stream.recorder, starts.stop, starts.step
         allowed, least = recorder.max_rows / max(tiles_in_launch, 1), math.inf
-        for start in starts:
+        for start in chosen:
             first_row = stream.rows
-            yield slice(start, min(start + tile, stop))
-            if least > allowed:
+            yield slice(start, start + tile if start + tile < stop else stop)
+            if least > allowed and not self._may_skip():
                 least = min(least, stream.rows - first_row)
                 is_settled = start >= starts.start + PACED_TILES * tile and least > allowed
                 if is_settled and recorder.rows_left < recorder.max_rows * (1 - PACED_SHARE):
@@ -67,8 +68,13 @@ class Lookout:
                 self._tried.add(loop.node)
                 if loop.outlasts(rows_left):
                     raise _endless(loop)
-        if self._stream.recorder.outputs:
+        recorder = self._stream.recorder
+        if recorder.outputs and not (recorder.sampler and recorder.sampler.loops):
             self._check_stores()
+
+    def _may_skip(self) -> bool:
+        sampler = self._stream.recorder.sampler
+        return bool(sampler and not sampler.obstacle)
 
     def _check_stores(self) -> None:
         """Whatever its loops look like, an operator has not finished until its outputs are full."""
@@ -113,4 +119,6 @@ def _endless(loop: Loop) -> KernelError:
 
 def _too_many(what: str, needed: float) -> KernelError:
     message = f"at their pace so far, {what} need at least {round(needed):,} instructions"
-    return fault(Kind.LIMIT, message, f"use larger tiles; {limits.INSTRUCTIONS.advice}")
+    return fault(
+        Kind.LIMIT, message, f"use larger tiles; {ESTIMATE_ADVICE}; {limits.INSTRUCTIONS.advice}"
+    )

@@ -85,6 +85,7 @@ class Device:
         trap: Traps = None,
         unregistered: bool = False,
         format: str | None = None,
+        estimate: bool = False,
     ) -> Run:
         """Runs an operator. The result's time and trace are those of this launch alone."""
         card, (operator, inputs) = self._card, find_operator(op)._taking(inputs)
@@ -95,7 +96,8 @@ class Device:
         modes = modes_by_name({} if cache is None else cache, given, operator.name)
         job = with_cache(operator, job, put_warm(card, given) | modes)
         kept = {name: each for name, each in given.items() if isinstance(each, DeviceTensor)}
-        return run_on(card, operator, job, kept, tiling, Checks(check, auto_sync, trap))
+        checks = Checks(check, auto_sync, trap, estimate)
+        return run_on(card, operator, job, kept, tiling, checks)
 
     def launch(
         self,
@@ -109,8 +111,9 @@ class Device:
         auto_sync: bool = True,
         trap: Traps = None,
         claim_reserve: bool = False,
+        estimate: bool = False,
     ) -> Run:
         """Runs a kernel. What it writes is changed in place, on the device or on the host."""
         plan = Launch(cast(Launchable, kernel), cores, params or {}, claim_reserve=claim_reserve)
-        checks = Checks(check, auto_sync, trap)
+        checks = Checks(check, auto_sync, trap, estimate)
         return launch_on(self._card, plan, tensors, {} if cache is None else cache, checks)

@@ -15,6 +15,7 @@ from npusim.ops.simulation import Launch, Run, execute_launch, tensor_names
 from npusim.runtime.caching import WARM, Cache, modes_by_name, simplest
 from npusim.runtime.card import Card
 from npusim.runtime.checking import Checks, Traps
+from npusim.runtime.estimating import attempted
 from npusim.runtime.executing import Compiled, Launchable
 from npusim.runtime.origins import Lineage
 from npusim.runtime.tensors import DeviceTensor, Given, as_given, result_of
@@ -34,11 +35,12 @@ def launch(
     auto_sync: bool = True,
     trap: Traps = None,
     claim_reserve: bool = False,
+    estimate: bool = False,
 ) -> Run:
     """Runs a kernel, on all cores of its kind by default.
 
     Arrays that it writes are changed in place, and only if the run succeeds; `outputs` lists
-    them. `trap` and `cache` are as for `run`, with the kernel's names for its tensors.
+    them. `trap`, `cache` and `estimate` are as for `run`, with the kernel's names for its tensors.
     `claim_reserve` lets it use the part of UB that the vendor's libraries keep. For a kernel from
     `compile`, `tensors` holds all of its arguments: numbers for scalars, and a mapping or bytes
     for a struct.
@@ -46,7 +48,7 @@ def launch(
     Raises KernelError for a fault in the kernel, and InputError or ConfigError for bad arguments.
     """
     plan = Launch(cast(Launchable, kernel), cores, params or {}, claim_reserve=claim_reserve)
-    checks = Checks(check, auto_sync, trap)
+    checks = Checks(check, auto_sync, trap, estimate)
     return launch_on(Card(load_soc(soc)), plan, tensors, cache, checks, keeps_outputs=False)
 
 
@@ -65,10 +67,21 @@ def launch_on(
         raise InputError(f"params must be a mapping by name, not a {type(plan.params).__name__}")
     if plan.cores is None:  # `compile` keeps those of a tiling.
         plan = replace(plan, cores=getattr(plan.kernel, "_cores", None))
+    return attempted(lambda each: _launch(card, plan, tensors, cache, each, keeps_outputs), checks)
+
+
+def _launch(
+    card: Card,
+    plan: Launch,
+    tensors: Sequence[Any],
+    cache: Cache,
+    checks: Checks,
+    keeps_outputs: bool,
+) -> Run:
     if isinstance(plan.kernel, Compiled):
         with plan.kernel._called(tensors, card) as (kernel, pointed_at):
             plan = replace(plan, kernel=kernel, claim_reserve=True)
-            return launch_on(card, plan, pointed_at, cache, checks, keeps_outputs)
+            return _launch(card, plan, pointed_at, cache, checks, keeps_outputs)
     plan = with_cores_of_params(plan)
     given = [as_given(value, f"tensor {at}", card) for at, value in enumerate(tensors)]
     names = tensor_names(plan, len(given))

@@ -17,6 +17,7 @@ from npusim.program.global_memory import Output
 from npusim.runtime.caching import WARM, Cache, modes_by_name, simplest
 from npusim.runtime.card import Card
 from npusim.runtime.checking import STRICT, Checks, Traps
+from npusim.runtime.estimating import attempted
 from npusim.runtime.executing import Execution, Progress, no_execution, quiet
 from npusim.runtime.origins import Lineage
 from npusim.runtime.tensors import DeviceTensor, Given, result_of
@@ -37,6 +38,7 @@ def run(
     trap: Traps = None,
     unregistered: bool = False,
     format: str | None = None,
+    estimate: bool = False,
 ) -> Run:
     """Runs an operator, given by name, by the path of its file or folder, or as an object.
 
@@ -44,14 +46,14 @@ def run(
     TensorSpec, the run gives timing alone. `tiling` overrides any of the default tiling's values.
     `cache` says which inputs start in L2: "cold" for none, "warm" for all, or {"x1": "warm"}.
     `trap` is "nan", "inf" or "both": the first instruction that makes one is then a fault.
+    `estimate` gives the time alone, projected from a part of the run.
 
     Raises InputError or ConfigError for bad arguments, and KernelError for a fault in the kernel.
     """
     operator, inputs = find_operator(op)._taking(inputs)
     job = make_job(operator, inputs, attrs, load_soc(soc), unregistered, format)
-    return run_job(
-        operator, with_cache(operator, job, cache), tiling, Checks(check, auto_sync, trap)
-    )
+    checks = Checks(check, auto_sync, trap, estimate)
+    return run_job(operator, with_cache(operator, job, cache), tiling, checks)
 
 
 def with_cache(op: Operator, job: Job, cache: Cache) -> Job:
@@ -104,26 +106,31 @@ def run_on(
 
     Inputs that `job.cache` leaves out are where the card has them, and the tiling is told so.
     """
-    if has_values(job):
+    if has_values(job) and not checks.estimate:
         limits.check_value_bytes(sum(spec.nbytes for spec in (*job.inputs, *job.outputs)))
     cache = simplest(job.cache, op._definition.inputs)
     found = {name: WARM for name, tensor in kept.items() if tensor._is_warm}
     job, names = replace(job, cache={**found, **job.cache}), _names(op, job)
     whole = chosen = choose_tiling(op, job, tiling)._chosen
-    if any(spec.size for spec in job.outputs):
+    # With nothing to compute, nothing is launched.
+    if launches := any(spec.size for spec in job.outputs):
         whole = dict(op._definition._whole_tiling(job, chosen))
         plan, tensors = plan_job(op, job, chosen)
         for name, tensor in kept.items():
             tensors[names.index(name)] = tensor
-        outputs = names[len(job.inputs) :]
-        execution = execute_launch(plan, tensors, card, checks, names, progress, outputs)
-        execution = replace(execution, inputs=op._definition.inputs)
-    else:  # With nothing to compute, nothing is launched.
-        execution = no_execution(job.soc)
     specs = dict(zip(names, (*job.inputs, *job.outputs), strict=True))
-    caption = Caption(op.name, specs, job.attrs, whole)
-    trace = card.finish(execution, caption, checks, cache, progress)
-    return Run(_outputs(card, job, execution), trace, Lineage(execution))
+    caption, outputs = Caption(op.name, specs, job.attrs, whole), names[len(job.inputs) :]
+
+    def attempt(checks: Checks) -> Run:
+        if launches:
+            execution = execute_launch(plan, tensors, card, checks, names, progress, outputs)
+            execution = replace(execution, inputs=op._definition.inputs)
+        else:
+            execution = no_execution(job.soc)
+        trace = card.finish(execution, caption, checks, cache, progress)
+        return Run(_outputs(card, job, execution), trace, Lineage(execution))
+
+    return attempted(attempt, checks)
 
 
 def _outputs(card: Card, job: Job, execution: Execution) -> list[DeviceTensor]:

@@ -27,6 +27,7 @@ from npusim.runtime.executing import (
 from npusim.runtime.origins import Lineage, Origin
 from npusim.runtime.tensors import Given, content_of, place
 from npusim.soc import Soc
+from npusim.trace.header import Estimate
 from npusim.trace.trace import Trace
 
 
@@ -62,6 +63,8 @@ class Run:
         `index` is flat, or has a number for each axis. Raises InputError for a bad name or index,
         and for an element that no instruction stored.
         """
+        if self.estimate and not self.estimate.exact_because:
+            raise InputError("an estimate leaves out instructions, so it has no origins")
         if not self._lineage:
             raise InputError("a Run that has been pickled has no origins; run the kernel here")
         return self._lineage.origin(self.trace, name, index)
@@ -73,6 +76,11 @@ class Run:
     @property
     def time_us(self) -> float:
         return self.trace.time_us
+
+    @property
+    def estimate(self) -> Estimate | None:
+        """How much was simulated, and what was not checked, if an estimate was asked for."""
+        return self.trace.header.estimate
 
     @property
     def findings(self) -> list[Finding]:
@@ -90,7 +98,7 @@ class Run:
 
     def __repr__(self) -> str:
         header = self.trace.header
-        return f"<Run of {header.name} on {header.chip.name}: {self.cycles} cycles>"
+        return f"<Run of {header.name} on {header.chip.name}: {self.trace._time}>"
 
 
 def block_count(plan: Launch, soc: Soc) -> int:
@@ -133,7 +141,7 @@ def execute_launch(
             return execute_launch(plan, pointed_at, card, checks, names, progress)
     names = [*names, *tensor_names(plan, len(given))[len(names) :]]
     known = [type(content_of(each)) is not TensorSpec for each in given]
-    if all(known):
+    if all(known) and not checks.estimate:
         limits.check_value_bytes(sum(each.nbytes for each in given))
     recorder = checks.recorder(card.soc, any(known) or not given, plan.claim_reserve)
     kernel, blocks = (

@@ -9,10 +9,12 @@ from npusim.base.findings import Finding, Kind, Tally
 from npusim.isa.instruction import Instruction
 from npusim.isa.views import Buffer, round_up
 from npusim.program.global_memory import GlobalTensor
+from npusim.program.sampling import Sampler
 from npusim.program.sites import Sites
 from npusim.soc import BLOCK_BYTES, Memory, Soc
 
 NOTHING = -1  # The number of an instruction on no elements.
+ESTIMATE_ADVICE = "for the time alone, ask for an estimate (--estimate, or estimate=True)"
 LOOKS_PER_LIMIT = 307
 LEAST_ROWS_BETWEEN_LOOKS = 1009
 # Small memories come first, which keeps their sets of blocks small.
@@ -41,6 +43,8 @@ class Recorder:
         self.tracks_undefined = tracks_undefined
         self.auto_sync = auto_sync
         self.traps = traps
+        self.sampler: Sampler | None = None
+        self.keeps_values = True  # An estimate computes some, for what steers by them.
         self.instructions: list[Instruction] = []
         self.numbers: dict[Hashable, int] = {}
         self.plans: dict[Hashable, Any] = {}  # What a front end has worked out for its calls.
@@ -123,5 +127,6 @@ class Recorder:
         return fault(
             Kind.LIMIT,
             "the kernel has issued too many instructions, and may never end",
-            f"check the loop around this line, or use larger tiles; {limits.INSTRUCTIONS.advice}",
+            f"check the loop around this line, or use larger tiles; {ESTIMATE_ADVICE}; "
+            f"{limits.INSTRUCTIONS.advice}",
         )

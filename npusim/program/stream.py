@@ -108,6 +108,10 @@ class Stream:
         if recorder.rows_left < recorder.next_look:
             recorder.look(self.look_for_runaway)
 
+    def forget_values(self) -> None:
+        """What the core holds would differ, had the rounds that are left out run."""
+        self._unknown_blocks = (1 << self.nbytes // BLOCK_BYTES) - 1
+
     def take_slot(self, slot: Buffer, site: int) -> None:
         """What a queue's slot holds from its last use is stale from now on."""
         if self.shadow:

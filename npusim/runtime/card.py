@@ -1,8 +1,9 @@
 """What lasts from one launch to the next: addresses, the contents of L2, and the clock."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from weakref import WeakSet
 
 import msgspec
@@ -14,15 +15,17 @@ from npusim.base.tensors import TensorSpec
 from npusim.hardware import Chip
 from npusim.hardware.l2 import L2, usable_bytes
 from npusim.hardware.residency import EMPTY, Residency
-from npusim.hardware.what_if import Start, saved_cycles
+from npusim.hardware.what_if import Start, doubled_times
 from npusim.isa.views import round_up
 from npusim.runtime.caching import COLD, WARM, Cache, cache_text
 from npusim.runtime.checking import Checks
+from npusim.runtime.estimating import project, unprojected
 from npusim.runtime.executing import Execution, Progress, no_execution, quiet
 from npusim.soc import Memory, Soc
 from npusim.soc.terms import TENSOR_ALIGN_BYTES
 from npusim.trace import Trace
-from npusim.trace.building import Caption, build_trace
+from npusim.trace.building import Caption, Times, build_trace
+from npusim.trace.header import Estimate
 from npusim.trace.trace import joined
 
 
@@ -129,20 +132,38 @@ class Card:
                 modes[each.name] = WARM
         # A first launch that is all warm stands for one in a loop, where earlier data fills L2.
         start = Start(program, resident, warm, l2_is_full=cache == WARM and not self.launches)
-        chip = Chip(*start)
         text = cache_text(cache if isinstance(cache, str) else modes)
         # Other dtypes mean other code.
         kernel = caption.name, *(str(each.dtype) for each in caption.tensors.values())
         has_run = cache == WARM or kernel in self._kernels
-        trace = build_trace(program, chip.run(not has_run), caption, text, findings, warnings)
-        if self._what_if:
-            progress("timing again", None)
-            self.saved_cycles.update(dict(saved_cycles(start, not has_run, trace.cycles)))
-        self._in_l2, self._joined = chip.l2 or EMPTY, None
+        times, estimate = self._time(start, not has_run, checks, progress)
+        trace = build_trace(program, times, caption, text, findings, warnings, estimate)
+        self._joined = None
         self.launches.append(trace)
         self._kernels.add(kernel)
         self.cycles += trace.cycles
         return trace
+
+    def _time(
+        self, start: Start, is_cold: bool, checks: Checks, progress: Progress
+    ) -> tuple[Times, Estimate | None]:
+        """Also notes what is left in L2, and what faster resources would save."""
+        cycles_of: Callable[[Times], float] = attrgetter("cycles")
+        estimate = None
+        if checks.sampler and (checks.sampler.loops or checks.sampler.doubt):
+            estimate, cycles_of, start, times, self._in_l2 = project(start, is_cold, checks)
+        else:
+            chip = Chip(*start)
+            times, self._in_l2 = chip.run(is_cold), chip.l2 or EMPTY
+            if checks.estimate:
+                estimate = unprojected(checks, len(times.end), times.cycles)
+        if self._what_if:
+            progress("timing again", None)
+            cycles, whole_cycles = cycles_of(times), (estimate or times).cycles
+            for resource, quicker in doubled_times(start, is_cold):
+                saved_share = 1 - cycles_of(quicker) / cycles
+                self.saved_cycles[resource] += round(saved_share * whole_cycles)
+        return times, estimate
 
     def warn(self, warnings: Iterable[Finding]) -> None:
         """Adds to the last launch's warnings what has come to light since."""

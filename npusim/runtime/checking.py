@@ -10,6 +10,7 @@ from npusim.base.errors import InputError, KernelError, suggest
 from npusim.base.findings import Finding
 from npusim.check import examine
 from npusim.program.recorder import Recorder
+from npusim.program.sampling import Sampler
 from npusim.program.trap import TESTS
 from npusim.runtime.executing import Execution
 from npusim.soc import Soc
@@ -30,24 +31,33 @@ def _trapped(trap: Traps) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class Checks:
-    """The arguments of a launch that say how it is checked. Raises InputError for a bad one."""
+    """The arguments of a launch that say how much is checked. Raises InputError for a bad one."""
 
     check: str = "error"
     auto_sync: bool = True
     trap: Traps = None
+    estimate: bool = False
+    is_hasty: bool = False  # The first sample will do for an estimate, whatever it leaves in doubt.
+    # One attempt at an estimate has either of these.
+    sampler: Sampler | None = None
+    why_exact: str = ""
 
     def __post_init__(self) -> None:
         if self.check not in CHECK_MODES:
             raise InputError(f"check cannot be {self.check!r}; {suggest(self.check, CHECK_MODES)}")
-        if not isinstance(self.auto_sync, bool | np.bool_):
-            raise InputError(f"auto_sync must be True or False, not {self.auto_sync!r}")
+        for name, value in (("auto_sync", self.auto_sync), ("estimate", self.estimate)):
+            if not isinstance(value, bool | np.bool_):
+                raise InputError(f"{name} must be True or False, not {value!r}")
         _trapped(self.trap)
 
     def recorder(self, soc: Soc, has_values: bool, claim_reserve: bool = False) -> Recorder:
+        has_values = has_values and not self.estimate
         if (traps := _trapped(self.trap)) and not has_values:
             raise InputError("a trap needs values, which a timing-only run does not compute")
         tracks_undefined = has_values and self.check != "off"
-        return Recorder(soc, claim_reserve, tracks_undefined, self.auto_sync, traps)
+        recorder = Recorder(soc, claim_reserve, tracks_undefined, self.auto_sync, traps)
+        recorder.sampler, recorder.keeps_values = self.sampler, not self.estimate
+        return recorder
 
     def examine(self, execution: Execution) -> tuple[list[Finding], list[Finding]]:
         """The faults and the warnings. Raises KernelError for faults, if they are to stop it."""

@@ -96,6 +96,7 @@ def execute(
     for warning in stale_results(twins, recorder):
         recorder.warn(warning)
     for tensor in tensors.values():
+        tensor.known &= recorder.keeps_values or not tensor.written
         for finding in undefined_results(tensor, recorder):
             if site and not finding.locations:
                 finding = msgspec.structs.replace(finding, locations=(site.located("the kernel"),))

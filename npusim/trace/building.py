@@ -49,6 +49,10 @@ class Times(NamedTuple):
     held_by: Array
     hit_bytes: Array
 
+    @property
+    def cycles(self) -> int:
+        return max((span.end_cycle for span in self.spans), default=0)
+
 
 class Caption(NamedTuple):
     """What was run."""
@@ -66,6 +70,7 @@ def build_trace(
     cache: str,
     findings: Sequence[Finding],
     warnings: Sequence[Finding],
+    estimate: header.Estimate | None = None,
 ) -> Trace:
     numbers = {buffer: number for number, buffer in enumerate(program.buffers)}
     files = {file for site in program.sites for file, _ in (site[:2], *site.callers)}
@@ -77,7 +82,7 @@ def build_trace(
     ]
     operations, operation = _operations(program, times, numbers)
     tables = header.Header(
-        format=header.SINGLE_FORMAT,
+        format=header.format_for(estimate),
         npusim=VERSION,
         name=caption.name,
         tensors={name: str(spec) for name, spec in caption.tensors.items()},
@@ -85,7 +90,7 @@ def build_trace(
         tiling=_plain(caption.tiling),
         cache=cache,
         chip=_chip(program.soc),
-        cycles=max((core.end_cycle for core in cores), default=0),
+        cycles=times.cycles,
         launch_cycles=times.launch_cycles,
         cores=cores,
         buffers=[header.Buffer(b.name, b.memory, b.address, b.nbytes, b.slot) for b in numbers],
@@ -94,6 +99,7 @@ def build_trace(
         sources={paths[file]: "".join(linecache.getlines(file)) for file in sorted(paths)},
         findings=list(findings),
         warnings=list(warnings),
+        estimate=estimate,
         callers=callers if any(callers) else [],
     )
     has_address = np.array([each.gm is not None for each in program.instructions], np.bool_)

@@ -8,9 +8,7 @@ from npusim.base.findings import Finding
 from npusim.isa.instruction import Mode, Role
 from npusim.soc import CoreKind, Memory, Pipe
 
-SINGLE_FORMAT, JOINED_FORMAT = 1, 2
-"""A trace is written in the oldest format that can hold it. Only the second has `launches`."""
-FORMAT_VERSION = JOINED_FORMAT
+FORMAT_VERSION = 2
 
 Whole = Annotated[int, Meta(ge=0, lt=2**62)]
 Cycle = Annotated[int, Meta(ge=0, lt=2**48)]
@@ -120,6 +118,25 @@ class Site(Struct, frozen=True, array_like=True):
     line: Whole
 
 
+class Estimate(Struct, frozen=True):
+    """The `cycles` and `instructions` of a whole run, from the `simulated_instructions`.
+
+    `doubt` is how far its own cross-checks disagree, as a share of the time. If it ran whole after
+    all, `exact_because` says why.
+    """
+
+    cycles: Whole
+    instructions: Whole
+    simulated_instructions: Whole
+    doubt: Annotated[float, Meta(ge=0, le=1e18)]
+    not_checked: tuple[str, ...]
+    exact_because: str = ""
+
+    @property
+    def simulated_share(self) -> float:
+        return self.simulated_instructions / self.instructions if self.instructions else 1.0
+
+
 class Offsets(Struct, frozen=True):
     """A place in time, in the columns, in the leases, and in each of the header's lists."""
 
@@ -145,12 +162,14 @@ class Launch(Struct, frozen=True):
     cycles: Cycle
     launch_cycles: Cycle
     first: Offsets
+    estimate: Estimate | None = None
 
 
 class Header(Struct, frozen=True, omit_defaults=True):
     """`name` is the operator's or the kernel's. `sources` has the text of each site's file.
 
     `launches` is empty unless there are several. Then `launch_cycles` is the sum of theirs.
+    With an `estimate`, all else is of the part that was simulated.
     `callers` has the calls that led to each site, innermost first. It is empty if none has any.
     """
 
@@ -172,6 +191,7 @@ class Header(Struct, frozen=True, omit_defaults=True):
     findings: list[Finding]
     warnings: list[Finding] = []
     launches: list[Launch] = []
+    estimate: Estimate | None = None
     callers: list[tuple[Site, ...]] = []
 
     @property
@@ -181,6 +201,15 @@ class Header(Struct, frozen=True, omit_defaults=True):
         return [(site, *outer) for site, outer in zip(self.sites, callers, strict=True)]
 
     @property
+    def whole_cycles(self) -> int:
+        return self.estimate.cycles if self.estimate else self.cycles
+
+    @property
     def stand_ins(self) -> list[str]:
         """The library functions that ran. Their time is that of npusim's own versions."""
         return sorted({each.stand_in for each in self.operations} - {""})
+
+
+def format_for(estimate: Estimate | None, has_launches: bool = False) -> int:
+    """A trace is written in the oldest format that can hold it."""
+    return 2 if estimate or has_launches else 1

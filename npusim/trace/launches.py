@@ -9,7 +9,7 @@ from msgspec.structs import astuple, replace
 
 from npusim.base.dtypes import Array
 from npusim.trace.columns import NO_ROW, Columns, Tables
-from npusim.trace.header import JOINED_FORMAT, SINGLE_FORMAT, Launch, Offsets
+from npusim.trace.header import Estimate, Launch, Offsets, format_for
 
 _MOST_NAMES = 4
 _LISTS = "cores", "buffers", "operations", "sites", "findings", "warnings"
@@ -74,7 +74,8 @@ def join(parts: Sequence[Tables]) -> Tables:
     callers = [path[1:] for each in headers for path in each.call_paths]
     header = replace(
         headers[0],
-        format=JOINED_FORMAT,
+        format=format_for(None, has_launches=True),
+        estimate=_joined_estimate(parts),
         name=", ".join(names) if len(names) <= _MOST_NAMES else f"{len(names):,} launches",
         tensors={},
         attrs={},
@@ -84,13 +85,39 @@ def join(parts: Sequence[Tables]) -> Tables:
         sources={file: text for each in headers for file, text in each.sources.items()},
         callers=callers if any(callers) else [],
         launches=[
-            Launch(h.name, h.tensors, h.attrs, h.tiling, h.cache, h.cycles, h.launch_cycles, first)
+            Launch(
+                h.name,
+                h.tensors,
+                h.attrs,
+                h.tiling,
+                h.cache,
+                h.cycles,
+                h.launch_cycles,
+                first,
+                h.estimate,
+            )
             for h, first in zip(headers, firsts, strict=True)
         ],
         **{name: [entry for each in headers for entry in getattr(each, name)] for name in _LISTS},
     )
     columns = Columns(*map(np.concatenate, zip(*(part.columns for part in moved), strict=True)))
     return Tables(header, columns, np.concatenate([part.leases for part in moved]))
+
+
+def _joined_estimate(parts: Sequence[Tables]) -> Estimate | None:
+    if not (asked := [part.header.estimate for part in parts if part.header.estimate]):
+        return None
+    cycles = sum(part.header.whole_cycles for part in parts)
+    rows = sum(len(part.columns.core) for part in parts)
+    reasons = dict.fromkeys(each.exact_because for each in asked)
+    return Estimate(
+        cycles,
+        rows + sum(each.instructions - each.simulated_instructions for each in asked),
+        rows,
+        sum(each.doubt * each.cycles for each in asked) / max(cycles, 1),
+        tuple(dict.fromkeys(what for each in asked for what in each.not_checked)),
+        "; ".join(reasons) * all(reasons),
+    )
 
 
 def split(whole: Tables) -> Iterator[Tables]:
@@ -107,7 +134,8 @@ def split(whole: Tables) -> Iterator[Tables]:
         files = {site.file for site in chain(sites, *callers)}
         own = replace(
             header,
-            format=SINGLE_FORMAT,
+            format=format_for(launch.estimate),
+            estimate=launch.estimate,
             name=launch.name,
             tensors=launch.tensors,
             attrs=launch.attrs,

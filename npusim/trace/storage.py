@@ -13,7 +13,7 @@ from npusim.base.errors import InputError
 from npusim.base.files import replacing, user_path
 from npusim.soc import Memory
 from npusim.trace.columns import NO_ROW, Columns, Tables
-from npusim.trace.header import FORMAT_VERSION, JOINED_FORMAT, Header
+from npusim.trace.header import FORMAT_VERSION, Header, format_for
 from npusim.trace.launches import lengths, split
 
 
@@ -71,7 +71,7 @@ def _read(archive: zipfile.ZipFile, path: object) -> tuple[Header, Columns, Arra
     _check_columns(header, columns, leases)
     _check_tables(header, columns)
     tables = Tables(header, columns, leases)
-    _require(bool(header.launches) == (version == JOINED_FORMAT), "the format")
+    _require(version == format_for(header.estimate, bool(header.launches)), "the format")
     if header.launches:
         _check_launches(tables)
     else:

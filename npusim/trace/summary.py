@@ -24,7 +24,7 @@ class Summary:
 def summarise(trace: Trace) -> Summary:
     study = trace._study
     busy_share = {
-        (kind, pipe): float(cycles / max(trace.cycles, 1))
+        (kind, pipe): float(cycles / max(trace.header.cycles, 1))
         for kind in study.kinds
         for pipe, cycles in zip(
             PIPES, study.busy_cycles[study.seats_of(kind)].mean(axis=0), strict=True

@@ -30,15 +30,23 @@ class Trace:
         return len(self.columns.operation)
 
     def __repr__(self) -> str:
-        return f"<Trace of {self.header.name} on {self.header.chip.name}, {self.cycles} cycles>"
+        return f"<Trace of {self.header.name} on {self.header.chip.name}, {self._time}>"
+
+    @property
+    def _time(self) -> str:
+        estimate = self.header.estimate
+        return (
+            f"{'an estimated ' * bool(estimate and not estimate.exact_because)}{self.cycles} cycles"
+        )
 
     @property
     def cycles(self) -> int:
-        return self.header.cycles
+        """For an estimate those of the whole run, of which the rows are only a part."""
+        return self.header.whole_cycles
 
     @property
     def time_us(self) -> float:
-        return self.header.cycles / self.header.chip.clock_mhz
+        return self.cycles / self.header.chip.clock_mhz
 
     @property
     def findings(self) -> list[Finding]:

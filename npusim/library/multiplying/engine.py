@@ -1,9 +1,9 @@
 """Multiplies tile by tile on one cube core, in the slots that a tiling lays out."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from itertools import chain, pairwise
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
 
@@ -22,6 +22,10 @@ from npusim.library.multiplying.sparse import SparseFeed
 from npusim.soc import Memory, Pipe, Soc
 from npusim.soc.terms import FRACTAL_ROWS
 
+Placed: TypeAlias = tuple[Tile, Stored]
+"""A tile, and where its result goes."""
+_Turn: TypeAlias = tuple[Placed, Placed | None]  # With the one that follows.
+
 
 class Sums(NamedTuple):
     """A tile that is in L0C."""
@@ -37,6 +41,15 @@ def accumulator_of(soc: Soc, factor: Stored) -> DType:
     if product is None or name in soc.lacks_dtypes:
         raise fault(Kind.UNSUPPORTED, f"the cube of {soc.name} cannot multiply {name}")
     return as_dtype(product.accumulator)
+
+
+def _with_next(tiles: Iterable[Placed]) -> Iterator[_Turn]:
+    return cast(Iterator[_Turn], pairwise(chain(tiles, [None])))
+
+
+def _shape_of(turn: _Turn) -> Hashable:
+    (tile, _), _ = turn
+    return tile.rows, tile.columns, tile.product.k
 
 
 class Engine:
@@ -63,10 +76,24 @@ class Engine:
         self._scales_held: tuple[Stored, int] | None = None
         self._trusts_unit_flags = False
 
-    def run(self, tiles: Iterable[tuple[Tile, Stored]], finish: Finish) -> Iterator[None]:
-        """Multiplies each tile and stores it there. It yields after each."""
-        for current, upcoming in pairwise(chain(tiles, [None])):
-            assert current
+    def run_all(self, tiles: Iterable[Placed], finish: Finish) -> None:
+        """Multiplies each tile and stores it there. An estimate leaves out most of each shape."""
+        stream, turns = self._cube.stream, _with_next(tiles)
+        if sampler := stream.recorder.sampler:
+            turns = sampler.among(stream, turns, _shape_of)
+        for _stored in self._run(turns, finish):
+            pass
+
+    def run(self, tiles: Iterable[Placed], finish: Finish) -> Iterator[None]:
+        """The same for every tile, and it yields after each."""
+        return self._run(_with_next(tiles), finish)
+
+    def _run(self, turns: Iterable[_Turn], finish: Finish) -> Iterator[None]:
+        announced = None
+        for current, upcoming in turns:
+            if announced and announced is not current:  # Nothing will wait for what was preloaded.
+                self._cube.flags.barrier(Pipe.MTE2, self._cube.site)
+            announced = upcoming
             tile, result = current
             following = upcoming[0] if upcoming and self._tiling.preloads else None
             sums = self._room_for(tile, self._tiling.unit_flag)

@@ -59,8 +59,7 @@ def matmul(
             for product, y in chain([first], alike)
             for tile in tiles_of(product, tiling)
         )
-        for _stored in engine.run(tiles, Finish()):
-            pass
+        engine.run_all(tiles, Finish())
         engine.end()
 
 

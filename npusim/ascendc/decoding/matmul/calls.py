@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import groupby, islice
 from typing import NamedTuple
 
 from npusim.ascendc.context import NO_ADDRESS
@@ -20,11 +20,11 @@ from npusim.base.findings import Kind
 from npusim.isa.machine import Operand
 from npusim.isa.rules import require_memory
 from npusim.isa.views import ceil_div
+from npusim.library.multiplying.engine import Placed
 from npusim.library.multiplying.products import Product, Stored, Tile, tiles_of
 from npusim.soc import CoreKind, Memory, Pipe
 
 CALLS = Calls()
-Placed = tuple[Tile, Stored]
 _CALLER = "Matmul's caller"
 
 
@@ -126,10 +126,14 @@ class _Call:
             steps: Iterator[None] = iter(())
             if everything:
                 station.order_stores()
-                steps = station.engine(user, everything[0][0].product).run(everything, finish)
+                engine = station.engine(user, everything[0][0].product)
+                if len(parts) == 1:
+                    engine.run_all(everything, finish)
+                else:
+                    steps = engine.run(everything, finish)
             for part in parts:
-                for _ in part:
-                    next(steps)
+                for _ in islice(steps, len(part)):
+                    pass
                 yield Pipe.FIX
 
         self.send(work, len(parts))

@@ -1,0 +1,164 @@
+"""Leaves out most rounds of long loops, for an estimate, and notes what it left out."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import NamedTuple, Protocol, TypeVar
+
+from npusim.isa.views import round_up
+from npusim.program.program import Block
+
+Item = TypeVar("Item")
+
+LEAST_HEAD = 8
+HEAD_UNIT = 4  # Half a head then holds whole turns of a double buffer.
+HEAD_ROWS = 512  # Short rounds cost little, so more of them run.
+TAIL_ROUNDS = 3
+ROUNDS_OF_EACH_KEY = 3
+
+
+class Issuing(Protocol):
+    """A block's stream."""
+
+    block: Block
+    rows: int
+
+    def forget_values(self) -> None: ...
+
+
+def _always(first_row: int) -> bool:
+    return True
+
+
+class Round(NamedTuple):
+    """One that ran, from a row of its block on."""
+
+    number: int
+    key: Hashable
+    first_row: int
+
+
+@dataclass
+class Loop:
+    """A loop of one block. The rounds before number `head` ran, and those from `tail` on.
+
+    Between them ran only a few of each new key.
+    """
+
+    block: Block
+    head: int = 0
+    tail: int = 0
+    rounds: list[Round] = field(default_factory=list)
+    left_out: Counter[Hashable] = field(default_factory=Counter)
+    is_finished: bool = False
+
+    def samples(self, key: Hashable) -> list[int]:
+        """The places in `rounds` of those that stand for the ones left out with this key.
+
+        The first half of the head only warms up, and a round after a gap may have to as well.
+        """
+        own = [
+            at
+            for at, each in enumerate(self.rounds)
+            if each.key == key and self.head // 2 <= each.number < self.tail
+        ]
+        return [at for at in own if self.follows_on(at)] or own
+
+    def follows_on(self, at: int) -> bool:
+        return self.rounds[at - 1].number + 1 == self.rounds[at].number
+
+
+class Sampler:
+    """For one execution of a launch. With a larger `scale`, more rounds run.
+
+    `doubt` is a reason not to project from it, and `obstacle` one why a long loop ran whole.
+    `trusts_kernel` says that rounds were left out on the kernel's word, and so may cause a fault.
+    """
+
+    def __init__(self, scale: int, most_items: int) -> None:
+        self.loops: list[Loop] = []
+        self.doubt = self.obstacle = ""
+        self.trusts_kernel = False
+        self._scale, self._most_items = scale, most_items
+        self._cuts: dict[int, tuple[int, int]] = {}
+        self._share = 0.0
+
+    def is_long(self, count: int) -> bool:
+        return count > LEAST_HEAD * self._scale + 2 * TAIL_ROUNDS
+
+    def among(
+        self,
+        stream: Issuing,
+        items: Iterable[Item],
+        key: Callable[[Item], Hashable] | None,
+        may_skip: Callable[[int], bool] = _always,
+    ) -> Iterator[Item]:
+        """The items whose rounds are to run."""
+        first_row = stream.rows
+        listed = items if isinstance(items, Sequence) else list(islice(items, self._most_items))
+        if stream.rows > first_row or (listed is not items and len(listed) == self._most_items):
+            self.doubt = "the items of a loop cannot be listed ahead of its rounds"
+        key_at = (lambda at: key(listed[at])) if key else None
+        for at in self.rounds(stream, len(listed), key_at, may_skip):
+            yield listed[at]
+
+    def rounds(
+        self,
+        stream: Issuing,
+        count: int,
+        key: Callable[[int], Hashable] | None = None,
+        may_skip: Callable[[int], bool] = _always,
+    ) -> Iterator[int]:
+        """The numbers of the rounds that are to run. Those with one key do the same work.
+
+        `may_skip` is asked after the head, and is given the row at which that began.
+        """
+        if not self.is_long(count):
+            yield from range(count)
+            return
+        loop = Loop(stream.block)
+
+        def noted(at: int) -> int:
+            loop.rounds.append(Round(at, key(at) if key else None, stream.rows))
+            loop.is_finished = at == count - 1
+            return at
+
+        yield noted(0)
+        yield noted(1)
+        # Whoever only lists the rounds issues nothing in them.
+        if not (rows := stream.rows - loop.rounds[1].first_row):
+            yield from range(2, count)
+            return
+        loop.head, loop.tail = self._cut(count, rows)
+        yield from map(noted, range(2, min(loop.head, count)))
+        if loop.tail - loop.head < TAIL_ROUNDS or not may_skip(loop.rounds[0].first_row):
+            yield from range(loop.head, count)
+            return
+        self.loops.append(loop)
+        stream.forget_values()
+        if key:
+            seen = Counter(each.key for each in loop.rounds[loop.head // 2 :])
+            for at in range(loop.head, loop.tail):
+                if seen[own := key(at)] < ROUNDS_OF_EACH_KEY * self._scale:
+                    seen[own] += 1
+                    yield noted(at)
+                else:
+                    loop.left_out[own] += 1
+        else:
+            loop.left_out[None] = loop.tail - loop.head
+        yield from map(noted, range(loop.tail, count))
+
+    def _cut(self, count: int, rows_in_round: int) -> tuple[int, int]:
+        """Where the head ends and the tail starts. The cores' samples must keep in step."""
+        for near in (count, count + 1, count - 1):
+            if near in self._cuts:
+                return self._cuts[near]
+        least = LEAST_HEAD * self._scale
+        head = max(least, round_up(HEAD_ROWS // rows_in_round, LEAST_HEAD) * self._scale)
+        in_step = max(least, HEAD_UNIT * round(self._share * count / HEAD_UNIT))
+        if self._share and in_step <= 2 * head:
+            head = in_step
+        else:
+            self._share = head / count
+        return self._cuts.setdefault(count, (head, count - TAIL_ROUNDS))

@@ -1,0 +1,126 @@
+"""Adds to the time of a sample what the rounds that it left out would take."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from statistics import median_low
+from typing import NamedTuple
+
+import numpy as np
+
+from npusim.base.dtypes import Array
+from npusim.isa.instruction import Role
+from npusim.program.program import Program
+from npusim.program.sampling import Loop
+from npusim.trace.building import Times
+
+_PACES = _MEAN, _EARLY, _LATE, _AT_THE_END = range(4)
+
+
+class Projected(NamedTuple):
+    """`drift` is how far the pace of the sample still moves the result, in cycles. `unlikeness`
+    is how far the work at the end of the loops would.
+    """
+
+    cycles: float
+    drift: float
+    unlikeness: float
+
+
+class _Gap(NamedTuple):
+    """So many rounds of one loop and key, and the first and stop rows of those that ran for them.
+
+    `end_ratio` says how much more work such a round has at the loop's end than any of these.
+    """
+
+    row: int
+    count: int  # type: ignore[assignment]
+    loop_row: int
+    first_rows: Array
+    stop_rows: Array
+    end_ratio: float
+
+
+class Sample:
+    """A program that lacks some rounds. Each of its rows stands for `weight` of the whole's."""
+
+    def __init__(self, program: Program, loops: Sequence[Loop]) -> None:
+        self.program = program
+        self.weight = np.ones(len(program.instruction))
+        self._is_in_loop = np.zeros(len(program.instruction), np.bool_)
+        cost = np.array([each.cycles + each.issue_cycles for each in program.instructions])
+        work_before = np.r_[0, cost[program.instruction].cumsum()]
+        first_row = {(each.kind, each.number): each.rows.start for each in program.blocks}
+        # Like rounds of all cores share one pace, which evens out their luck at shared memory.
+        alike: dict[tuple[int, Hashable], list[_Gap]] = defaultdict(list)
+        for loop in loops:
+            rows = np.array([each.first_row for each in loop.rounds])
+            rows += first_row[loop.block.kind, loop.block.number]
+            work = np.diff(work_before[rows])
+            self._is_in_loop[rows[0] : rows[-1]] = True
+            for key, count in loop.left_out.items():
+                own = np.array(loop.samples(key))
+                # The last round may be short, and the one after the gap may load what others keep.
+                is_usual = loop.rounds[-2].key == key and loop.follows_on(-2)
+                probe = work[-1 if is_usual else own[0]]
+                ratio = probe / max(1, np.clip(probe, work[own].min(), work[own].max()))
+                gap = _Gap(rows[loop.head], count, rows[0], rows[own], rows[own + 1], ratio)
+                alike[median_low(work[own].tolist()), (loop.block.kind, key)].append(gap)
+                for first, stop in zip(gap.first_rows, gap.stop_rows, strict=True):
+                    self.weight[first:stop] *= 1 + count / len(own)
+        self.gap_rows = np.unique([gap.row for gaps in alike.values() for gap in gaps])
+        # An outer round includes the gaps of its inner loops, whose rounds are smaller.
+        self._alike = [alike[kind] for kind in sorted(alike, key=lambda kind: kind[0])]
+
+    def project(self, times: Times) -> Projected:
+        added = np.zeros((len(self.weight) + 1, len(_PACES)))
+        for gaps in self._alike:
+            early, late = [], []
+            for gap in gaps:
+                cycles = _round_cycles(gap, times.end, added)
+                early.append(cycles[: (len(cycles) + 1) // 2])
+                late.append(cycles[len(cycles) // 2 :])
+            halves = [np.concatenate(each).mean() for each in (early, late)]
+            pace = np.mean(halves)
+            for gap in gaps:
+                added[gap.row] += gap.count * np.array([pace, *halves, pace * gap.end_ratio])
+        ends = self._end_cycle(times, added.cumsum(axis=0))
+        drift, unlikeness = ends[_LATE] - ends[_EARLY], ends[_AT_THE_END] - ends[_MEAN]
+        return Projected(ends[_MEAN], abs(drift) / 2, abs(unlikeness) / 2)
+
+    def _end_cycle(self, times: Times, added_by: Array) -> Array:
+        """Each core ends later by its gaps, and by those of the cores that it waits for."""
+        program = self.program
+        roles = np.array([each.role for each in program.instructions], object)
+        sets, waits = (
+            (roles == role)[program.instruction] for role in (Role.CROSS_SET, Role.CROSS_WAIT)
+        )
+        # The pace of a loop includes the waits in it.
+        meeting_rows = np.flatnonzero(sets | waits & ~self._is_in_loop)
+        delay: dict[int, Array] = defaultdict(lambda: np.zeros(len(_PACES)))
+        reached = [block.rows.start for block in program.blocks]
+        arrival: dict[int, Array] = {}
+        for position, stop in program.turns:
+            seat, first = program.blocks[position].seat, reached[position]
+            own = delay[seat] - added_by[first]
+            for row in meeting_rows[slice(*meeting_rows.searchsorted([first, stop]))].tolist():
+                if sets[row]:
+                    arrival[row] = times.end[row] + own + added_by[row]
+                else:
+                    others = [arrival[each] for each in program.meetings[program.argument[row]]]
+                    release = np.max([times.start[row] + own + added_by[row], *others], axis=0)
+                    own = release - times.release[row] - added_by[row]
+            delay[seat], reached[position] = own + added_by[stop], stop
+        last = {block.seat: span for block, span in zip(program.blocks, times.spans, strict=True)}
+        ends: Array = np.max([last[seat].end_cycle + delay[seat] for seat in last], axis=0)
+        return ends
+
+
+def _round_cycles(gap: _Gap, end: Array, added: Array) -> Array:
+    """Rounds overlap, so each takes from when the loop's earlier work is complete to its own."""
+    complete = np.maximum.accumulate(end[gap.loop_row : gap.stop_rows[-1]])
+    before, after = (complete[rows - gap.loop_row - 1] for rows in (gap.first_rows, gap.stop_rows))
+    inner = [
+        added[a + 1 : b, _MEAN].sum() for a, b in zip(gap.first_rows, gap.stop_rows, strict=True)
+    ]
+    cycles: Array = after - before + np.array(inner)
+    return cycles
