@@ -29,7 +29,7 @@ def resize(
 ) -> None:
     """Takes each batch of planes through all passes. Their tables lie end to end in `weights`."""
     x, y = x.reshape(-1), y.reshape(-1)
-    for tiles in batches:
+    for tiles in core.rounds(batches):
         source, tables = x, weights
         for tile in tiles:
             step, result = tile.step, y if tile is tiles[-1] else middle
@@ -71,8 +71,9 @@ def widen_and_resize(
     if core.has_cube:
         resize(core, wide, y, weights, middle, batches=batches)
     else:
-        for _ in range(sum(map(len, batches)) - 1):
-            core.sync_all()
+        for tiles in core.rounds(batches):
+            for _ in range(len(tiles) - (tiles is batches[-1])):
+                core.sync_all()
 
 
 @npusim.operator

@@ -4,10 +4,13 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from npusim.isa.views import round_up
 from npusim.program.program import Block
+
+if TYPE_CHECKING:
+    from npusim.program.stream import Stream
 
 Item = TypeVar("Item")
 
@@ -16,15 +19,6 @@ HEAD_UNIT = 4  # Half a head then holds whole turns of a double buffer.
 HEAD_ROWS = 512  # Short rounds cost little, so more of them run.
 TAIL_ROUNDS = 3
 ROUNDS_OF_EACH_KEY = 3
-
-
-class Issuing(Protocol):
-    """A block's stream."""
-
-    block: Block
-    rows: int
-
-    def forget_values(self) -> None: ...
 
 
 def _always(first_row: int) -> bool:
@@ -65,6 +59,11 @@ class Loop:
         ]
         return [at for at in own if self.follows_on(at)] or own
 
+    def disturbed(self, key: Hashable) -> list[int]:
+        """The others with this key after the head, which a gap may have slowed, but the last."""
+        later = (at for at in range(self.head, len(self.rounds) - 1) if self.rounds[at].key == key)
+        return sorted(set(later) - set(self.samples(key)))
+
     def follows_on(self, at: int) -> bool:
         return self.rounds[at - 1].number + 1 == self.rounds[at].number
 
@@ -76,11 +75,11 @@ class Sampler:
     `trusts_kernel` says that rounds were left out on the kernel's word, and so may cause a fault.
     """
 
-    def __init__(self, scale: int, most_items: int) -> None:
+    def __init__(self, scale: int) -> None:
         self.loops: list[Loop] = []
         self.doubt = self.obstacle = ""
         self.trusts_kernel = False
-        self._scale, self._most_items = scale, most_items
+        self._scale = scale
         self._cuts: dict[int, tuple[int, int]] = {}
         self._share = 0.0
 
@@ -89,15 +88,15 @@ class Sampler:
 
     def among(
         self,
-        stream: Issuing,
+        stream: "Stream",
         items: Iterable[Item],
         key: Callable[[Item], Hashable] | None,
         may_skip: Callable[[int], bool] = _always,
     ) -> Iterator[Item]:
         """The items whose rounds are to run."""
-        first_row = stream.rows
-        listed = items if isinstance(items, Sequence) else list(islice(items, self._most_items))
-        if stream.rows > first_row or (listed is not items and len(listed) == self._most_items):
+        first_row, most = stream.rows, stream.recorder.max_rows
+        listed = items if isinstance(items, Sequence) else list(islice(items, most))
+        if stream.rows > first_row or (listed is not items and len(listed) == most):
             self.doubt = "the items of a loop cannot be listed ahead of its rounds"
         key_at = (lambda at: key(listed[at])) if key else None
         for at in self.rounds(stream, len(listed), key_at, may_skip):
@@ -105,7 +104,7 @@ class Sampler:
 
     def rounds(
         self,
-        stream: Issuing,
+        stream: "Stream",
         count: int,
         key: Callable[[int], Hashable] | None = None,
         may_skip: Callable[[int], bool] = _always,
@@ -125,12 +124,13 @@ class Sampler:
             return at
 
         yield noted(0)
+        rows_left = stream.recorder.rows_left
         yield noted(1)
         # Whoever only lists the rounds issues nothing in them.
-        if not (rows := stream.rows - loop.rounds[1].first_row):
+        if stream.rows == loop.rounds[1].first_row:
             yield from range(2, count)
             return
-        loop.head, loop.tail = self._cut(count, rows)
+        loop.head, loop.tail = self._cut(count, rows_left - stream.recorder.rows_left)
         yield from map(noted, range(2, min(loop.head, count)))
         if loop.tail - loop.head < TAIL_ROUNDS or not may_skip(loop.rounds[0].first_row):
             yield from range(loop.head, count)

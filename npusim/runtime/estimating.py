@@ -22,7 +22,7 @@ from npusim.trace.header import Estimate
 
 Result = TypeVar("Result")
 
-TOLERANCE = 0.015  # Of the time: a sample that leaves more in doubt is too short.
+TOLERANCE = 0.02  # Of the time: a sample that leaves more in doubt is too short.
 LARGEST_SHARE = 0.3  # A larger sample saves too little.
 GROWTH = 4
 NO_LONG_LOOP = "no loop has enough like rounds to leave some out"
@@ -53,7 +53,7 @@ def attempted(launch: Callable[[Checks], Result], checks: Checks) -> Result:
         return launch(checks)
     scale, fault = 1, None
     while True:
-        sampler = Sampler(scale, limits.INSTRUCTIONS.value)
+        sampler = Sampler(scale)
         try:
             return launch(replace(checks, sampler=sampler))
         except _TooShortError as short:

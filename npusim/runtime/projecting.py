@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from itertools import pairwise
 from statistics import median_low
 from typing import NamedTuple
 
@@ -27,17 +28,27 @@ class Projected(NamedTuple):
 
 
 class _Gap(NamedTuple):
-    """So many rounds of one loop and key, and the first and stop rows of those that ran for them.
+    """So many `rounds` of one loop and key, which are added at `row`.
 
-    `end_ratio` says how much more work such a round has at the loop's end than any of these.
+    `first_rows` has each round that ran. The `samples` among those give the pace, and the
+    `disturbed` are given it. `end_ratio` says how much more work such a round has at the loop's
+    end than any sample.
     """
 
     row: int
-    count: int  # type: ignore[assignment]
-    loop_row: int
+    rounds: int
     first_rows: Array
-    stop_rows: Array
+    samples: list[int]
+    disturbed: list[int]
     end_ratio: float
+
+    def round_cycles(self, end: Array, added: Array) -> Array:
+        """Rounds overlap, so each takes from when earlier ones are complete to when it is."""
+        rows = self.first_rows
+        complete = np.r_[0, np.maximum.accumulate(end[rows[0] : rows[-1]])][rows - rows[0]]
+        inner = [added[first + 1 : stop, _MEAN].sum() for first, stop in pairwise(rows)]
+        cycles: Array = np.diff(complete) + inner
+        return cycles
 
 
 class Sample:
@@ -58,15 +69,15 @@ class Sample:
             work = np.diff(work_before[rows])
             self._is_in_loop[rows[0] : rows[-1]] = True
             for key, count in loop.left_out.items():
-                own = np.array(loop.samples(key))
+                own = loop.samples(key)
                 # The last round may be short, and the one after the gap may load what others keep.
                 is_usual = loop.rounds[-2].key == key and loop.follows_on(-2)
                 probe = work[-1 if is_usual else own[0]]
                 ratio = probe / max(1, np.clip(probe, work[own].min(), work[own].max()))
-                gap = _Gap(rows[loop.head], count, rows[0], rows[own], rows[own + 1], ratio)
+                gap = _Gap(rows[loop.head], count, rows, own, loop.disturbed(key), ratio)
                 alike[median_low(work[own].tolist()), (loop.block.kind, key)].append(gap)
-                for first, stop in zip(gap.first_rows, gap.stop_rows, strict=True):
-                    self.weight[first:stop] *= 1 + count / len(own)
+                for at in own:
+                    self.weight[rows[at] : rows[at + 1]] *= 1 + count / len(own)
         self.gap_rows = np.unique([gap.row for gaps in alike.values() for gap in gaps])
         # An outer round includes the gaps of its inner loops, whose rounds are smaller.
         self._alike = [alike[kind] for kind in sorted(alike, key=lambda kind: kind[0])]
@@ -74,15 +85,17 @@ class Sample:
     def project(self, times: Times) -> Projected:
         added = np.zeros((len(self.weight) + 1, len(_PACES)))
         for gaps in self._alike:
-            early, late = [], []
-            for gap in gaps:
-                cycles = _round_cycles(gap, times.end, added)
-                early.append(cycles[: (len(cycles) + 1) // 2])
-                late.append(cycles[len(cycles) // 2 :])
-            halves = [np.concatenate(each).mean() for each in (early, late)]
-            pace = np.mean(halves)
-            for gap in gaps:
-                added[gap.row] += gap.count * np.array([pace, *halves, pace * gap.end_ratio])
+            cycles = [gap.round_cycles(times.end, added) for gap in gaps]
+            steady = [own[gap.samples] for gap, own in zip(gaps, cycles, strict=True)]
+            early = np.concatenate([each[: (len(each) + 1) // 2] for each in steady]).mean()
+            late = np.concatenate([each[len(each) // 2 :] for each in steady]).mean()
+            pace = (early + late) / 2
+            lost = [(own[g.disturbed] - pace).sum() for g, own in zip(gaps, cycles, strict=True)]
+            # If they were quicker, that is because other cores had finished, as they would have.
+            were_slowed = sum(lost) > 0
+            for gap, lost_cycles in zip(gaps, lost, strict=True):
+                paces = np.array([pace, early, late, pace * gap.end_ratio])
+                added[gap.row] += gap.rounds * paces - lost_cycles * were_slowed
         ends = self._end_cycle(times, added.cumsum(axis=0))
         drift, unlikeness = ends[_LATE] - ends[_EARLY], ends[_AT_THE_END] - ends[_MEAN]
         return Projected(ends[_MEAN], abs(drift) / 2, abs(unlikeness) / 2)
@@ -113,14 +126,3 @@ class Sample:
         last = {block.seat: span for block, span in zip(program.blocks, times.spans, strict=True)}
         ends: Array = np.max([last[seat].end_cycle + delay[seat] for seat in last], axis=0)
         return ends
-
-
-def _round_cycles(gap: _Gap, end: Array, added: Array) -> Array:
-    """Rounds overlap, so each takes from when the loop's earlier work is complete to its own."""
-    complete = np.maximum.accumulate(end[gap.loop_row : gap.stop_rows[-1]])
-    before, after = (complete[rows - gap.loop_row - 1] for rows in (gap.first_rows, gap.stop_rows))
-    inner = [
-        added[a + 1 : b, _MEAN].sum() for a, b in zip(gap.first_rows, gap.stop_rows, strict=True)
-    ]
-    cycles: Array = after - before + np.array(inner)
-    return cycles
