@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from enum import IntEnum
 from pathlib import Path
-from typing import IO, Self
+from typing import IO, Self, TypeAlias
 
 import numpy as np
 
@@ -22,10 +22,13 @@ from npusim.isa.views import round_up
 from npusim.soc import Soc
 
 BUFFER_WORDS = 1 << 16
+HEADER_WORDS = 3  # Of a record: the call, the site and the number of fields.
 NO_SEAT = -1
 GM_SPAN_BYTES = 1 << 40  # Only the pages that are touched take any memory.
 _SEATS_OFFSET = 1 << 20
 _WORD, _REPLY = struct.Struct("q"), struct.Struct("qq")
+
+Words: TypeAlias = tuple[int, ...]
 
 
 class Request(IntEnum):
@@ -64,6 +67,8 @@ class Child:
     def __init__(
         self, executable: Path, arguments: Sequence[str], soc: Soc, log: IO[bytes] | None = None
     ) -> None:
+        self.goes_on = False
+        """Whether the last records only filled the buffer, and so wait for no answer."""
         local_bytes = sum(round_up(each.bytes, mmap.PAGESIZE) for each in soc.memories.values())
         # Each seat's UB starts a page, so that runtime/pointers.cpp can protect it.
         self._seat_bytes = round_up(local_bytes, mmap.PAGESIZE) + mmap.PAGESIZE
@@ -108,15 +113,25 @@ class Child:
         """Gives whole pages back to the system. They then read as zeros."""
         self._memory.madvise(mmap.MADV_REMOVE, offset, round_up(nbytes, mmap.PAGESIZE))
 
-    def receive(self) -> tuple[int, ...] | None:
+    def receive(self) -> Words | None:
         """Waits for the next records. None means that the process is ending."""
+        count = self._await_words()
+        return None if count is None else struct.unpack_from(f"{count}q", self._memory)
+
+    def receive_array(self) -> Array | None:
+        count = self._await_words()
+        return None if count is None else np.frombuffer(self._memory, np.int64, count).copy()
+
+    def _await_words(self) -> int | None:
         try:
             message = self._socket.recv(_WORD.size, socket.MSG_WAITALL)
         except ConnectionError:
             return None
         if not message:
             return None
-        return struct.unpack_from(f"{_WORD.unpack(message)[0]}q", self._memory)
+        (count,) = _WORD.unpack(message)
+        self.goes_on = count < 0
+        return int(abs(count))
 
     def reply(self, seat: int, answer: int = 0, words: Sequence[int] = ()) -> None:
         if words:

@@ -3,17 +3,18 @@
 import os
 import struct
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
 from npusim.ascendc import crashes
-from npusim.ascendc.child import NO_SEAT, Child, Request
+from npusim.ascendc.child import HEADER_WORDS, NO_SEAT, Child, Request, Words
 from npusim.ascendc.context import MEMORIES, Context
 from npusim.ascendc.decoding import CALLS, finish
 from npusim.ascendc.decoding.core import Core
 from npusim.ascendc.quoting import quotable
 from npusim.ascendc.regions import Reach, Region, Space
+from npusim.ascendc.repeats import received_sample
 from npusim.ascendc.stacks import SEPARATOR
 from npusim.base.errors import CURRENT_LINE, MOST_CALLERS, InputError, KernelError
 from npusim.base.findings import Finding, Kind, Location
@@ -27,7 +28,6 @@ from npusim.program.stream import Stream
 from npusim.soc import CoreKind, Memory, Soc
 
 _KINDS = (CoreKind.VECTOR, CoreKind.CUBE, CoreKind.MIX)  # As `npusim::Kind` orders them.
-_HEADER_WORDS = 3  # The call, the site and the number of fields.
 
 
 class Record(NamedTuple):
@@ -56,6 +56,7 @@ class Driver:
         self._host = host or f"the host code of {title}"
         self.child, self.soc, self.space = child, soc, Space(child)
         self.texts: list[str] = []
+        self._has_begun = False
         self._title, self._quotable = title, cache(quotable)
 
     def site(self, word: int) -> Site | None:
@@ -73,8 +74,8 @@ class Driver:
         while (words := self.child.receive()) is not None:
             at, last = 0, None
             while at < len(words):
-                call, site, count = words[at : at + _HEADER_WORDS]
-                at += _HEADER_WORDS + count
+                call, site, count = words[at : at + HEADER_WORDS]
+                at += HEADER_WORDS + count
                 last = Record(Request(call), site, words[at - count : at])
                 self.serve_anywhere(last, self._host)
             if last and last.request is not Request.TEXT:
@@ -106,11 +107,18 @@ class Driver:
         launch_word, blocks, *addresses = record.fields[3:]
         site = self.site(record.site)
         assert site
-        kind = self._kind(cores, name, site)
+        kind, self._has_begun = self._kind(cores, name, site), False
         pointers = list(zip(names.split(","), addresses, strict=False))
         return Started(
             name, kind, site, self.site(launch_word) or site, blocks, pointers, cores == "1:1"
         )
+
+    def begin(self, extents: Sequence[int]) -> None:
+        """Tells the launch where its tensors lie. Its blocks can then run, more than once too."""
+        if not self._has_begun:
+            self.child.reply(NO_SEAT, len(extents) // 2, extents)
+            self.child.receive()
+        self._has_begun = True
 
     def _kind(self, cores: str, name: str, site: Site) -> CoreKind:
         kinds = {"0:1": CoreKind.VECTOR, "1:0": CoreKind.CUBE, "1:1": CoreKind.MIX}
@@ -154,11 +162,15 @@ class Blocks:
         driver, child, kernel_site = self._driver, self._driver.child, self._started.site
         if self._sites is None:
             self._sites = _Sites(lambda word: driver.site(word) or kernel_site, stream.recorder)
-            child.reply(NO_SEAT, len(self._tensors), self._reach.extents())
-            child.receive()
+            driver.begin(self._reach.extents())
         sites = self._sites
         reach = partial(self._reach, stream)
-        texts, receive, seat, word = driver.texts, child.receive, stream.block.seat, 0
+        texts, seat, word = driver.texts, stream.block.seat, 0
+
+        def receive() -> Iterable[Words] | None:
+            if stream.recorder.sampler:
+                return received_sample(child, seat, stream)
+            return None if (words := child.receive()) is None else [words]
 
         def current_line(label: str) -> Location:
             return stream.recorder.sites[sites[word]].located(label)
@@ -167,18 +179,20 @@ class Blocks:
             """Decodes until the kernel ends, or hands back to the call that resumed it."""
             nonlocal word
             child.reply(seat, answer, start)
-            while (words := receive()) is not None:
-                at, end, result = 0, len(words), None
-                while at < end:
-                    call, word, first = words[at], words[at + 1], at + _HEADER_WORDS
-                    at = first + words[at + 2]
-                    if call >= 0:
-                        name = texts[call]
-                        result = CALLS[name](core, name, sites[word], words[first:at])
-                    elif call in (Request.END, Request.RETURN):
-                        return
-                    else:
-                        self._serve(Record(Request(call), word, words[first:at]), stream)
+            while (parts := receive()) is not None:
+                result = None
+                for words in parts:
+                    at, end = 0, len(words)
+                    while at < end:
+                        call, word, first = words[at], words[at + 1], at + HEADER_WORDS
+                        at = first + words[at + 2]
+                        if call >= 0:
+                            name = texts[call]
+                            result = CALLS[name](core, name, sites[word], words[first:at])
+                        elif call in (Request.END, Request.RETURN):
+                            return
+                        else:
+                            self._serve(Record(Request(call), word, words[first:at]), stream)
                 child.reply(seat, result or 0)
             place = current_line("the last call that was seen" if word else "the kernel")
             raise crashes.ended(self._who(stream), child.wait(), [place])

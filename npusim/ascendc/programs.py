@@ -1,6 +1,7 @@
 """Runs a whole C++ program: its host code natively, and its launches on one card."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -18,6 +19,7 @@ from npusim.isa.views import Buffer
 from npusim.program.execute import blocks_of
 from npusim.runtime.card import Card
 from npusim.runtime.checking import Checks
+from npusim.runtime.estimating import attempted
 from npusim.runtime.executing import execute
 from npusim.soc import Memory, Soc
 from npusim.trace import Trace
@@ -70,7 +72,7 @@ class _Host:
 
     def serve(self, record: Record) -> int:
         if record.request is Request.LAUNCH:
-            return self._launch(self.driver.started(record))
+            return attempted(partial(self._launch, self.driver.started(record)), self._checks)
         if record.request is Request.CLOCK:
             return self.card.cycles
         site = self.driver.site(record.site)
@@ -135,13 +137,14 @@ class _Host:
                 warning = msgspec.structs.replace(first, count=first.count + 1)
             self._warnings[key] = warning
 
-    def _launch(self, started: Started) -> int:
+    def _launch(self, started: Started, checks: Checks) -> int:
         soc = self.card.soc
         if not 1 <= started.blocks <= limits.BLOCKS.value:
             message = f"{started.name} is launched on {started.blocks:,} blocks"
             fix = limits.BLOCKS.advice if started.blocks > 0 else "it needs at least one"
             raise KernelError(Finding(Kind.OPERAND, message, (started.launch_site.located(),), fix))
-        recorder = self._checks.recorder(soc, not self._timing_only, claim_reserve=True)
+        recorder = checks.recorder(soc, not self._timing_only, claim_reserve=True)
+        recorder.keeps_values = True  # A small result may be the tiling of a later launch.
         passed: dict[Region, str] = {}
         for name, address in started.pointers:
             if name and (region := self.driver.space.near(address)):
@@ -159,7 +162,7 @@ class _Host:
         blocks = blocks_of(soc, started.kind, started.blocks, started.one_vector)
         execution = execute(body, blocks, tensors, recorder, started.site)
         specs = {name: self._allocations[region].spec for region, name in passed.items()}
-        self.card.finish(execution, Caption(started.name, specs, {}, {}), self._checks)
+        self.card.finish(execution, Caption(started.name, specs, {}, {}), checks)
         for each in self._allocations.values():
             each.after_launch(recorder)
         return 0

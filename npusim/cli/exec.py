@@ -44,6 +44,7 @@ def exec(
     timing_only: Annotated[
         bool, typer.Option("--timing-only", help="Compute no values, and ignore the exit status.")
     ] = False,
+    estimate: options.EstimateOption = False,
     check: options.CheckOption = "error",
     no_auto_sync: options.NoAutoSyncOption = False,
     trap: options.TrapOption = None,
@@ -57,7 +58,8 @@ def exec(
     built_for: Annotated[int | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Build and run an Ascend C program, host code included. It runs with your own rights."""
-    checks, chip = Checks(check, not no_auto_sync, trap), _chip(soc, settings, built_for)
+    checks, chip = Checks(check, not no_auto_sync, trap, estimate), _chip(soc, settings, built_for)
+    timing_only |= estimate
     _check_files(trace, json_file, sources)
     if built_for:
         executable, title = sources[-1], sources[-1].name

@@ -79,6 +79,9 @@ TrapOption = Annotated[
 UnregisteredOption = Annotated[
     bool, typer.Option("--unregistered", help="Allow a chip or dtype outside the registration.")
 ]
+EstimateOption = Annotated[
+    bool, typer.Option("--estimate", help="Give the time alone, projected from a part of the run.")
+]
 WhatIfOption = Annotated[
     bool, typer.Option("--what-if", help="Rank the resources by what doubling each would save.")
 ]

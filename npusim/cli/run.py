@@ -40,6 +40,7 @@ def run(
     timing_only: Annotated[
         bool, typer.Option("--timing-only", help="Compute no values; the cycles are the same.")
     ] = False,
+    estimate: options.EstimateOption = False,
     cache: options.CacheOption = None,
     check: options.CheckOption = "error",
     no_auto_sync: options.NoAutoSyncOption = False,
@@ -70,13 +71,14 @@ def run(
     project = projects.ProjectOptions(
         defines, includes, shapes, reference, expect, like, rtol, atol
     )
+    timing_only |= estimate
     operator = taking(project.operator(op), inputs)
     given, attributes = read_problem(operator, inputs, attrs)
     given = without_values(operator, given) if timing_only else given
     chips, pinned = chosen_socs(operator, soc, settings), options.pairs("-t", tiling)
     jobs = [make_job(operator, given, attributes, chip, unregistered, layout) for chip in chips]
     jobs = [with_cache(operator, job, options.cache_modes(cache)) for job in jobs]
-    checks = Checks(check, auto_sync=not no_auto_sync, trap=trap)
+    checks = Checks(check, auto_sync=not no_auto_sync, trap=trap, estimate=estimate)
     _check_files(trace, save, timing_only, len(jobs[0].outputs))
     for path, position in product(filter(None, (trace, save)), range(len(jobs))):
         check_destination(
@@ -131,7 +133,7 @@ def _check_files(trace: Path | None, save: Path | None, timing_only: bool, outpu
     """Before the run, so that a slip here does not waste it."""
     if save:
         if timing_only:
-            raise InputError("--save needs values, which --timing-only does not compute")
+            raise InputError("--save needs values, which --timing-only and --estimate do not give")
         if trace and is_same_file(trace, save):
             raise InputError(f"--trace and --save both name {save}; give each its own file")
         check_output_file(save, outputs)
@@ -141,7 +143,7 @@ def _simulate(op: Operator, job: Job, tiling: dict[str, str], checks: Checks, ca
     with progress_bar(f"{op.name} on {job.soc.name}") as progress:
         done = run_job(op, job, tiling, checks, progress, card)
         progress("comparing", None)
-        compared = has_values(job) and op._has_reference
+        compared = has_values(job) and op._has_reference and not checks.estimate
         mismatch = op._definition.compare(job, done.outputs) if compared else None
         blame = blame_for(mismatch, done.trace)
         return Result(done, compared, mismatch, has_values(job), op._rival_run(job), blame)

@@ -63,7 +63,7 @@ class Run:
         `index` is flat, or has a number for each axis. Raises InputError for a bad name or index,
         and for an element that no instruction stored.
         """
-        if self.estimate and not self.estimate.exact_because:
+        if self.trace.header.is_projected:
             raise InputError("an estimate leaves out instructions, so it has no origins")
         if not self._lineage:
             raise InputError("a Run that has been pickled has no origins; run the kernel here")

@@ -128,4 +128,4 @@ def project(start: Start, is_cold: bool, checks: Checks) -> Projection:
 
 def _unchecked(checks: Checks, is_whole: bool) -> tuple[str, ...]:
     races = ("races",) if checks.check == "off" else ()
-    return "values", "undefined data", *races, *["all in the rounds left out"] * (not is_whole)
+    return "values", "undefined data", *races, *["the rounds left out"] * (not is_whole)

@@ -201,6 +201,10 @@ class Header(Struct, frozen=True, omit_defaults=True):
         return [(site, *outer) for site, outer in zip(self.sites, callers, strict=True)]
 
     @property
+    def is_projected(self) -> bool:
+        return bool(self.estimate and not self.estimate.exact_because)
+
+    @property
     def whole_cycles(self) -> int:
         return self.estimate.cycles if self.estimate else self.cycles
 

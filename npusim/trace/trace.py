@@ -34,10 +34,7 @@ class Trace:
 
     @property
     def _time(self) -> str:
-        estimate = self.header.estimate
-        return (
-            f"{'an estimated ' * bool(estimate and not estimate.exact_because)}{self.cycles} cycles"
-        )
+        return f"{'an estimated ' * self.header.is_projected}{self.cycles} cycles"
 
     @property
     def cycles(self) -> int:

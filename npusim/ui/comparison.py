@@ -63,7 +63,7 @@ def compare(a: Trace, b: Trace, width: int) -> Iterator[Text]:
     scales = [1 if in_cycles else 1000 / each.header.chip.clock_mhz for each in (a, b)]
     for label, trace in traces.items():
         yield prose(Text(f"{label}  ", "bold"), report.title(trace._study), indent=3)
-    yield from {t.header.chip.caveat: c for t in (a, b) for c in report.caveat(t._study)}.values()
+    yield from {note.plain: note for t in (a, b) for note in report.caveat(t._study)}.values()
     yield _verdict(a, b)
     if several := bool(a.header.launches or b.header.launches):
         yield Text()
@@ -79,7 +79,7 @@ def compare(a: Trace, b: Trace, width: int) -> Iterator[Text]:
         {cause: round(n * scale) for cause, n in split_path(each._study).by_cause.items()}
         for each, scale in zip((a, b), scales, strict=True)
     )
-    longest = max(a.cycles * scales[0], b.cycles * scales[1])
+    longest = max(a.header.cycles * scales[0], b.header.cycles * scales[1])
     changes = {cause: second.get(cause, 0) - first.get(cause, 0) for cause in first | second}
     path = [
         [f"  {cause}", f"{first.get(cause, 0):,}", f"{second.get(cause, 0):,}", f"{change:+,}"]

@@ -17,12 +17,16 @@ def _name(line: LaunchLine) -> str:
     return fit(name(line.name), _NAME_WIDTH).rstrip()
 
 
+def _time(line: LaunchLine) -> str:
+    return f"{'~' * line.is_estimate}{line.time_us:,.2f}"
+
+
 def table(study: Study, most: int | None = None) -> Iterator[Text]:
     lines, has_l2 = launch_lines(study), study.header.chip.l2_bytes > 0
     rows = [
         [
-            *(str(number), _name(line), f"{line.start_cycle:,}", f"{line.time_us:,.2f}"),
-            percent(line.cycles, study.header.cycles),
+            *(str(number), _name(line), f"{line.start_cycle:,}", _time(line)),
+            percent(line.cycles, study.header.whole_cycles),
             percent(line.l2_hit_bytes, line.loaded_bytes) if line.loaded_bytes and has_l2 else "-",
             line.bottleneck,
         ]
@@ -65,7 +69,7 @@ def side_by_side(a: Study, b: Study) -> list[Text]:
 
 def _compared(old: LaunchLine | None, new: LaunchLine | None) -> list[str]:
     both = [each for each in (old, new) if each]
-    times = (f"{each.time_us:,.2f}" if each else "-" for each in (old, new))
+    times = (_time(each) if each else "-" for each in (old, new))
     change = f"{new.time_us / old.time_us - 1:+.1%}" if old and new and old.time_us else ""
     return [_changed(map(_name, both)), *times, change, _changed(each.bottleneck for each in both)]
 

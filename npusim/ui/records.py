@@ -2,17 +2,21 @@
 
 from typing import Any
 
+from msgspec.structs import asdict
+
 from npusim.trace import Trace
 from npusim.trace.summary import summarise
 
 
 def trace_record(trace: Trace, **verdict: object) -> dict[str, Any]:
     header, summary = trace.header, summarise(trace)
+    estimate = header.estimate
     return {
         "op": header.name,
         "soc": header.chip.name,
         "cycles": trace.cycles,
         "time_us": trace.time_us,
+        "estimate": estimate and {**asdict(estimate), "simulated_share": estimate.simulated_share},
         **verdict,
         "caveat": header.chip.caveat or None,
         "stand_ins": header.stand_ins,

@@ -7,6 +7,7 @@ from rich.text import Text
 
 from npusim.base.findings import Finding
 from npusim.base.text import byte_size, counted, number_ranges, settings_text
+from npusim.runtime.estimating import TOLERANCE
 from npusim.trace import Trace
 from npusim.trace.analysis.study import Study
 from npusim.trace.header import Header
@@ -27,11 +28,11 @@ def run_report(trace: Trace, verdict: Text | None = None) -> RenderableType:
 
 def title(study: Study) -> Text:
     header = study.header
-    time_us = header.cycles / header.chip.clock_mhz
+    cycles, about = header.whole_cycles, "an estimated " * header.is_projected
     return prose(
         Text(f"{name(header.name)} on {name(header.chip.name)}", "bold"),
         "  ",
-        Text(f"{header.cycles:,} cycles, {time_us:,.2f} us", "bold cyan"),
+        Text(f"{about}{cycles:,} cycles, {cycles / header.chip.clock_mhz:,.2f} us", "bold cyan"),
         f"  {_cores(study)}",
     )
 
@@ -47,6 +48,21 @@ def _cores(study: Study) -> str:
 def caveat(study: Study) -> Iterator[Text]:
     if study.header.chip.caveat:
         yield prose(Text(name(study.header.chip.caveat), "yellow"))
+    if note := estimate_note(study.header):
+        shown = f" All below is of that part, {study.header.cycles:,} cycles."
+        yield prose(Text(name(note + shown * study.header.is_projected), "yellow"))
+
+
+def estimate_note(header: Header) -> str:
+    if not (estimate := header.estimate):
+        return ""
+    unchecked = f"Not checked: {', '.join(estimate.not_checked)}."
+    if estimate.exact_because:
+        return f"No estimate: all was simulated, since {estimate.exact_because}. {unchecked}"
+    share = f"{float(f'{100 * estimate.simulated_share:.2g}'):g}%"
+    doubt = f", and its cross-checks differ by {estimate.doubt:.0%}" * (estimate.doubt > TOLERANCE)
+    simulated = f"{share} of about {estimate.instructions:,} instructions were simulated"
+    return f"Estimate: {simulated}{doubt}. {unchecked}"
 
 
 def stand_ins(study: Study) -> Iterator[Text]:
@@ -67,7 +83,7 @@ def first_launch(study: Study) -> Iterator[Text]:
 def first_launch_note(study: Study) -> str:
     header = study.header
     cycles = sum(core.cold_cycles for each in study.launches for core in each.header.cores[:1])
-    if cycles <= LEAST_COLD_SHARE * header.cycles:
+    if cycles <= LEAST_COLD_SHARE * header.whole_cycles:
         return ""
     return f"{cycles / header.chip.clock_mhz:,.2f} us is paid only by a kernel's first launch"
 

@@ -12,7 +12,13 @@ from npusim.base.text import settings_text
 from npusim.ops.simulation import Run
 from npusim.trace.stores import Blame
 from npusim.trace.summary import summarise
-from npusim.ui.report import assumptions_note, first_launch_note, run_report, stand_ins_note
+from npusim.ui.report import (
+    assumptions_note,
+    estimate_note,
+    first_launch_note,
+    run_report,
+    stand_ins_note,
+)
 from npusim.ui.terminal import plain
 
 _STYLES = {"correct": "bold green", "not compared": "dim", "wrong": "bold red", "fault": "bold red"}
@@ -89,13 +95,14 @@ def _own_report(results: Sequence[Result]) -> RenderableType:
     notes: dict[str, None] = {}
     for result in results:
         run, chip = result.run, result.run.trace.header.chip
+        about = "~" * run.trace.header.is_projected
         table.add_row(
             plain(chip.name),
             Text(
                 result.verdict if result.compared or run.findings else "-", _STYLES[result.verdict]
             ),
-            f"{run.cycles:,}",
-            f"{run.time_us:,.2f}",
+            f"{about}{run.cycles:,}",
+            f"{about}{run.time_us:,.2f}",
             plain(summarise(run.trace).bottleneck),
             plain(settings_text(run.tiling)),
         )
@@ -105,7 +112,9 @@ def _own_report(results: Sequence[Result]) -> RenderableType:
         if names := run.trace.header.stand_ins:
             notes[stand_ins_note(names)] = None
         study = run.trace._study
-        for note in filter(None, (first_launch_note(study), assumptions_note(study))):
+        for note in filter(
+            None, (estimate_note(study.header), first_launch_note(study), assumptions_note(study))
+        ):
             notes[f"{chip.name}: {note}"] = None
     tensors = [f"{name} {spec}" for name, spec in first.tensors.items()]
     shown = ", ".join(tensors[:6]) + ", ..." * (len(tensors) > 6)

@@ -132,9 +132,9 @@ Core& core() {
   return running->core;
 }
 
-int64_t wait_for_answer() {
+int64_t wait_for_answer(bool to_make_room) {
   fflush(stdout);  // If the simulator finds a fault, the program ends here.
-  reply = exchange();
+  reply = exchange(to_make_room);
   if (running != nullptr && reply.seat != running->number) {
     swapcontext(&running->context, &scheduler);
   }

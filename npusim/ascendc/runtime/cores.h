@@ -16,7 +16,7 @@ struct DeviceLock {
 };
 
 // Hands over the records. Other cores may run before this returns.
-int64_t wait_for_answer();
+int64_t wait_for_answer(bool to_make_room = false);
 
 // Only for a kernel to ask.
 bool on_cores_stack(const void* start, size_t bytes);

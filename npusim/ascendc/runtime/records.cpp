@@ -71,7 +71,7 @@ int run_count;
 bool unsettled;
 
 void put_or_wait(int call, int64_t site, const int64_t* fields, int64_t count) {
-  if (!fits(count)) wait_for_answer();
+  if (!fits(count)) wait_for_answer(true);
   put(call, site, fields, count);
 }
 
@@ -156,7 +156,7 @@ int64_t text(const char* string) {
     if (strncmp(each->string, string, LONGEST_TEXT) == 0) return each->number;
   }
   const auto count = static_cast<int64_t>(length / sizeof(int64_t) + 1);
-  if (!fits(count)) wait_for_answer();
+  if (!fits(count)) wait_for_answer(true);
   auto* words = static_cast<int64_t*>(calloc(count, sizeof(int64_t)));
   bucket = new Text{static_cast<char*>(memcpy(words, string, length)), text_count++, bucket};
   put(TEXT, 0, words, count);

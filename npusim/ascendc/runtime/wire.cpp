@@ -91,9 +91,10 @@ void put(int call, int64_t site, const int64_t* fields, int64_t count) {
   if (site != 0) latest_site = site;
 }
 
-Reply exchange() {
+Reply exchange(bool to_make_room) {
   Reply reply = {};
-  ssize_t moved = TEMP_FAILURE_RETRY(write(simulator, &used_words, sizeof used_words));
+  const int64_t message = to_make_room ? -used_words : used_words;
+  ssize_t moved = TEMP_FAILURE_RETRY(write(simulator, &message, sizeof message));
   if (moved > 0) moved = TEMP_FAILURE_RETRY(read(simulator, &reply, sizeof reply));
   if (moved != sizeof reply) _exit(2);  // The simulator is gone.
   used_words = 0;

@@ -46,8 +46,8 @@ uint8_t* shared_byte(int64_t offset);
 // Appends a record, which must fit.
 void put(int call, int64_t site, const int64_t* fields, int64_t count);
 bool fits(int64_t count);
-// Hands over all records, and waits.
-Reply exchange();
+// Hands over all records, and waits. If that is only to make room, no record needs an answer.
+Reply exchange(bool to_make_room = false);
 
 // How many records were ever put, and the site of the last that had one.
 int64_t records_put();

@@ -11,6 +11,7 @@ from npusim.soc import Memory
 from npusim.trace.analysis.advice import Advice, advise
 from npusim.trace.analysis.index import Cause, total_by
 from npusim.trace.analysis.study import Study
+from npusim.trace.header import Estimate
 
 
 class CriticalPath(Struct, frozen=True):
@@ -32,13 +33,15 @@ class LaunchLine(Struct, frozen=True):
     bottleneck: str
     loaded_bytes: int
     l2_hit_bytes: int
+    is_estimate: bool = False
 
 
 class Analysis(Struct, frozen=True):
     """`pipes[core][pipe][cause]` accounts for every cycle of a pipe, busy or idle.
 
     `limits` has the least cycles that each resource of the chip allows. `balance` is the mean
-    core's time after the launch over the last core's, among cores of that kind.
+    core's time after the launch over the last core's, among cores of that kind. With an
+    `estimate`, all but the launches' times is of the part that was simulated.
     """
 
     cycles: int
@@ -50,6 +53,7 @@ class Analysis(Struct, frozen=True):
     pipes: dict[str, dict[str, dict[str, int]]]
     advice: list[Advice]
     launches: list[LaunchLine]
+    estimate: Estimate | None = None
 
 
 def analyse(study: Study) -> Analysis:
@@ -72,6 +76,7 @@ def analyse(study: Study) -> Analysis:
         pipes,
         advise(study),
         launch_lines(study),
+        study.header.estimate,
     )
 
 
@@ -80,11 +85,12 @@ def launch_lines(study: Study) -> list[LaunchLine]:
         LaunchLine(
             each.header.name,
             start_cycle,
-            each.header.cycles,
-            each.header.cycles / each.header.chip.clock_mhz,
+            each.header.whole_cycles,
+            each.header.whole_cycles / each.header.chip.clock_mhz,
             each.bottleneck,
             sum(nbytes for path, nbytes in each.path_bytes.items() if path.startswith(Memory.GM)),
             int(each.columns.hit_bytes.sum()),
+            each.header.is_projected,
         )
         for each, start_cycle in zip(study.launches, study.launching[:, 0].tolist(), strict=True)
     ]

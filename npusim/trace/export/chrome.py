@@ -22,6 +22,7 @@ _INSTANTS = len(PIPES)
 def write_chrome(study: Study, file: BinaryIO) -> None:
     header, encode = study.header, msgspec.json.Encoder().encode
     about = {"name": header.name, "chip": header.chip.name, "cycles": header.cycles}
+    about |= {"estimate": msgspec.to_builtins(header.estimate)} if header.estimate else {}
     file.write(b'{"displayTimeUnit":"ns","otherData":' + encode(about) + b',"traceEvents":[')
     events = chain(_names(study), _slices(study), _arrows(study), _counters(study))
     file.writelines((b",\n" if at else b"\n") + encode(event) for at, event in enumerate(events))

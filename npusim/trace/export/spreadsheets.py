@@ -141,7 +141,7 @@ def _msprof_rows(study: Study) -> dict[str, list[dict[str, object]]]:
     blocks = Counter(core.kind for core in header.cores)
     mixed = bool(cubes and vectors)
     basic = {
-        "Op Name": cell(header.name),
+        "Op Name": cell(header.name + " (a part, for an estimate)" * header.is_projected),
         "Op Type": "mix" if mixed else next(iter(study.kinds), NA),
         "Task Duration(us)": header.cycles / header.chip.clock_mhz,
         "Block Dim": blocks[CoreKind.CUBE] if mixed else blocks.total(),
