@@ -123,7 +123,8 @@ def _directed(src: Array, nearest: Array, mode: RoundMode) -> Array:
         return error if low is None else error - low
 
     # In sign and magnitude, the next larger magnitude is the next bit pattern.
-    bits = nearest.view(bits_of(nearest.dtype))
+    has_one_zero = name_of(nearest.dtype).endswith("fnuz")  # The bits of -0 are its NaN.
+    bits = (np.abs(nearest) if has_one_zero else nearest).view(bits_of(nearest.dtype))
     error = excess(bits)
     too_far_out = error > 0
     inner, inexact = bits - too_far_out, too_far_out | (error < 0)
@@ -133,4 +134,6 @@ def _directed(src: Array, nearest: Array, mode: RoundMode) -> Array:
         inner += too_far_out | (inexact & (excess(inner + 1) == -error))
     elif mode is not RoundMode.TRUNC:
         inner += inexact & ((high < 0) == (mode is RoundMode.FLOOR))
+    if has_one_zero:
+        inner |= ((high < 0) & (inner != 0)) * np.uint8(0x80)
     return np.asarray(inner).view(nearest.dtype)

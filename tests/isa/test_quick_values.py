@@ -33,6 +33,22 @@ def test_sums_of_float16_have_the_bits_of_numpys(ours, numpy, greatest):
         assert out.tobytes() == numpy(a, b).tobytes()
 
 
+@pytest.mark.parametrize("name", ["float8_e4m3fnuz", "float8_e5m2fnuz"])
+@pytest.mark.parametrize("mode", ["floor", "ceil", "trunc", "odd", "round"])
+def test_directed_rounding_to_a_type_with_no_negative_zero(name, mode):
+    dtype, inner = np.dtype(getattr(ml_dtypes, name)), np.arange(0x80, dtype=np.uint8)
+    low = inner.view(dtype).astype(np.float32)
+    step = np.diff(low, append=2 * low[-1] - low[-2])
+    results = np.r_[low, np.nan]  # Past the largest value there is only NaN.
+    for sign, outwards in ((1, "ceil"), (-1, "floor")):
+        for quarters in range(4):
+            moves = {outwards: True, "round": quarters >= 2, "odd": inner % 2 == 0}
+            wanted = sign * results[inner + (moves.get(mode, False) & (quarters > 0))]
+            got = convert(sign * (low + step * quarters / 4), dtype, RoundMode(mode), False)
+            count = -1 if quarters >= 2 else None  # There the nearest value overflows.
+            np.testing.assert_array_equal(got.astype(np.float32)[:count], wanted[:count])
+
+
 @pytest.mark.parametrize("mode", ["floor", "ceil", "trunc", "odd", "round"])
 def test_directed_rounding_on_and_between_all_float16(mode):
     inner = np.arange(0x7BFF, dtype=np.uint16)
