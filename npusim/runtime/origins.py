@@ -155,7 +155,7 @@ class Lineage:
 
 
 def _flat_index(name: str, shape: tuple[int, ...], index: Any) -> int:
-    is_flat = not isinstance(index, tuple | list)
+    is_flat = not isinstance(index, tuple | list) and np.ndim(index) != 1
     lengths = (int(np.prod(shape)),) if is_flat else shape
     try:
         parts = [operator.index(each) for each in ([index] if is_flat else index)]

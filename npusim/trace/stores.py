@@ -18,13 +18,15 @@ from npusim.trace.trace import Trace
 
 _NO_STORE = -1
 _MOST_NAMED = 3
+_MOST = 0.75  # Of the tiles that a pattern names. A wrong one can have right values by chance.
+_LEAST_IN_PATTERN = 4  # Fewer elements fall into some slice by chance.
 
 
 class Blame(Struct, frozen=True):
     """`core` stored the first wrong element at `location`. Both are None if no instruction did.
 
-    `cores` stored wrong ones, in `tiles` stores. `shared` has those of "core", "tile", "tail" and
-    "line" that hold for all the wrong ones, and not for all elements.
+    `cores` stored wrong ones, in `tiles` stores. `shared` has those of "core", "tile", "tail",
+    "turn" and "line" that hold for all the wrong ones, and not for all elements.
     """
 
     tensor: str
@@ -66,15 +68,29 @@ def elements_text(name: str, shape: tuple[int, ...], flat: Array) -> str:
     if len(inside := flat[flat < math.prod(shape)]) < len(flat):
         beyond = f"{counted(len(flat) - len(inside), 'element')} past the end of {name}"
         return f"{elements_text(name, shape, inside)} and {beyond}" if len(inside) else beyond
-    axes = [np.unique(each) for each in np.unravel_index(flat, shape or (1,))]
+    box, size = _box(name, [np.unique(each) for each in np.unravel_index(flat, shape or (1,))])
+    return box if size == len(flat) else f"{len(flat):,} elements of {box}"
+
+
+def _box(name: str, axes: Sequence[Array]) -> tuple[str, int]:
+    """The least slice that has these indices on each axis, and its size."""
     parts, size = [], 1
     for axis in axes:
         step = int(np.gcd.reduce(np.diff(axis), initial=0)) or 1
         stretch = f"{axis[0]}:{axis[-1] + 1}" + f":{step}" * (step > 1)
         parts.append(stretch if len(axis) > 1 else str(axis[0]))
         size *= int(axis[-1] - axis[0]) // step + 1
-    box = f"{name}[{', '.join(parts)}]"
-    return box if size == len(flat) else f"{len(flat):,} elements of {box}"
+    return f"{name}[{', '.join(parts)}]", size
+
+
+def _filled_slice(name: str, wrong: Array) -> str:
+    """A slice that the wrong ones mostly fill, if it is at most half of the tensor."""
+    count, axes = np.count_nonzero(wrong), range(wrong.ndim)
+    if count < _LEAST_IN_PATTERN or 2 * count > wrong.size:
+        return ""
+    others = (tuple(other for other in axes if other != axis) for axis in axes)
+    box, size = _box(name, [np.flatnonzero(wrong.any(axis=each)) for each in others])
+    return box if size < 2 * count and 2 * size <= wrong.size else ""
 
 
 class _Stores:
@@ -133,7 +149,8 @@ def blame(trace: Trace, name: str, wrong: Array) -> Blame:
         shared = _shared(trace, stores, wrong.reshape(shape), held, spoilt, cores)
         in_all = counted(int(np.count_nonzero(held)), "tile")
         busy = counted(len(np.unique(stores.core[held > 0])), "core")
-        spread = f"they are in {tiles:,} of {in_all}, on {len(cores):,} of {busy}"
+        within = f"in {box}, " if (box := _filled_slice(name, wrong.reshape(shape))) else ""
+        spread = f"they are {within}in {tiles:,} of {in_all}, on {len(cores):,} of {busy}"
         common = f"share {', '.join(shared.values())}" if shared else "share no core, tile or tail"
         pattern = f"the wrong ones {common}; {spread}"
         if np.count_nonzero(held) == 1 and not shared:
@@ -159,6 +176,8 @@ def _shared(
         shared["tile"] = f"a tile (store {is_bad[own].argmax() + 1:,} of its core's {len(own):,})"
     if tail := _tail(stores, wrong, held, spoilt):
         shared["tail"] = f"a tail ({tail})"
+    elif turn := _turn(stores.core[is_used], is_bad[is_used]):
+        shared["turn"] = f"a turn ({turn})"
     if len(np.unique(paths[is_bad])) == 1 < len(np.unique(paths[is_used])):
         shared["line"] = "that line"
     return shared
@@ -182,4 +201,27 @@ def _tail(stores: _Stores, wrong: Array, held: Array, spoilt: Array) -> str:
     tiles_on_core = np.bincount(stores.core[is_used])[stores.core[is_bad]]
     if (tiles_on_core > 1).all() and {*np.flatnonzero(is_bad).tolist()} <= {*finals.values()}:
         return "the last tile of a core"
+    return ""
+
+
+def _turn(core: Array, is_bad: Array) -> str:
+    """Where the bad tiles come in their cores' loops, if most tiles that come there are bad."""
+    order = np.argsort(core, kind="stable")
+    core, is_bad = core[order], is_bad[order]
+    is_affected = np.isin(core, core[is_bad])
+    turn, is_bad = (
+        (np.arange(len(core)) - np.searchsorted(core, core))[is_affected],
+        is_bad[is_affected],
+    )
+    if np.count_nonzero(is_bad) == 1 or is_bad.all():
+        return ""
+    patterns = {
+        "the first tile of a core": turn == 0,
+        "every other tile of a core, from its first": turn % 2 == 0,
+        "every other tile of a core, from its second": turn % 2 == 1,
+        "all but the first tile of a core": turn > 0,
+    }
+    for words, fits in patterns.items():
+        if fits[is_bad].all() and is_bad[fits].mean() > _MOST:
+            return words
     return ""

@@ -2,8 +2,12 @@
 
 import json
 
+import numpy as np
 import pytest
 from support import cli
+
+import npusim
+from npusim.trace.stores import blame
 
 # 1,000 elements in tiles of 128, dealt to 4 cores. The last tile has 104, and is core 3's second.
 SOURCE = """
@@ -65,12 +69,48 @@ def test_what_the_wrong_ones_share(
     status, output, errors = ran(tmp_path, capsys, when, lanes, "--json")
     assert status == 1, errors
     (record,) = json.loads(output)
-    blame = record["blame"]
-    assert (blame["index"], blame["core"]) == ([first], f"vector core {core}")
-    assert (blame["tiles"], blame["shared"]) == (tiles, shared)
-    assert words in blame["pattern"]
-    assert blame["location"]["source"] == "core.copy(y, t)"
-    assert [each["source"] for each in blame["location"]["callers"]] == ["store(core, y[part], u)"]
+    found = record["blame"]
+    assert (found["index"], found["core"]) == ([first], f"vector core {core}")
+    assert (found["tiles"], found["shared"]) == (tiles, shared)
+    assert words in found["pattern"]
+    assert found["location"]["source"] == "core.copy(y, t)"
+    assert [each["source"] for each in found["location"]["callers"]] == ["store(core, y[part], u)"]
+
+
+@pytest.fixture(scope="module")
+def rows_trace():
+    """Each of 4 cores stores 6 rows of y, one by one."""
+
+    def body(core, y):
+        t = core.buffer("t", 64, "float32")
+        core.duplicate(t, 0)
+        core.barrier()
+        for row in y[6 * core.index : 6 * core.index + 6]:
+            core.copy(row, t)
+
+    return npusim.launch(npusim.kernel(body), [np.ones((24, 64), "f4")], soc="910b", cores=4).trace
+
+
+@pytest.mark.parametrize(
+    ("place", "shared", "words"),
+    [
+        (np.s_[:, 0], ("turn",), "(the first tile of a core); they are in y[0:19:6, 0:64], in 4"),
+        (np.s_[:, 1:], ("turn",), "(all but the first tile of a core); they are in 20 of"),
+        (np.s_[:, ::2], ("turn",), "every other tile of a core, from its first"),
+        (np.s_[2, 1::2], ("core", "turn"), "every other tile of a core, from its second"),
+        (np.s_[:, 2], (), "no core, tile or tail; they are in y[2:21:6, 0:64]"),
+        (np.s_[:, :, 8:16], (), "no core, tile or tail; they are in y[0:24, 8:16]"),
+        (np.s_[:, :, ::2], (), "they are in y[0:24, 0:63:2]"),
+        (np.s_[[0, 1, 2, 3], [1, 2, 4, 2], [3, 9, 40, 2]], (), "tail; they are in 4 of 24"),
+        (np.s_[:], (), "no core, tile or tail; they are in 24 of 24"),
+    ],
+)
+def test_turns_and_slices_are_named_only_where_they_hold(rows_trace, place, shared, words):
+    wrong = np.zeros((4, 6, 64), bool)
+    wrong[place] = True
+    found = blame(rows_trace, "y", wrong.reshape(24, 64))
+    assert found.shared == shared
+    assert words in found.pattern
 
 
 def test_explore_blames_too(tmp_path, capsys):

@@ -120,6 +120,14 @@ def test_where_values_choose_it_has_all_that_they_could_and_says_so():
     assert "values choose" in str(origin)
 
 
+def test_an_index_may_be_what_numpy_finds():
+    x = np.ones((16, 64), np.float32)
+    x[3, 5] = 2
+    run = npusim.run("Exp", [x], soc="910b")
+    for index in (np.argwhere(x > 1)[0], x.argmax(), np.unravel_index(x.argmax(), x.shape)):
+        assert inputs_of(run.origin("y", index)) == {"x": [3 * 64 + 5]}
+
+
 def test_a_sort_comes_from_all_that_it_sorts():
     def body(core, x, y):
         t, ranks = core.buffer("t", 32, "float32"), core.buffer("ranks", 32, "uint32")
