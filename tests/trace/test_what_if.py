@@ -1,6 +1,7 @@
 """The named bottleneck is what the experiment finds, and advice tunes the manual's attention."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -66,6 +67,21 @@ def test_each_step_of_the_attention_saves_what_its_advice_said():
         assert advice.cycles == pytest.approx(flawed.cycles - mended.cycles, rel=0.25)
     assert ahead.analyse().advice == []
     assert first.cycles > 2 * ahead.cycles
+
+
+def test_the_attention_page_has_what_the_commands_print(capsys, tmp_path):
+    page = (ATTENTION.parents[1] / "attention.md").read_text("utf-8")
+    tilings = "", "-t at_once=32", "-t at_once=32 -t ahead=1", "-t at_once=32 -t ahead=2"
+    runs = [
+        report(capsys, ATTENTION, f"{tiling} --timing-only --trace {tmp_path / str(at)}")
+        for at, tiling in enumerate(tilings)
+    ]
+    assert re.findall(r"([\d.]+) us", page) == [f"{run['time_us']:.1f}" for run in runs]
+    savings = [f"{runs[at]['cycles'] - runs[at + 1]['cycles']:,}" for at in range(2)]
+    assert re.findall(r"saves ([\d,]+) cycles", page) == savings
+    for at, excerpt in enumerate(re.findall(r"```text\n(.*?)```", page, re.DOTALL)):
+        shown = " ".join(cli(capsys, "show", tmp_path / str(at))[1].split())
+        assert [x for x in excerpt.splitlines() if " ".join(x.split()) not in shown] == []
 
 
 @pytest.mark.parametrize("soc", ["910b", "950"])
