@@ -18,7 +18,7 @@ from npusim.trace import Trace
 from npusim.trace.analysis.study import Study
 from npusim.trace.export.targets import Target
 from npusim.ui import report
-from npusim.ui.comparison import compare
+from npusim.ui.comparison import compare, unlike_work
 from npusim.ui.drawing import Page, Window, prose
 from npusim.ui.scope import Scope
 from npusim.ui.terminal import console, plain
@@ -170,9 +170,12 @@ def diff(
     fails = after > before * (1 + allowed / 100)
     change = f" ({float(after / before - 1):+.2%})" if before else ""
     verdict = (
-        f"\n{'FAILED' if fails else 'Passed'}: {a.time_us:,.2f} us to {b.time_us:,.2f} us{change} "
+        f"{'FAILED' if fails else 'Passed'}: {a.time_us:,.2f} us to {b.time_us:,.2f} us{change} "
         f"is {'over' if fails else 'within'} the {float(allowed):g}% allowed"
     )
+    console().print()
+    if note := unlike_work(a, b):
+        console().print(plain(note, "yellow"))
     console().print(plain(verdict, "bold red" if fails else "bold green"))
     raise typer.Exit(int(fails))
 

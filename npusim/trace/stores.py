@@ -208,11 +208,9 @@ def _turn(core: Array, is_bad: Array) -> str:
     """Where the bad tiles come in their cores' loops, if most tiles that come there are bad."""
     order = np.argsort(core, kind="stable")
     core, is_bad = core[order], is_bad[order]
+    turn = np.arange(len(core)) - np.searchsorted(core, core)
     is_affected = np.isin(core, core[is_bad])
-    turn, is_bad = (
-        (np.arange(len(core)) - np.searchsorted(core, core))[is_affected],
-        is_bad[is_affected],
-    )
+    turn, is_bad = turn[is_affected], is_bad[is_affected]
     if np.count_nonzero(is_bad) == 1 or is_bad.all():
         return ""
     patterns = {

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
-from npusim.base.text import byte_size, setting_text
+from npusim.base.text import byte_size, setting_text, settings_text
 from npusim.trace import Trace
 from npusim.trace.analysis.advice import advise
 from npusim.trace.analysis.overview import split_path
@@ -44,6 +44,23 @@ def _facts(trace: Trace) -> dict[str, str]:
         **{report.path_name(path): byte_size(n) for path, n in summary.path_bytes.items()},
         **{f"{memory} taken": byte_size(n) for memory, n in summary.peak_bytes.items()},
     }
+
+
+def unlike_work(a: Trace, b: Trace) -> str | None:
+    """What makes the times of two runs no measure of a change to a kernel or its tiling."""
+
+    def work(trace: Trace) -> dict[str, set[str]]:
+        launches: Sequence[Header | Launch] = trace.header.launches or [trace.header]
+        return {
+            "kernels": {each.name for each in launches},
+            "tensors": {str(spec) for each in launches for spec in each.tensors.values()},
+            "attributes": {settings_text(each.attrs) for each in launches} - {""},
+            "chips": {trace.header.chip.name},
+        }
+
+    first, second = work(a), work(b)
+    unlike = [key for key in first if first[key] != second[key]]
+    return f"Note: A and B differ in their {', '.join(unlike)}" if unlike else None
 
 
 def _verdict(a: Trace, b: Trace) -> Text:

@@ -96,6 +96,8 @@ def source_view(study: Study, scope: Scope, width: int) -> Iterator[Text]:
                 styles.append(_MARK_STYLES.get(mark, "dim" * (site not in cells)))
                 indent = " " * (len(code) - len(code.lstrip()))
                 for at, callers in study.forks.get(site, {}).items():
+                    if set(by_path[at]) == {"-"} and at != chosen_path:
+                        continue
                     call = name(study.source(callers[0])) if callers else ""
                     told = f"{indent}└ {called_from(site, callers)}  {call}"
                     table.append([*by_path[at], "▶" if at == chosen_path else "", told])

@@ -8,7 +8,7 @@ import numpy as np
 from rich.text import Text
 
 from npusim.base.dtypes import Array
-from npusim.isa.instruction import PIPES, Role
+from npusim.isa.instruction import PIPES, S_LANE, Role
 from npusim.soc import Memory
 from npusim.trace.analysis.index import Cause
 from npusim.trace.analysis.overview import balance
@@ -54,10 +54,12 @@ def lane_width(width: int) -> int:
     return width - MARGIN - SHARE_WIDTH
 
 
-def _launching(study: Study, edges: Array) -> Array:
+def _launching(study: Study, seats: Sequence[int], edges: Array) -> Array:
+    """By seat: the cycles before a launch's first blocks, and between a core's blocks."""
     spans = study.launching
     running = np.r_[0, np.diff(spans)[:, 0].cumsum()].repeat(2)[1:-1]
-    cycles: Array = np.diff(np.interp(edges, spans.ravel(), running)).round(6)
+    changing = study.lanes[S_LANE].between_blocks.between(seats, edges)
+    cycles: Array = (np.diff(np.interp(edges, spans.ravel(), running)) + changing).round(6)
     return cycles
 
 
@@ -65,7 +67,10 @@ def _shades(study: Study, seat: int, number: int, edges: Array) -> Cells:
     """The height of a cell is its share of work. With little work, it shows the wait."""
     lane, style = study.lanes[number], PIPE_STYLES[PIPES[number]]
     spans = lane.work, lane.contention, lane.latency, lane.flag, lane.barrier
-    cycles = [*(each.between([seat], edges)[0] for each in spans), _launching(study, edges)]
+    cycles = [
+        *(each.between([seat], edges)[0] for each in spans),
+        *_launching(study, [seat], edges),
+    ]
     shares = (np.array(cycles) / np.diff(edges)).round(6)
     height, kind, wait = levels(shares[0]), shares[1:].argmax(axis=0), shares[1:].max(axis=0)
     # Contention and latency are busy time, so they may hide work. Idle time may not.
@@ -208,7 +213,7 @@ def cores_view(study: Study, scope: Scope, width: int) -> Iterator[Text]:
     edges = scope.window.edges(count)
     busy = np.array([lane.busy(seats, edges) for lane in study.lanes]).round(6)
     heat = np.ceil(busy.max(axis=0) / np.diff(edges) * 4 - 1e-3).clip(0, 4).astype(np.int64)
-    launching = _launching(study, edges) > 0
+    launching = _launching(study, seats, edges) > 0
     contention = np.max([lane.contention.between(seats, edges) for lane in study.lanes], axis=0)
     colour = np.where(contention > busy.max(axis=0) / 2, len(PIPES), busy.argmax(axis=0))
     styles = [*(PIPE_STYLES[pipe] for pipe in PIPES), "red"]
@@ -217,7 +222,7 @@ def cores_view(study: Study, scope: Scope, width: int) -> Iterator[Text]:
         cells = [
             ("~", "dim") if early and not level else (_HEAT[level], styles[lane])
             for level, lane, early in zip(
-                heat[at].tolist(), colour[at].tolist(), launching, strict=True
+                heat[at].tolist(), colour[at].tolist(), launching[at], strict=True
             )
         ]
         share = percent(busy[:, at].sum(axis=1).max(), scope.window.cycles)

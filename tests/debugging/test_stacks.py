@@ -75,6 +75,27 @@ def test_the_analysis_and_the_source_view_split_a_line(tmp_path, capsys):
     assert f"└ from {INNER} < {LONG}  square(core, t)" in shown
 
 
+def test_the_source_view_leaves_out_callers_that_cost_nothing(tmp_path, capsys):
+    def scratch(core):
+        return core.buffer("t", 64, "float32")
+
+    def settle(core):
+        core.barrier("V")
+
+    def body(core, _):
+        settle(core)
+        core.duplicate(scratch(core), 0)
+        core.duplicate(scratch(core), 0)
+        settle(core)  # Its issue hides behind the work.
+
+    launched(npusim.kernel(body)).trace.save(tmp_path / "t.npz")
+    _, shown, _ = cli(capsys, "show", tmp_path / "t.npz", "--view", "source")
+    splits = [
+        line.partition("└ from")[2].split() for line in shown.splitlines() if "└ from" in line
+    ]
+    assert splits == [[str(body.__code__.co_firstlineno + 1), "settle(core)"]]
+
+
 def test_a_race_is_told_once_for_each_path():
     def body(core, x):
         a, b = core.buffer("t", (2, 64), "float32")
@@ -157,5 +178,6 @@ def test_ascend_c_has_the_same_paths_under_each_compiler(compiler, tmp_path, mon
     assert cli(capfd, "exec", tmp_path / "powers.asc", "--trace", tmp_path / "t.npz")[0] == 0
     trace = npusim.Trace.load(tmp_path / "t.npz")
     assert paths_of(trace, "duplicate") == [[12]]
+    assert {site.line for site in trace._study.forks} == {4, 5}
     assert paths_of(trace, "mul") == [[4, 13], [4, 8, 15], [4, 8, 15]]
     assert [x for x in paths_of(trace, "set") if x[0] == 5][:2] == [[5, 13], [5, 8, 15]]

@@ -93,6 +93,32 @@ def test_diff_fails_only_over_the_allowed_slowdown(capsys, tmp_path):
         assert "takes a percentage" in err
 
 
+@pytest.mark.parametrize(
+    ("change", "note"),
+    [
+        ("Softmax -i x=64x64:float16 -t cores=2", None),
+        ("Exp -i x=64x64:float16", "kernels"),
+        ("Softmax -i x=32x64:float16", "tensors"),
+        ("Softmax -i x=64x64:float16 --soc 950", "chips"),
+    ],
+)
+def test_diff_says_when_it_judges_unlike_work(change, note, output, tmp_path):
+    for name, problem in (("old", "Softmax -i x=64x64:float16"), ("new", change)):
+        output("run", *problem.split(), "--timing-only", "--trace", tmp_path / name)
+    text = output("diff", tmp_path / "old", tmp_path / "new", "--fail-over", "900%")
+    told = text.splitlines()[-2]
+    assert told.startswith(f"Note: A and B differ in their {note}") if note else not told
+
+
+@pytest.mark.parametrize("view", ["timeline", "cores"])
+def test_a_change_of_block_is_drawn_as_launch(view, output, tmp_path):
+    kernel = npusim.kernel(lambda core: core.scalar_ops(2000))
+    npusim.launch(kernel, [], soc="910b", cores=3 * 48).trace.save(tmp_path / "t")
+    text = output("show", tmp_path / "t", "--view", view, "--cores", "47")
+    lane = next(line for line in text.splitlines() if line.startswith("v47"))
+    assert len(re.findall("~+", lane)) == 3
+
+
 def test_diff_draws_both_on_one_scale(output, tmp_path):
     for name, count in (("long", 90_000), ("short", 45_000)):
         on_one_core(lambda core, n=count: core.scalar_ops(n)).trace.save(tmp_path / name)

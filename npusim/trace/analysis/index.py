@@ -185,8 +185,9 @@ class Index:
     @cached_property
     def forks(self) -> dict[Site, dict[int, tuple[Site, ...]]]:
         """For each line that several call paths share, the callers that tell each from the rest."""
-        forks = {}
-        for line, alike in groupby(enumerate(self.call_paths), lambda each: each[1][0]):
+        forks, used = {}, np.flatnonzero(np.bincount(self.call_path)).tolist()
+        issuing = ((at, self.call_paths[at]) for at in used)  # A buffer's place has no rows.
+        for line, alike in groupby(issuing, lambda each: each[1][0]):
             if len(paths := dict(alike)) > 1:
                 calls = [set(path[1:]) for path in paths.values()]
                 common = set.intersection(*calls)
