@@ -115,3 +115,13 @@ def local_cluster(folder, **options):
         local_directory=str(folder),
         **options,
     )
+
+
+def spoilt(rng, pieces, others=()):
+    """A few of the pieces are dropped, repeated, swapped or replaced, or the rest is cut off."""
+    pieces, others = list(pieces), [*others] or [*pieces]
+    for _ in range(rng.choice([1, 1, 2, 5])):
+        at, length = rng.randrange(len(pieces) + 1), rng.choice([1, 1, 1, 2, 4])
+        part, other = pieces[at : at + length], rng.choice(others)
+        pieces[at : at + length] = rng.choice([[], part * 2, part[::-1], [other], [other, *part]])
+    return pieces[: rng.randrange(len(pieces) + 1)] if rng.random() < 0.1 else pieces

@@ -28,13 +28,19 @@ def package_folder() -> Path:
 
 def _compile(arguments: Sequence[str]) -> None:
     """Of the vendor's options, those that change only its code generation are dropped."""
-    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-    for flag in ("-c", "-o", "-MF", "-MT", "--cce-auto-sync"):
-        parser.add_argument(flag, nargs="?")
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+    for flag in ("-c", "-o", "-MF", "-MT"):
+        parser.add_argument(flag)
+    parser.add_argument("--cce-auto-sync", nargs="?")
     parser.add_argument("--npu-arch", default=_DEFAULT_ARCHITECTURE)
-    # CMake leaves two options in one word if the project wrote them so.
-    words = [w for each in arguments for w in (shlex.split(each) if each[:2] == "--" else [each])]
-    known, others = parser.parse_known_args(words)
+    try:
+        # CMake leaves two options in one word if the project wrote them so.
+        split = (shlex.split(each) if each[:2] == "--" else [each] for each in arguments)
+        known, others = parser.parse_known_args([word for each in split for word in each])
+    except (ValueError, argparse.ArgumentError) as error:
+        raise InputError(f"cannot read the options {' '.join(arguments)}: {error}") from None
+    if not (known.c and known.o):
+        raise InputError(f"the options {' '.join(arguments)} need -c SOURCE and -o OBJECT")
     options = [
         word
         for before, word in zip(["", *others], others, strict=False)
@@ -42,7 +48,7 @@ def _compile(arguments: Sequence[str]) -> None:
         or re.fullmatch(r"-([DIU]|isystem|include|iquote)", before)
     ]
     if known.MF:
-        options += ["-MD", "-MF", known.MF, "-MT", known.MT]
+        options += ["-MD", "-MF", known.MF, "-MT", known.MT or known.o]
     if not (named := re.fullmatch(r"dav-(\d+)", known.npu_arch or _DEFAULT_ARCHITECTURE)):
         raise InputError(f"--npu-arch is {known.npu_arch!r}, and not a name such as dav-2201")
     command = [sys.executable, "-P", "-m", "npusim.cli.built", f"--built-for={named[1]}"]

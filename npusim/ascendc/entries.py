@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple, TypeAlias
 
 from npusim.ascendc.library_tilings import CUBE_TILING
@@ -96,6 +96,8 @@ def _struct_with(keys: Sequence[str], words: list[str], parameter: str) -> str:
 
     A kernel's class often has members of the same names, but more besides.
     """
+    if min(accumulate((word == "{") - (word == "}") for word in words), default=0) < 0:
+        raise InputError("the source closes a brace that it has not opened")
     closed = [*words, *"}" * (words.count("{") - words.count("}")), ";"]  # The kernel's namespaces.
     likeness = {
         name: (len(shared), -len(fields))

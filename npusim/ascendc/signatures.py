@@ -3,6 +3,7 @@
 import numbers
 import subprocess
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -171,7 +172,7 @@ def _array(ctype: CType, value: Any, name: str) -> bytes:
     if (
         isinstance(value, str | Mapping)
         or not np.iterable(value)
-        or len(value := list(value)) > room
+        or len(value := list(islice(value, room + 1))) > room
     ):
         raise InputError(f"{name} takes a list of up to {room} elements")
     parts = [packed(ctype.element, each, f"{name}[{at}]") for at, each in enumerate(value)]

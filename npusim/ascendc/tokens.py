@@ -53,7 +53,9 @@ def _scan(source: str, start: int, end: int, line: int) -> Iterator[Token]:
 
 def partner(words: list[str], at: int) -> int:
     """Where the bracket at `at` closes, or opens. Raises ValueError if it never does."""
-    bracket, other = words[at], _PARTNERS[words[at]]
+    if (bracket := words[at]) not in _PARTNERS:
+        raise ValueError(f"{bracket} is no bracket")
+    other = _PARTNERS[bracket]
     step, inner = (1, "(") if bracket in "([{<" else (-1, ")")
     depth = 0
     while 0 <= at < len(words):

@@ -38,7 +38,7 @@ def copy_bursts(soc: Soc, op: Copy, label: str = "") -> Instruction | None:
     if op.compact:
         dst_bytes = src_bytes = op.burst_bytes
     bursts = Axis(op.bursts, (dst_bytes + op.dst_gap_bytes, src_bytes + op.src_gap_bytes))
-    outer = [axis for axis in (*op.loops, bursts) if axis.length > 1]
+    outer = [axis for axis in (*op.loops, bursts) if axis.length != 1]
     dst = along(soc, op.dst, [*outer, Axis(dst_bytes // size, (size, size))], 0)
     src = along(soc, op.src, [*outer, Axis(op.burst_bytes // size, (size, size))], 1)
     if op.compact and op.dst.memory is not Memory.GM:

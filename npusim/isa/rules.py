@@ -23,6 +23,11 @@ def window(
     soc: Soc, operand: Operand, address: int, shape: Sequence[int], strides: Sequence[int]
 ) -> View:
     """The elements that an instruction touches. Bounds in GM wait for each use's own address."""
+    for length, stride in zip(shape, strides, strict=True):
+        if length < 0 or (stride < 0 and length > 1):
+            what = f"count of {length:,}" if length < 0 else f"stride of {stride:,} B"
+            message = f"this goes through {operand.name!r} with a {what}"
+            raise fault(Kind.RANGE, message, "the chip only steps forwards", buffer=operand.name)
     view = View(operand.buffer, address, layout_of(tuple(shape), tuple(strides), operand.dtype))
     memory = operand.buffer.memory
     if memory is not Memory.GM:

@@ -211,6 +211,8 @@ def trans_data(steps: Steps, dst: Tensor, src: Tensor) -> None:
     plain, blocked = (src, dst) if dst.ndim > src.ndim else (dst, src)
     if blocked is dst and dst.size > src.size:
         steps.duplicate(_span(dst), 0)
+    if not plain.size:
+        return
     for group, first in enumerate(range(0, plain.shape[2], _CHANNELS)):
         channels = plain[:, :, first : first + _CHANNELS]
         lanes = blocked[: len(plain), :, group, :, : channels.shape[2]]

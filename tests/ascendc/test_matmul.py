@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from contextlib import suppress
 from enum import IntEnum, auto
 from functools import cache
 from pathlib import Path
@@ -11,6 +12,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from slips import NUMBERS
 from snippets import marks_of
 
 import npusim
@@ -388,3 +390,31 @@ def test_host_tilings_keep_the_manuals_constraints():
         (t.stepN == 1) | (t.stepKb * t.baseK >= t.singleCoreK),
     ]
     assert [each.all() for each in constraints] == [True] * len(constraints)
+
+
+@pytest.mark.filterwarnings("error")
+@settings(max_examples=30)
+@given(rng=st.randoms(use_true_random=True))
+def test_any_tiling_multiplies_or_is_refused(monkeypatch, rng):
+    monkeypatch.setenv("NPUSIM_MAX_INSTRUCTIONS", "5000")
+    types = rng.choice([Types.NORM, Types.MDL, Types.SERVED, Types.NZ, Types.BATCH])
+    names = [*PLAIN, "M", "N", "Ka", "Kb", "singleCoreM", "singleCoreN", "singleCoreK"]
+    tiling = {name: rng.choice(NUMBERS) for name in rng.sample(names, 2)}
+    way = Way.BATCH if types is Types.BATCH else rng.choice(EVERYWHERE)
+    with suppress(npusim.KernelError):
+        _, run = multiply(types, *numbers((48, 64), (64, 48)), (48, 48, 64), way=way, tiling=tiling)
+        assert run.cycles > 0
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"tiling": {"N": -4096}}, "is stored as 32 x -4,096"),
+        ({"tiling": {"singleCoreN": 2**31 - 1}}, "by 32 x 2,147,483,647 in 67,108,864 steps"),
+        ({"tiling": {"singleCoreK": 2**28}}, "in 8,388,608 steps, which need too many"),
+        ({"way": Way.BATCH, "batches": (2**30, 1)}, "1,073,741,824 times"),
+    ],
+)
+def test_an_absurd_shape_is_refused_at_once(change, words):
+    with pytest.raises(npusim.KernelError, match=words):
+        multiply(Types.BATCH, *numbers((32, 32), (32, 32)), (32, 32, 32), **change)

@@ -17,7 +17,7 @@ from npusim.base.findings import Finding, Kind
 from npusim.isa import control
 from npusim.isa.instruction import Instruction, Mode, spoiling
 from npusim.isa.machine import Atomic, Form, Operand, Switch
-from npusim.isa.rules import window
+from npusim.isa.rules import require_memory, window
 from npusim.isa.views import Axis, round_up
 from npusim.lang.allocator import Allocator
 from npusim.program.flags import Flag, Flags
@@ -149,6 +149,7 @@ class Core:
             instruction = naming_other_chips(self.soc, form)
             if instruction and scratch and scratch.count:
                 start, count = scratch
+                require_memory(instruction.name, start, Memory.UB)
                 used = window(self.soc, start, start.address, [count], [start.dtype.itemsize])
                 instruction = replace(
                     instruction, effect=spoiling(instruction.effect, used), accesses=()

@@ -47,6 +47,7 @@ _MODES = (
     *((prefix + name, dtypes) for name, dtypes in _SCALINGS.items() for prefix in ("", "V")),
 )
 """Each QuantMode_t, with the dtype that it takes and those that it gives."""
+_MODES_OF_HIFLOAT8 = 4  # They follow.
 
 
 class _Params(NamedTuple):
@@ -86,6 +87,7 @@ def _store(call: Ends, *fields: int) -> list[Form]:
 
 
 def _mode(call: Ends, params: _Params) -> str:
+    require_range("Fixpipe", "quantPre", params.mode, len(_MODES) + _MODES_OF_HIFLOAT8 - 1)
     if params.mode >= len(_MODES):
         raise lacked("quantisation to hifloat8_t")
     (name, dtypes), source = _MODES[params.mode], name_of(call.src.dtype)

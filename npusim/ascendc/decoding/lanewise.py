@@ -90,7 +90,8 @@ def _masked_copy(call: Call) -> Lowered:
 
 
 def rounding_mode(number: int) -> RoundMode:
-    if number >= len(RoundMode):
+    require_range("Cast", "rounding mode", number, len(RoundMode))
+    if number == len(RoundMode):
         raise lacked("CAST_HYBRID")
     return list(RoundMode)[number]
 
@@ -153,6 +154,7 @@ def _move_comparison(call: Call) -> Lowered:
 @LOWER.named("Select")
 def _select(call: Call) -> Lowered:
     """In mode 0, every repeat takes the same bits."""
+    require_range("Select", "mode", call.first, 2)
     call.retype(1, _BYTE)
     has_scalar = len(call.operands) == 3
     if has_scalar and call.first != 1:

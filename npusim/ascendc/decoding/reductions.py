@@ -7,6 +7,7 @@ from npusim.ascendc.decoding.core import Scratch
 from npusim.base.errors import fault
 from npusim.base.findings import Kind
 from npusim.isa.machine import BLOCKS_PER_REPEAT, MAX_REPEATS, Vector
+from npusim.isa.rules import require_range
 from npusim.isa.views import ceil_div
 from npusim.soc import REPEAT_BYTES
 
@@ -30,6 +31,7 @@ def _reducing(call: Call, opcode: str, stride: int, *options: Hashable) -> Vecto
 @LOWER.named("ReduceRepeat")
 def _reduce_repeats(call: Call) -> Lowered:
     opcode, stride = f"whole_reduce_{_REDUCTIONS[call.first]}", call.operands[0].repeat_stride
+    require_range(call.name, "order", call.second, len(_ORDERS) - 1)
     order = _ORDERS[call.second] if call.first else None
     return Lowered(
         _reducing(call, f"{opcode}_index", stride, order)

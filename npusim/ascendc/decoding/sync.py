@@ -135,9 +135,17 @@ def _await(core: Core, name: str, site: int, address: int, topics: Iterable[Hash
             core.context.meetings.collect(core.stream, name, wanted, site)
 
 
+def _group(core: Core, name: str, cores: int) -> range:
+    launched = len(core.context.meetings.blocks)
+    if not 0 <= cores <= launched:
+        message = f"{name} waits for {cores:,} cores, but the launch has {launched}"
+        raise fault(Kind.DEADLOCK, message, "give the number of cores that arrive")
+    return range(cores)
+
+
 @CALLS.named("SyncAll through GM")
 def _sync_through_gm(core: Core, _: str, site: int, fields: Fields) -> None:
-    address, used = fields[0], range(fields[1] or core.context.count)
+    address, used = fields[0], _group(core, "SyncAll", fields[1] or core.context.count)
     if core.stream.block.number in used:
         _signal(core, "SyncAll", site, address, ("SyncAll", core.stream.block.number))
         _await(core, "SyncAll", site, address, [("SyncAll", block) for block in used])
@@ -174,4 +182,4 @@ def _arrive(core: Core, name: str, site: int, fields: Fields) -> None:
 
 @CALLS.named("GroupBarrier::Wait")
 def _wait_for_group(core: Core, name: str, site: int, fields: Fields) -> None:
-    _await(core, name, site, fields[0], range(fields[1]))
+    _await(core, name, site, fields[0], _group(core, name, fields[1]))

@@ -48,7 +48,8 @@ class Setting(NamedTuple):
         return KernelError(Finding(kind, message, (place,), fix, buffer=name))
 
     def require_in_ub(self, step: Step, first: int, stop: int) -> None:
-        if first < 0 or stop > (nbytes := self.soc.memories[Memory.UB].bytes):
+        nbytes = self.soc.memories[Memory.UB].bytes
+        if first < 0 or stop > nbytes:
             message = f"this touches bytes {first:,} to {stop - 1:,} of UB, which has {nbytes:,} B"
             raise self.fault(
                 step, Kind.RANGE, message, "check the address, the mask and any indices"

@@ -14,6 +14,7 @@ from npusim.ascendc.decoding.matmul.requests import Format, Option, Policy, Requ
 from npusim.ascendc.decoding.matmul.station import Station, User, Work
 from npusim.ascendc.decoding.places import IN_GM, NOWHERE
 from npusim.ascendc.lacking import lacked
+from npusim.base import limits
 from npusim.base.dtypes import as_dtype
 from npusim.base.errors import fault
 from npusim.base.findings import Kind
@@ -22,10 +23,12 @@ from npusim.isa.rules import require_memory
 from npusim.isa.views import ceil_div
 from npusim.library.multiplying.engine import Placed
 from npusim.library.multiplying.products import Product, Stored, Tile, tiles_of
+from npusim.program.recorder import ESTIMATE_ADVICE
 from npusim.soc import CoreKind, Memory, Pipe
 
 CALLS = Calls()
 _CALLER = "Matmul's caller"
+_LEAST_ROWS_PER_STEP = 3  # An Mmad, and a flag that is set and waited for.
 
 
 @dataclass
@@ -69,9 +72,27 @@ class _Call:
         if self.request.a.format == Format.VECTOR:
             warn_without(core, "the faster load of CubeFormat::VECTOR")
 
+    def require_within_limit(self, products: int = 1) -> None:
+        """Before the tiles are listed. An estimate multiplies few of them."""
+        recorder, shape, bases = self.core.recorder, self.request.shape, self.user.tiling[:3]
+        down, across, steps = map(ceil_div, shape, bases)
+        tiles = products * max(1, down * across)
+        needed = max(tiles, steps) if recorder.sampler else tiles * max(1, steps)
+        if needed * _LEAST_ROWS_PER_STEP > recorder.max_rows:
+            m, n, k = shape
+            message = (
+                f"Matmul is to multiply {m:,} x {k:,} by {k:,} x {n:,}"
+                f"{f', {products:,} times,' * (products > 1)} in {tiles * steps:,} steps, "
+                "which need too many instructions"
+            )
+            advice = "" if recorder.sampler else f"{ESTIMATE_ADVICE}; "
+            fix = f"check the tiling and SetTail; {advice}{limits.INSTRUCTIONS.advice}"
+            raise fault(Kind.LIMIT, message, fix)
+
     def tiles(self, product: Product, in_groups: bool = False) -> list[Tile]:
         """Where the kernel cannot see the order, tiles that share a panel follow each other."""
         request, tiling, cube = self.request, self.user.tiling, self.request.cube
+        self.require_within_limit()
         group = (max(1, cube.stepM), max(1, cube.stepN)) if in_groups else (1, 1)
         first_step = 0
         if request.has(Option.REORDER_K):
@@ -281,10 +302,11 @@ def _iterate_all(core: Core, _: str, site: int, fields: Fields) -> None:
 def _iterate_batch(core: Core, _: str, site: int, fields: Fields) -> None:
     call = _Call(core, site, fields)
     (result, in_ub), arguments = call.result(), call.request.call
+    count = max(arguments.batches_a, arguments.batches_b)
+    call.require_within_limit(arguments.rounds * count)
     batches = list(call.matrices.batches(result))
     if arguments.is_sequential and not in_ub and not _is_packed(call, *batches[0]):
         raise lacked("Matmul's batches with enSequentialWrite, where that moves their tiles")
-    count = max(arguments.batches_a, arguments.batches_b)
     rounds = groupby(enumerate(batches), lambda each: each[0] // count)
     call.run(
         [

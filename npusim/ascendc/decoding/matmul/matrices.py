@@ -121,6 +121,9 @@ class Matrices:
     def sized(self, matrix: Stored, given: Given, rows: int, columns: int) -> Stored:
         """As a whole matrix of that shape."""
         rows, columns = (columns, rows) if matrix.transposed else (rows, columns)
+        if (rows if matrix.width else columns) < 0:
+            message = f"a whole matrix of this Matmul is stored as {rows:,} x {columns:,}"
+            raise fault(Kind.RANGE, message, "check M, N, Ka and Kb of the tiling, and SetOrgShape")
         if matrix.width:
             return matrix._replace(stride=round_up(rows, FRACTAL_ROWS))
         return matrix._replace(
@@ -147,7 +150,7 @@ class Matrices:
         factor = self._stored(role, given)._replace(transposed=bool(given.is_transposed))
         factor = self._in_format(factor, given, Format.VECTOR)
         if factor.dtype == "float32":
-            factor = factor._replace(format=_HF32[min(settings.hf32, 2)])
+            factor = factor._replace(format=_HF32[settings.hf32])
         if given.callback:
             station = self._link.station
             load = Callback(station, given.callback, given.address, settings.info, settings.data)

@@ -34,6 +34,15 @@ void print_nested(const T*& next, const T* end, const uint32_t* shape, int dims)
   putchar(']');
 }
 
+// Whether a shape asks for more dashes than anyone would read.
+inline bool is_far_larger(const AscendC::ShapeInfo& shape, uint32_t count) {
+  constexpr double MOST_DASHES = 1 << 16;
+  if (shape.shapeDim > AscendC::K_MAX_DIM) return true;
+  double places = 1;
+  for (int at = 0; at < shape.shapeDim && shape.shape[at] > 0; ++at) places *= shape.shape[at];
+  return places > count + MOST_DASHES;
+}
+
 template <class T>
 void dump(Site site, Memory memory, int64_t address, uint32_t label, uint32_t count,
           const AscendC::ShapeInfo& shape = {}) {
@@ -45,12 +54,15 @@ void dump(Site site, Memory memory, int64_t address, uint32_t label, uint32_t co
                            : address < 0 || address + bytes > core().bytes[index]) {
     return warn(site, "range", "this dump passes the end of its memory, and is left out");
   }
+  const bool shaped = shape.shapeDim > 0 && !is_far_larger(shape, count);
+  if (shape.shapeDim > 0 && !shaped) {
+    warn(site, "range", "the shape of this dump is far larger than its size, and is left out");
+  }
   settle();
   const Printing printing;
   printf("DumpTensor: desc=%u, addr=0x%lx, data_type=%s, position=%s, dump_size=%u\n", label,
          address, type_name<T>(), NAMES[index], count);
   const auto* next = reinterpret_cast<const T*>(unwatched_pointer(memory, address));
-  const bool shaped = shape.shapeDim > 0;
   print_nested(next, next + count, shaped ? shape.shape : &count, shaped ? shape.shapeDim : 1);
   putchar('\n');
 }

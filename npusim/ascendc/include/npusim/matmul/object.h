@@ -80,7 +80,7 @@ class Object {
   void SetSparseIndex(const AscendC::GlobalTensor<uint8_t>& indices, Site site = {}) {
     set(indices_, indices, site);
   }
-  void SetHF32(bool enabled = false, int32_t tiesAway = 0) { hf32_ = enabled ? 1 + tiesAway : 0; }
+  void SetHF32(bool enabled = false, int32_t tiesAway = 0) { hf32_ = enabled ? 1 + !!tiesAway : 0; }
   void SetBatchNum(int32_t ofA, int32_t ofB) { batches_[0] = ofA, batches_[1] = ofB; }
   void SetUserDefInfo(uint64_t info) { info_ = static_cast<int64_t>(info); }
   void SetSelfDefineData(uint64_t data, Site site = {}) {
