@@ -92,7 +92,7 @@ class Definition(Struct, array_like=True):
         places = {each.name: at for at, each in enumerate(self.inputs)}
         for step in range(max(in_step, default=1)):
             choices = [
-                range(len(each.dtypes)) if each.takes_any_dtype else [step] for each in tensors
+                range(len(each.dtypes) or 1) if each.takes_any_dtype else [step] for each in tensors
             ]
             for picks in itertools.product(*choices):
                 row: list[Typed] = []

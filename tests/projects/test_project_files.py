@@ -1,11 +1,17 @@
+import re
 import shutil
+from contextlib import suppress
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import spoilt
 
 import npusim
 from npusim.ascendc.building import CODE_FLAGS
 from npusim.ascendc.compiler import find_compiler
 from npusim.projects import building, layout
+from npusim.projects.definition import DTYPE_NAMES, Config, Definition, Parameter
 
 
 @pytest.fixture
@@ -56,3 +62,41 @@ def test_clang_can_use_the_precompiled_header_later(tmp_path, monkeypatch):
     made = building._precompiled(compiler)
     assert building._precompiled(compiler).stat().st_mtime == 0
     compiler.run([*CODE_FLAGS, "-include", made, "-fsyntax-only", source])
+
+
+@settings(max_examples=60)
+@given(rng=st.randoms(use_true_random=True))
+def test_any_build_script_and_prototype_can_be_read(folder, rng):
+    script = 'set(SUPPORT_COMPUTE_UNIT "ascend950" ascend910b)\nset(SUPPORT_TILING_DIR a arch35)'
+    prototype = "REG_OP(My).ATTR(alpha, Float, 1.5f).ATTR(n, Int, -1).OP_END_FACTORY_REG(My)"
+    (folder / "op_graph").mkdir(exist_ok=True)
+    for name, text in (("CMakeLists.txt", script), ("op_graph/my.h", prototype)):
+        pieces = spoilt(rng, re.findall(r"\w+|\W", text), [*'()"#\r\n\0\xd6,', "${X}", ".."])
+        (folder / name).write_text("".join(pieces), "latin-1")
+    assert {"def"} <= host_files(folder, "910b") <= {"def", "old", "new"}
+    assert all(layout.prototype_defaults(folder, "My").values())
+
+
+NAMES = st.sampled_from(["x", "y", "z", ""])
+PARAMETERS = st.builds(
+    Parameter,
+    name=NAMES,
+    dtypes=st.lists(st.sampled_from(list(DTYPE_NAMES)), max_size=2),
+    formats=st.lists(st.just("ND"), max_size=3),
+    dtype_of=NAMES,
+    shape_of=NAMES,
+    initial=st.lists(st.just(0.0), max_size=3),
+    **dict.fromkeys(
+        ("is_optional", "is_list", "takes_any_dtype", "is_read", "is_shaped_by_kernel"),
+        st.booleans(),
+    ),
+)
+
+
+@settings(max_examples=60)
+@given(*[st.lists(PARAMETERS, max_size=3)] * 3)
+def test_any_definition_has_combinations_or_is_refused(inputs, outputs, changed):
+    definition = Definition("My", inputs, outputs, [], [Config("ascend910b", changed)], 0)
+    with suppress(npusim.InputError):
+        rows = definition.combinations(definition.config("ascend950"))
+        assert {len(row) for row in rows} == {len(inputs) + len(outputs)}

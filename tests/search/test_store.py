@@ -1,7 +1,13 @@
+import re
 import shutil
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import spoilt
 
 import npusim
 from npusim.search import workers
@@ -91,3 +97,18 @@ def test_another_problem_shares_the_file_but_no_trial(explore, simulated, tmp_pa
     for arguments in ({}, change, {}, change):
         explore(trials=1, results=tmp_path / "results", **arguments)
     assert len(simulated) == 2
+
+
+@pytest.mark.filterwarnings("error")
+@settings(max_examples=15)
+@given(rng=st.randoms(use_true_random=True))
+def test_a_search_resumes_from_any_edit_of_its_file_or_refuses_it(explore, tmp_path, rng):
+    search = partial(explore, tiling={"cores": 2, "buffers": 2, "tile": [2048, 4096]})
+    (path := tmp_path / "results").unlink(missing_ok=True)
+    search(results=path)
+    pieces = re.findall(r'"[^"]*"|[\d.]+|\W', path.read_text())
+    values = [at for at in range(1, len(pieces)) if pieces[at - 1] == ":" and pieces[at] != "{"]
+    pieces[rng.choice(values)] = rng.choice(["0", "-1", "1e308", "9" * 18, "null", '""', "[1]"])
+    path.write_text("".join(spoilt(rng, pieces) if rng.random() < 0.3 else pieces))
+    with suppress(npusim.InputError):
+        assert "cycles" in repr(search(results=path))

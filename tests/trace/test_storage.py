@@ -167,6 +167,15 @@ def mutate(rng, header, arrays):
     holder[key] = rng.choice(others if isinstance(holder[key], str) else numbers)
 
 
+def newer_parts(rng, header, arrays):
+    """An estimate and callers, with one change."""
+    estimate = {"cycles": 10**6, "instructions": 9000, "simulated_instructions": 90, "doubt": 0.01}
+    estimate |= {"not_checked": ["races"], "exact_because": ""}
+    parts = {"estimate": estimate, "callers": [[list(site)] for site in header["sites"]]}
+    mutate(rng, parts, arrays)
+    return parts
+
+
 def use_in_every_way(trace, original, folder):
     study, console = trace._study, Console(file=io.StringIO(), width=80)
     scope = Scope(Scope.whole(study).window, limit=6)
@@ -182,12 +191,15 @@ def use_in_every_way(trace, original, folder):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("several", [False, True])
+@pytest.mark.parametrize("kind", ["single", "several", "estimate"])
 @settings(max_examples=40)
 @given(rng=st.randoms(use_true_random=True))
-def test_a_mutated_file_is_shown_or_refused(trace, saved, several, rng):
-    header, arrays = unpacked(JOINED if several else saved)
-    mutate(rng, header, arrays)
+def test_a_mutated_file_is_shown_or_refused(trace, saved, kind, rng):
+    header, arrays = unpacked(JOINED if kind == "several" else saved)
+    if kind == "estimate":
+        header |= {"format": 2} | newer_parts(rng, header, arrays)
+    else:
+        mutate(rng, header, arrays)
     try:
         mutated = Trace.load(packed(saved.with_name("mutated.npz"), header, arrays))
     except npusim.NpuSimError:
