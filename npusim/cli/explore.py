@@ -17,8 +17,9 @@ from npusim.cli import options, projects, sweeps
 from npusim.cli.problems import check_destination
 from npusim.cli.subjects import Request, Subject, subject_of
 from npusim.search.analysis import parameters
-from npusim.search.exploring import Plan, Status, explore_problems, has_faults
+from npusim.search.exploring import Status, explore_problems, has_faults
 from npusim.search.exports import Point, as_record, as_table
+from npusim.search.plan import Plan
 from npusim.search.problem import Problem
 from npusim.search.records import Exploration
 from npusim.search.winners import writer_for

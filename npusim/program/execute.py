@@ -103,6 +103,7 @@ def _schedule(
                 block, task = seat[0]
                 task.switch()
                 turns.append((block, streams[block].rows))
+                streams[block].recorder.after_turn(streams[block])
                 if task.dead:
                     finished.append(seat.popleft()[0])
     finally:

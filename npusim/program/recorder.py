@@ -44,6 +44,7 @@ class Recorder:
         self.auto_sync = auto_sync
         self.traps = traps
         self.sampler: Sampler | None = None
+        self.after_turn: Callable[[Any], None] = lambda stream: None
         self.keeps_values = True  # An estimate computes some, for what steers by them.
         self.instructions: list[Instruction] = []
         self.numbers: dict[Hashable, int] = {}

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
+from npusim.base.dtypes import Array
 from npusim.isa.views import round_up
 from npusim.program.program import Block
 
@@ -64,6 +65,13 @@ class Loop:
         later = (at for at in range(self.head, len(self.rounds) - 1) if self.rounds[at].key == key)
         return sorted(set(later) - set(self.samples(key)))
 
+    def weigh(self, weight: Array) -> None:
+        """Makes each row of the block that is in a sample count for those it stands for too."""
+        for key, count in self.left_out.items():
+            for at in (own := self.samples(key)):
+                rows = slice(self.rounds[at].first_row, self.rounds[at + 1].first_row)
+                weight[rows] *= 1 + count / len(own)
+
     def follows_on(self, at: int) -> bool:
         return self.rounds[at - 1].number + 1 == self.rounds[at].number
 
@@ -84,7 +92,7 @@ class Sampler:
         self._share = 0.0
 
     def is_long(self, count: int) -> bool:
-        return count > LEAST_HEAD * self._scale + 2 * TAIL_ROUNDS
+        return count >= 2 * LEAST_HEAD * self._scale + TAIL_ROUNDS
 
     def among(
         self,
@@ -132,7 +140,7 @@ class Sampler:
             return
         loop.head, loop.tail = self._cut(count, rows_left - stream.recorder.rows_left)
         yield from map(noted, range(2, min(loop.head, count)))
-        if loop.tail - loop.head < TAIL_ROUNDS or not may_skip(loop.rounds[0].first_row):
+        if loop.tail < 2 * loop.head or not may_skip(loop.rounds[0].first_row):
             yield from range(loop.head, count)
             return
         self.loops.append(loop)

@@ -12,6 +12,7 @@ from npusim.check import examine
 from npusim.program.recorder import Recorder
 from npusim.program.sampling import Sampler
 from npusim.program.trap import TESTS
+from npusim.runtime.bounding import Bound
 from npusim.runtime.executing import Execution
 from npusim.soc import Soc
 
@@ -37,7 +38,8 @@ class Checks:
     auto_sync: bool = True
     trap: Traps = None
     estimate: bool = False
-    is_hasty: bool = False  # The first sample will do for an estimate, whatever it leaves in doubt.
+    # In a search, the first sample will do, and none is needed if it is bound to take longer.
+    rival_cycles: float | None = None
     # One attempt at an estimate has either of these.
     sampler: Sampler | None = None
     why_exact: str = ""
@@ -57,6 +59,8 @@ class Checks:
         tracks_undefined = has_values and self.check != "off"
         recorder = Recorder(soc, claim_reserve, tracks_undefined, self.auto_sync, traps)
         recorder.sampler, recorder.keeps_values = self.sampler, not self.estimate
+        if self.rival_cycles is not None:
+            recorder.after_turn = Bound(self.rival_cycles).check
         return recorder
 
     def examine(self, execution: Execution) -> tuple[list[Finding], list[Finding]]:

@@ -14,6 +14,7 @@ from npusim.hardware.residency import Residency
 from npusim.hardware.what_if import Start
 from npusim.program.recorder import ESTIMATE_ADVICE
 from npusim.program.sampling import Sampler
+from npusim.runtime.bounding import OutrankedError
 from npusim.runtime.checking import Checks
 from npusim.runtime.projecting import Sample
 from npusim.runtime.settling import Settling
@@ -59,6 +60,8 @@ def attempted(launch: Callable[[Checks], Result], checks: Checks) -> Result:
         except _TooShortError as short:
             scale *= short.growth
             continue
+        except OutrankedError:
+            raise
         except _CannotProjectError as reason:
             why = str(reason)
         except NpuSimError as error:
@@ -110,7 +113,7 @@ def project(start: Start, is_cold: bool, checks: Checks) -> Projection:
     if timing.unlikeness > TOLERANCE * timing.cycles:
         raise _CannotProjectError("the rounds of a loop differ in their work")
     rows, all_rows = len(sample.weight), round(sample.weight.sum())
-    if timing.doubt > TOLERANCE * timing.cycles and not checks.is_hasty:
+    if timing.doubt > TOLERANCE * timing.cycles and checks.rival_cycles is None:
         growth = GROWTH
         if settling.filled_share < 1:
             growth = min(2 * GROWTH, math.floor(1 / settling.filled_share) + 1)

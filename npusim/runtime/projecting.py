@@ -64,8 +64,9 @@ class Sample:
         # Like rounds of all cores share one pace, which evens out their luck at shared memory.
         alike: dict[tuple[int, Hashable], list[_Gap]] = defaultdict(list)
         for loop in loops:
-            rows = np.array([each.first_row for each in loop.rounds])
-            rows += first_row[loop.block.kind, loop.block.number]
+            first = first_row[loop.block.kind, loop.block.number]
+            loop.weigh(self.weight[first:])
+            rows = first + np.array([each.first_row for each in loop.rounds])
             work = np.diff(work_before[rows])
             self._is_in_loop[rows[0] : rows[-1]] = True
             for key, count in loop.left_out.items():
@@ -76,8 +77,6 @@ class Sample:
                 ratio = probe / max(1, np.clip(probe, work[own].min(), work[own].max()))
                 gap = _Gap(rows[loop.head], count, rows, own, loop.disturbed(key), ratio)
                 alike[median_low(work[own].tolist()), (loop.block.kind, key)].append(gap)
-                for at in own:
-                    self.weight[rows[at] : rows[at + 1]] *= 1 + count / len(own)
         self.gap_rows = np.unique([gap.row for gaps in alike.values() for gap in gaps])
         # An outer round includes the gaps of its inner loops, whose rounds are smaller.
         self._alike = [alike[kind] for kind in sorted(alike, key=lambda kind: kind[0])]

@@ -52,6 +52,7 @@ def as_record(point: Point) -> dict[str, Any]:
         "published_error": TIE_MARGIN,
         "legal": found.legal,
         "ruled_out": found.ruled_out,
+        "outranked": found.outranked,
         "resumed": found._resumed,
         "influence": {each.parameter: each.slowdown for each in influences(found.trials)},
         "trade_offs": {
@@ -107,5 +108,5 @@ def as_table(points: Sequence[Point], only_best: bool = False) -> list[Sequence[
     rows = [row for point in points for row in islice(_rows(point), only_best or None)]
     names = dict.fromkeys(name for row in rows for name in row if "." in name)
     tiling = [name for name in names if name.startswith("tiling.")]
-    heading = [*dict.fromkeys([*_COLUMNS, *tiling, "verdict", *names])]
+    heading = [*dict.fromkeys([*_COLUMNS, *tiling, "verdict", *names, "simulated_share"])]
     return [heading, *([row.get(name) for name in heading] for row in rows)]

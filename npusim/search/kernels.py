@@ -50,6 +50,10 @@ class _KernelProblem(Problem):
     def soc(self) -> Soc:
         return self.chip
 
+    @property
+    def tensor_bytes(self) -> int:
+        return sum(getattr(each, "nbytes", 0) for each in self.arguments)
+
     def _can_do_without(self, argument: object) -> bool:
         """An array that is given twice is one tensor, which two specs would not be."""
         is_large = isinstance(argument, np.ndarray) and argument.size > STEERING_ELEMENTS

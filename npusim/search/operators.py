@@ -59,6 +59,10 @@ class OperatorProblem(Problem):
         return dict(self.job.attrs)
 
     @property
+    def tensor_bytes(self) -> int:
+        return _nbytes(self.job)
+
+    @property
     def module(self) -> str:
         return "" if self.op._is_compiled else self.op._declaration.__module__
 

@@ -44,6 +44,11 @@ class Problem(ABC):
         return {}
 
     @property
+    def tensor_bytes(self) -> int:
+        """0 if it is not known."""
+        return 0
+
+    @property
     def module(self) -> str:
         """Where its author's Python is defined. It has none if it is C++."""
         return ""

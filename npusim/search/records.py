@@ -32,6 +32,7 @@ class Trial(Struct, frozen=True):
     """A simulated tiling. `buffer_bytes` is what one core uses of each local memory.
 
     `limit_cycles` is the least time in which the chip could do this tiling's work, launch aside.
+    With a `simulated_share` below 1, it is an estimate.
     """
 
     tiling: Tiling
@@ -42,6 +43,11 @@ class Trial(Struct, frozen=True):
     bottleneck: str
     limit_cycles: _Whole
     instructions: _Whole
+    simulated_share: Annotated[float, Meta(gt=0, le=1)] = 1.0
+
+    @property
+    def is_estimate(self) -> bool:
+        return self.simulated_share < 1
 
     @property
     def total_buffer_bytes(self) -> int:
@@ -58,6 +64,12 @@ class Failure(Struct, frozen=True):
 
 class Unfit(Failure, frozen=True):
     """A tiling that only its trial could rule out: it does not compile, or does not fit."""
+
+
+class Outranked(Failure, frozen=True):
+    """A tiling that is bound to take at least `least_cycles`, and so cannot tie with the best."""
+
+    least_cycles: _Whole = 0
 
 
 class NeedsValues(Failure, frozen=True):
@@ -83,7 +95,8 @@ class Exploration:
 
     `default` is the author's own choice, whatever was pinned, or None if that cannot run.
     `rejected` tilings were faster than the best, but failed their checks. `legal` counts the
-    tilings that fit, and `ruled_out` the others, by reason.
+    tilings that fit, and `ruled_out` the others, by reason. `outranked` counts the legal ones that
+    a lower bound showed to be slower than the best.
     """
 
     trials: list[Trial]
@@ -97,6 +110,7 @@ class Exploration:
     _resumed: int
     _verdict: Verdict = NOT_COMPARED
     _inputs: dict[str, TensorSpec] = field(default_factory=dict)
+    outranked: int = 0
 
     @property
     def best(self) -> Trial:
@@ -104,7 +118,7 @@ class Exploration:
 
     @property
     def _tried(self) -> int:
-        return len(self.trials) + len(self.failures) + len(self.rejected)
+        return len(self.trials) + len(self.failures) + len(self.rejected) + self.outranked
 
     @property
     def _is_compared(self) -> bool:
@@ -123,7 +137,9 @@ class Exploration:
 
     def __repr__(self) -> str:
         where = f"{self._name} on {self._soc.name}"
-        best = f"{self.best.cycles} cycles with {settings_text(self.best.tiling) or 'no tiling'}"
+        about = "an estimated " * self.best.is_estimate
+        tiling = settings_text(self.best.tiling) or "no tiling"
+        best = f"{about}{self.best.cycles} cycles with {tiling}"
         rejected = f"; {len(self.rejected)} faster REJECTED by the checks" * bool(self.rejected)
         checked = f"{self._verdict.text}{rejected}"
         return f"<Exploration of {where}: {best}, the best of {len(self.trials)}; {checked}>"

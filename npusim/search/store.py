@@ -9,7 +9,16 @@ import msgspec
 
 from npusim.base.errors import InputError
 from npusim.base.files import user_path
-from npusim.search.records import Failure, Outcome, Tiling, TilingKey, Trial, Unfit, key_of
+from npusim.search.records import (
+    Failure,
+    Outcome,
+    Outranked,
+    Tiling,
+    TilingKey,
+    Trial,
+    Unfit,
+    key_of,
+)
 
 FORMAT_VERSION = 1
 _MAX_HEADER_BYTES = 4096
@@ -25,6 +34,7 @@ class _Line(msgspec.Struct, omit_defaults=True):
     trial: Trial | None = None
     failure: Failure | None = None
     unfit: Unfit | None = None
+    outranked: Outranked | None = None
 
 
 _HEADER = msgspec.json.encode(_Header("results", FORMAT_VERSION)) + b"\n"
@@ -58,7 +68,7 @@ class Store:
             missing = b"" if text.endswith(b"\n") else b"\n"
             with suppress(ValueError, msgspec.DecodeError, RecursionError):
                 line = msgspec.json.decode(text, type=_Line)
-                if outcome := line.trial or line.failure or line.unfit:
+                if outcome := line.trial or line.failure or line.unfit or line.outranked:
                     self._known[line.problem][key_of(outcome.tiling)] = outcome
         return missing
 
@@ -82,7 +92,9 @@ class Store:
         return None if isinstance(outcome, Failure) and outcome.retry else outcome
 
     def add(self, problem: str, outcome: Outcome) -> None:
-        kind = {Trial: "trial", Unfit: "unfit"}.get(type(outcome), "failure")
+        kind = {Trial: "trial", Unfit: "unfit", Outranked: "outranked"}.get(
+            type(outcome), "failure"
+        )
         line = msgspec.json.encode({"problem": problem, kind: outcome})
         try:
             with self._path.open("ab") as file:

@@ -1,28 +1,35 @@
 """Simulates one tiling for its time, and says why one failed."""
 
 import traceback
+from dataclasses import replace
 from pathlib import Path
 
 from npusim.base.errors import InputError, KernelError, NpuSimError
 from npusim.base.findings import Finding, Kind
+from npusim.runtime.bounding import OutrankedError
 from npusim.runtime.checking import UNCHECKED
 from npusim.search.problem import Problem
-from npusim.search.records import Failure, NeedsValues, Outcome, Tiling, Trial, Unfit
+from npusim.search.records import Failure, NeedsValues, Outcome, Outranked, Tiling, Trial, Unfit
 from npusim.search.space import shortage
 from npusim.trace.summary import summarise
 
 
-def simulate(problem: Problem, tiling: Tiling) -> Outcome:
+def simulate(problem: Problem, tiling: Tiling, rival_cycles: float | None = None) -> Outcome:
+    """With a rival to beat, which may be infinitely slow, an estimate will do."""
+    checks = replace(UNCHECKED, estimate=rival_cycles is not None, rival_cycles=rival_cycles)
     try:
-        run = problem.run(tiling, UNCHECKED)
+        run = problem.run(tiling, checks)
         guessed = [each for each in run.warnings if each.kind is Kind.UNKNOWN]
         if guessed or run.findings:
             raise KernelError(*guessed, *run.findings)
+    except OutrankedError as bound:
+        return Outranked(tiling, "it is slower than the best", least_cycles=bound.least_cycles)
     except InputError as error:  # A compiler's message goes on to quote the source.
         return Unfit(tiling, str(error).partition("\n")[0], retry=True)
     except Exception as error:
         return Unfit(tiling, why) if (why := shortage(error)) else failure_of(tiling, error)
-    summary = summarise(run.trace)
+    summary, estimate = summarise(run.trace), run.estimate
+    share = estimate.simulated_share if estimate else 1.0
     return Trial(
         tiling,
         run.cycles,
@@ -30,8 +37,9 @@ def simulate(problem: Problem, tiling: Tiling) -> Outcome:
         len({core.seat for core in run.trace.header.cores}),
         {str(memory): nbytes for memory, nbytes in summary.peak_bytes.items()},
         summary.bottleneck,
-        summary.limit_cycles,
-        len(run.trace),
+        round(summary.limit_cycles / share),
+        estimate.instructions if estimate else len(run.trace),
+        share,
     )
 
 

@@ -60,6 +60,7 @@ def _header(points: Sequence[Point]) -> bytes:
         fields[f"tiling_{name}"] = _column([found.best.tiling.get(name) for _, found in won])
     fields["values_checked"] = _column([found._is_compared for _, found in won])
     fields["cycles"] = _column([found.best.cycles for _, found in won])
+    fields["cycles_are_estimated"] = _column([found.best.is_estimate for _, found in won])
     rank = max([1, *(len(each.shape) for _, found in won for each in found._inputs.values())])
     rows = zip(*(literals for _, literals in fields.values()), strict=True)
     lines = [

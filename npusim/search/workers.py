@@ -18,8 +18,8 @@ CONNECT_SECONDS = 10
 NO_WORKER_SECONDS = 60
 _LOST = "the worker process died while it ran this tiling"
 
-Task: TypeAlias = tuple[int, Tiling]
-"""The number of a problem, and a tiling for it."""
+Task: TypeAlias = tuple[int, Tiling, float | None]
+"""The number of a problem, a tiling for it, and the cycles of its rival, as for `simulate`."""
 
 Outcomes: TypeAlias = Iterator[tuple[int, Outcome]]
 
@@ -32,10 +32,10 @@ class Workers:
 
     def run(self, tasks: Sequence[Task], stop: Stop) -> Outcomes:
         """Yields each outcome as it comes, with its problem's number, until `stop` says so."""
-        for number, tiling in tasks:
+        for number, tiling, rival_cycles in tasks:
             if stop():
                 return
-            yield number, simulate(self._problems[number], tiling)
+            yield number, simulate(self._problems[number], tiling, rival_cycles)
 
     def close(self) -> None:
         """Abandons what is still running."""
@@ -55,24 +55,24 @@ def _unpack(packed: bytes, version: str) -> Problem:
     return problem
 
 
-def _simulate_packed(packed: bytes, version: str, tiling: Tiling) -> Outcome:
-    return simulate(_unpack(packed, version), tiling)
+def _simulate_packed(packed: bytes, version: str, *trial: Any) -> Outcome:
+    return simulate(_unpack(packed, version), *trial)
 
 
 class _Elsewhere(Workers):
     def __init__(self, problems: Sequence[Problem]) -> None:
         self._packed = list(map(pack, problems))
 
-    def _calls(self, tasks: Sequence[Task]) -> dict[int, tuple[bytes, str, Tiling]]:
+    def _calls(self, tasks: Sequence[Task]) -> dict[int, tuple[Any, ...]]:
         """The arguments of `_simulate_packed`, by each task's position."""
         return {
-            at: (self._packed[number], simulator_version(), tiling)
-            for at, (number, tiling) in enumerate(tasks)
+            at: (self._packed[number], simulator_version(), *trial)
+            for at, (number, *trial) in enumerate(tasks)
         }
 
 
 def _outcome(task: Task, outcome: Outcome | None) -> tuple[int, Outcome]:
-    number, tiling = task
+    number, tiling, _ = task
     return number, outcome or Failure(tiling, _LOST, retry=True)
 
 

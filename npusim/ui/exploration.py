@@ -46,6 +46,10 @@ def _percent(slowdown: float) -> str:
     return f"+{slowdown:.1%}" if slowdown < 0.1 else f"+{slowdown:.0%}"
 
 
+def _time(trial: Trial) -> str:
+    return f"{'~' * trial.is_estimate}{trial.time_us:,.2f}"
+
+
 def _gain(found: Exploration, trial: Trial) -> str:
     gain = found.gain(trial)
     return "-" if gain is None else f"{gain:.2f}x"
@@ -73,7 +77,7 @@ def _against_default(found: Exploration) -> str:
     else:
         verdict = f"the best is {_gain(found, best)} as fast"
     changes = _changes(default.tiling, best.tiling) or "the source's own values"
-    return f"{default.time_us:,.2f} us with {changes}, bound by {default.bottleneck}: {verdict}"
+    return f"{_time(default)} us with {changes}, bound by {default.bottleneck}: {verdict}"
 
 
 def _overview(found: Exploration) -> Table:
@@ -83,16 +87,19 @@ def _overview(found: Exploration) -> Table:
     )
     search = f"{found._tried:,} of {counted(found.legal, 'legal tiling')}"
     resumed = f", {found._resumed:,} of them from the results file" * bool(found._resumed)
+    outranked = f"; a lower bound dropped {found.outranked:,}" * bool(found.outranked)
+    estimates = sum(each.is_estimate for each in found.trials)
     rows = {
         "best": plain(settings_text(best.tiling) or "there is nothing to tile", "bold green"),
-        "time": f"{best.time_us:,.2f} us, {best.cycles:,} cycles, bound by {best.bottleneck}",
+        "time": f"{_time(best)} us, {best.cycles:,} cycles, bound by {best.bottleneck}",
         "limit": best.limit_cycles
         and f"{best.limit_cycles / soc.clock_mhz:,.2f} us for this work, launch aside; "
         f"the best takes {best.cycles / best.limit_cycles:.2f} times that",
         "uses": ", ".join(filter(None, (counted(best.cores, "core"), memories))),
         "default": _against_default(found),
         "checked": f"no findings; {found._verdict.text}",
-        "tried": search + resumed,
+        "tried": search + resumed + outranked,
+        "estimated": estimates and f"{counted(estimates, 'trial')}, marked ~, from a part of each",
         "ruled out": "\n".join(f"{count:,}: {why}" for why, count in found.ruled_out.items()),
     }
     grid = Table.grid(padding=(0, 2))
@@ -118,7 +125,7 @@ def _ranking(found: Exploration, top: int) -> Iterator[RenderableType]:
             )
             table.add_row(
                 f"{_TIE * (rank > 1 and found.is_tie(trial))}{rank}",
-                f"{trial.time_us:,.2f}",
+                _time(trial),
                 _gain(found, trial),
                 byte_size(trial.total_buffer_bytes),
                 plain(trial.bottleneck),
@@ -180,7 +187,7 @@ def _trade_offs(found: Exploration) -> Iterator[RenderableType]:
                 resource.replace("_bytes", "s"),
                 byte_size(trial.total_buffer_bytes),
                 str(trial.cores),
-                f"{trial.time_us:,.2f}",
+                _time(trial),
                 _TIE if found.is_tie(trial) else _percent(analysis.slowdown(trial, best)),
                 plain(_changes(trial.tiling, best.tiling)),
             )
@@ -253,7 +260,7 @@ def sweep_report(points: Sequence[Point]) -> RenderableType:
         table.add_row(
             str(number),
             plain(label),
-            f"{best.time_us:,.2f}",
+            _time(best),
             f"{_TIE * bool(is_tie)}{_gain(found, best)}",
             plain(best.bottleneck),
             plain(settings_text(best.tiling)),
@@ -263,6 +270,8 @@ def sweep_report(points: Sequence[Point]) -> RenderableType:
         f"{points[0].op}: the best tiling for {counted(len(points), 'problem')}\n", "bold"
     )
     legend = Text(f"\ngain is over the default tiling\n{_TIE_NOTE}", "dim")
+    if any(isinstance(p.found, Exploration) and p.found.best.is_estimate for p in points):
+        legend += "\n~ marks an estimate, from a part of a run that is too long to simulate whole"
     if unchecked:
         notes.insert(0, Text(f"values not compared in #{number_ranges(unchecked)}", "yellow"))
     return Group(title, table, legend, *notes, *_caveats(points))
