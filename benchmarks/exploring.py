@@ -1,13 +1,11 @@
-"""How near the default search and the default tilings come to the best, and how long searches take.
+"""How near the default search and the default tilings come to the best.
 
-Usage: python -m benchmarks.exploring [quality | speed] [--results FILE] [--soc CHIP,...]
+Usage: python -m benchmarks.exploring [--results FILE]
 """
 
 import argparse
-import os
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import npusim
@@ -51,11 +49,15 @@ LARGE = [
 ]
 
 
-def explore(name, chip, shapes, attrs, **options):
+def problem_of(name, shapes, attrs):
+    """The first three arguments of `run`, for timing alone."""
     op = find_operator(name)
     given = dict(zip(op._definition.inputs, map(parse_spec, shapes), strict=False))
-    inputs, attrs = complete_inputs(op, given, attrs)
-    return npusim.explore(op, inputs, attrs, soc=chip, unregistered=True, **options)
+    return op, *complete_inputs(op, given, attrs)
+
+
+def explore(name, chip, shapes, attrs, **options):
+    return npusim.explore(*problem_of(name, shapes, attrs), soc=chip, unregistered=True, **options)
 
 
 def quality(results):
@@ -79,36 +81,11 @@ def quality(results):
     return missed
 
 
-def speed(chips):
-    """Wall time depends on what else the machine is doing, so CPU time stands beside it."""
-    print("| Operator | Input | Chip | Legal | Trials | Wall, s | CPU, s |")
-    print("|---|---|---|--:|--:|--:|--:|")
-    for chip in chips:
-        for name, shapes, attrs in LARGE:
-            start, cpu_start = time.perf_counter(), sum(os.times()[:4])
-            found = explore(name, chip, shapes, attrs)
-            wall, cpu = time.perf_counter() - start, sum(os.times()[:4]) - cpu_start
-            counts = f"{found.legal} | {len(found.trials)}"
-            print(
-                f"| {name} | {shapes[0]} | {chip} | {counts} | {wall:.0f} | {cpu:.0f} |", flush=True
-            )
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("table", nargs="?", choices=("quality", "speed"))
     parser.add_argument("--results", help="keep the exhaustive trials, to carry on from them")
-    parser.add_argument("--soc", default="910b,950,kirin", help="the chips of the speed table")
-    arguments = parser.parse_args()
-    missed = 0
-    if arguments.table != "speed":
-        with tempfile.TemporaryDirectory() as folder:
-            missed = quality(arguments.results or Path(folder) / "results.jsonl")
-    if arguments.table is None:
-        print()
-    if arguments.table != "quality":
-        speed(arguments.soc.split(","))
-    return bool(missed)
+    with tempfile.TemporaryDirectory() as folder:
+        return bool(quality(parser.parse_args().results or Path(folder) / "results.jsonl"))
 
 
 if __name__ == "__main__":

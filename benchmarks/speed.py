@@ -10,7 +10,7 @@ import subprocess
 import sys
 import time
 import tracemalloc
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from typing import Any, NamedTuple
@@ -72,7 +72,7 @@ def instruction() -> Iterator[Row]:
     each_us, unit_us = ours / (4 * 2**26 // 8192) * 1e6, theirs / timeouts * 1e6
     work = "add, timing only: one copy or compute instruction"
     yield Row(
-        work, f"{each_us:.1f} us", f"a SimPy timeout, {unit_us:.2f} us", each_us / unit_us, 30
+        work, f"{each_us:.1f} us", f"a SimPy timeout, {unit_us:.2f} us", each_us / unit_us, 12
     )
 
 
@@ -84,7 +84,7 @@ def values() -> Iterator[Row]:
         lambda: x + y,
     )
     work, ours = "add on 2^24 float16, with values and checks", f"{checked:.2f} s"
-    yield Row(work, ours, f"NumPy's x + y, {numpy:.2f} s", checked / numpy, 5)
+    yield Row(work, ours, f"NumPy's x + y, {numpy:.2f} s", checked / numpy, 2.5)
     yield Row("the same", ours, f"checks off, {unchecked:.2f} s", checked / unchecked, 2)
 
 
@@ -168,14 +168,18 @@ BENCHMARKS = {
 }
 
 
-def main() -> int:
+def print_table(rows: Iterable[Row]) -> bool:
+    """Returns whether any misses its target."""
     print("| Work | npusim | Yardstick | Ratio | Target |\n|---|--:|---|--:|--:|")
-    missed = 0
-    for name in sys.argv[1:] or BENCHMARKS:
-        for work, ours, yardstick, ratio, target in BENCHMARKS[name]():
-            print(f"| {work} | {ours} | {yardstick} | {ratio:.2f} | {target:g} |", flush=True)
-            missed += ratio > target
-    return bool(missed)
+    missed = False
+    for work, ours, yardstick, ratio, target in rows:
+        print(f"| {work} | {ours} | {yardstick} | {ratio:#.3g} | {target:g} |", flush=True)
+        missed |= ratio > target
+    return missed
+
+
+def main() -> int:
+    return print_table(row for name in sys.argv[1:] or BENCHMARKS for row in BENCHMARKS[name]())
 
 
 if __name__ == "__main__":

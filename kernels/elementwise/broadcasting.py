@@ -103,10 +103,10 @@ class Grid(NamedTuple):
 
     def piece(self, shape: Shape, tile: Tile) -> Piece:
         start = 0
-        for index, size in zip(tile.corner, shape, strict=False):
-            start = start * size + index % size
-        piece_shape = self.piece_shape(shape, tile.length)
-        return Piece(start * math.prod(piece_shape[1:]), piece_shape)
+        for axis, index in enumerate(tile.corner):
+            start = start * shape[axis] + index % shape[axis]
+        inner = shape[self.axis + 1 :]
+        return Piece(start * math.prod(inner), (min(tile.length, shape[self.axis]), *inner))
 
     def order(self) -> list[int]:
         """The loops, outermost first. Those along which inputs repeat go inside."""

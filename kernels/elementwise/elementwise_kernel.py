@@ -53,15 +53,15 @@ def elementwise(
     scalars = None
 
     for tile in _first(most_tiles, grid.tiles(core)):
-        stale = [operand for operand in operands if operand.turn_to(tile)]
-        for operand in stale:
-            operand.load()
-        if scalars is None:  # Read now, while the first loads are on their way.
-            named = zip(scalar_names, tensors[count:], strict=False)
-            scalars = {name: core.get(tensor.reshape(-1)) for name, tensor in named}
         piece = grid.piece(grid.shape, tile)
         held = grid.padded(piece.shape) if len(piece.shape) > 1 else piece.shape
         size = round_up(math.prod(held), lanes)
+        stale = [operand for operand in operands if operand.turn_to(tile, piece)]
+        for operand in stale:
+            operand.load(size)
+        if scalars is None:  # Read now, while the first loads are on their way.
+            named = zip(scalar_names, tensors[count:], strict=False)
+            scalars = {name: core.get(tensor.reshape(-1)) for name, tensor in named}
         target = result.alloc(size)
         with core.fused():
             for operand in stale:
@@ -96,9 +96,10 @@ def _shaped(flat: Tensor, shape: Shape) -> Tensor:
 def _ends(outside: Tensor, slot: Tensor, piece: Piece, pitch: int) -> tuple[Tensor, Tensor]:
     """The two sides of a piece's copy: in global memory, and in a slot with rows of `pitch`."""
     run, columns = outside[piece.part], piece.shape[-1]
-    if columns in (pitch, run.size):
-        return run, slot[: run.size]
-    rows = run.size // columns
+    size = run.size
+    if columns in (pitch, size):
+        return run, slot[:size]
+    rows = size // columns
     return run.reshape(rows, columns), _shaped(slot, (rows, pitch))[:, :columns]
 
 
@@ -114,17 +115,19 @@ class _Operand:
         self._core, self._grid, self._shape = core, plan.grid, shape
         self._tensor = tensor.reshape(-1)
         self._stretch = plan.stretch(shape)
+        self._is_stretched = self._stretch is not Stretch.NONE
         self._pitch = plan.held_shape(shape, plan.grid.step)[-1]
-        self._l2 = l2 or shape != plan.grid.shape  # Several cores may read a smaller input.
+        self._is_whole = shape == plan.grid.shape
+        self._l2 = l2 or not self._is_whole  # Several cores may read a smaller input.
         self._queue: Queue = rooms[name]
         self._wide: Tensor | None = rooms.get(f"{name} wide")
         self._room: Callable[[str], Tensor] = lambda part: rooms[f"{name} {part}"]
         self._piece = Piece(0, ())
         self._slot: Tensor
 
-    def turn_to(self, tile: Tile) -> bool:
+    def turn_to(self, tile: Tile, of_result: Piece) -> bool:
         """Lets go of the old piece if the tile needs another, and says whether it does."""
-        piece = self._grid.piece(self._shape, tile)
+        piece = of_result if self._is_whole else self._grid.piece(self._shape, tile)
         if piece == self._piece:
             return False
         if self._piece.shape:
@@ -132,7 +135,11 @@ class _Operand:
         self._piece = piece
         return True
 
-    def load(self) -> None:
+    def load(self, size: int) -> None:
+        start, shape = self._piece
+        if self._is_whole and shape == (size,):  # Most tiles are, and this is quicker to simulate.
+            self._slot = self._queue.load(self._tensor[start : start + size], l2=self._l2)
+            return
         slot = self._queue.alloc()
         source, target = _ends(self._tensor, slot, self._piece, self._pitch)
         self._core.copy(target, source, l2=self._l2)
@@ -142,15 +149,14 @@ class _Operand:
     def prepare(self, size: int) -> None:
         """Widens and stretches the piece."""
         core, grid, shape = self._core, self._grid, self._piece.shape
-        if self._stretch is Stretch.ROWS:
-            shape = grid.padded(shape)
-        if self._stretch is not Stretch.NONE:
+        if self._is_stretched:
+            shape = grid.padded(shape) if self._stretch is Stretch.ROWS else shape
             size = math.prod(shape)
         self.tile = self._slot
         if self._wide is not None:
             core.cast(self._wide[:size], self._slot[:size])
             self.tile = self._wide
-        if self._stretch is Stretch.NONE:
+        if not self._is_stretched:
             return
         source, self.tile = self.tile[:size], self._room("stretched")
         # An input that repeats along the split axis fills the longest tile, for all to use.
@@ -192,6 +198,8 @@ class _Result:
         return (self._slot if self._wide is None else self._wide)[:size]
 
     def finish(self, computed: Tensor, size: int) -> None:
+        if self._mask is None and self._wide is None:
+            return
         values = (self._slot if self._wide is None else self._wide)[:size]
         if self._mask is not None:
             self._core.select(values.reshape(-1, self._ones.size), computed, self._ones, 0)
@@ -199,7 +207,4 @@ class _Result:
             self._core.cast(self._slot[:size], values, saturate=False)
 
     def store(self, piece: Piece) -> None:
-        self._queue.enque(self._slot)
-        slot = self._queue.deque()
-        self._core.copy(*_ends(self._tensor, slot, piece, self._pitch))
-        self._queue.free(slot)
+        self._queue.store(*_ends(self._tensor, self._slot, piece, self._pitch))

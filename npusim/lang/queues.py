@@ -7,7 +7,7 @@ from npusim.base.errors import KernelError, fault
 from npusim.base.findings import Finding, Kind
 from npusim.isa.views import Buffer
 from npusim.lang.allocator import Padded, padded
-from npusim.lang.issuing import Issuer
+from npusim.lang.issuing import Builder, Issuer
 from npusim.lang.lowering import copies
 from npusim.lang.scalars import as_scalar
 from npusim.lang.tensor import Lease, Shape, Tensor, kernel_shape
@@ -41,6 +41,7 @@ class Queue:
         self._shape = shape
         self._dtype = dtype
         self._pipes = pipes
+        self._build_store: Builder = copies.fixpipe if pipes[1] is Pipe.FIX else copies.copy
         self._ready = [flags.take(pipes[0], pipes[1], self._name) for _ in slots]
         self._free = [flags.take(pipes[1], pipes[0], self._name) for _ in slots]
         self._leases: list[Lease | None] = [None] * len(slots)
@@ -73,18 +74,15 @@ class Queue:
         slot = self._alloc(src._layout.shape, site)
         scalars = () if pad is None else (as_scalar(pad, self._dtype),)
         self._issuer.issue(copies.copy, site, (slot, src), (pad is not None, None, l2), scalars)
-        self._enque(slot, site)
-        return self._deque(site)
+        return self._pass_on(slot, slot._lease, site)
 
     def store(
         self, dst: Tensor, tensor: Tensor, *, atomic: str | None = None, l2: bool = True
     ) -> None:
         """`enque`, `deque`, copy out and `free`. From L0C the copy is a `fixpipe`."""
         site = self._caller()
-        self._enque(tensor, site)
-        tensor = self._deque(site)
-        build = copies.fixpipe if self._pipes[1] is Pipe.FIX else copies.copy
-        self._issuer.issue(build, site, (dst, tensor), (False, atomic, l2))
+        tensor = self._pass_on(tensor, self._lease(tensor), site)
+        self._issuer.issue(self._build_store, site, (dst, tensor), (False, atomic, l2))
         self._release(tensor, site)
 
     def _alloc(self, shape: Shape, site: int) -> Tensor:
@@ -101,10 +99,12 @@ class Queue:
                 fix = "free each slot after its last use, or give the queue more buffers"
                 raise self._misuse(f"no free slot: {message}, so alloc would spin for ever", fix)
         self._next = (index + 1) % len(self._slots)
-        stream, slot = self._stream, self._slots[index]
-        if self._free[index].sets:
-            self._flags.wait(self._free[index], site)
-        stream.take_slot(slot, site)
+        # A slot's own flags cannot be misused, so this and `_release` skip the checks of Flags.
+        stream, slot, flag = self._stream, self._slots[index], self._free[index]
+        if flag.sets:
+            stream.append(flag.wait_number, site, flag.sets.pop()[0])
+        if stream.shadow:
+            stream.take_slot(slot, site)
         lease = self._leases[index] = Lease(room.frame, index, stream.rows)
         return Tensor(slot, slot.address, room.layout, lease)
 
@@ -123,7 +123,7 @@ class Queue:
         return room
 
     def _lease(self, tensor: Tensor) -> Lease:
-        lease: Lease | None = getattr(tensor, "_lease", None)
+        lease = tensor._lease if type(tensor) is Tensor else None
         if lease is None or tensor._buffer not in self._slots:
             raise self._misuse(f"{tensor} is not a slot of queue {self._name!r}")
         if lease.freed_at is not None:
@@ -133,6 +133,15 @@ class Queue:
                 f"this slot of {self._name!r} is still in the queue", "deque it first"
             )
         return lease
+
+    def _pass_on(self, tensor: Tensor, lease: Lease | None, site: int) -> Tensor:
+        """`enque` and `deque`, in one step unless an older slot is waiting."""
+        if self._waiting or not lease:
+            self._enque(tensor, site)
+            return self._deque(site)
+        flag = self._ready[lease.slot]
+        self._stream.append_pair(flag.set_number, flag.wait_number, site)
+        return tensor
 
     def _enque(self, tensor: Tensor, site: int) -> None:
         self._flags.set(self._ready[self._lease(tensor).slot], site)
@@ -151,10 +160,9 @@ class Queue:
         lease, stream = self._lease(tensor), self._stream
         lease.freed_at = site
         self._leases[lease.slot] = None
-        stream.leases.extend(
-            (stream.recorder.buffers[tensor._buffer], lease.first_row, stream.rows)
-        )
-        self._flags.set(self._free[lease.slot], site)
+        flag = self._free[lease.slot]
+        flag.sets.append((row := stream.append(flag.set_number, site), site))
+        stream.leases.fromlist([stream.recorder.buffers[tensor._buffer], lease.first_row, row])
 
     def _finish(self) -> None:
         """Slots that were never freed count as in use to the end."""

@@ -64,6 +64,8 @@ class Tensor(View):
                 start, stop, _ = index.indices(layout.shape[0])
                 if (index.start or 0) < 0 or (index.stop or 0) < 0:
                     check_negative(self, (index,))
+                if stop - start == layout.shape[0]:
+                    return self
                 offset, layout = start * layout.strides[0], _with_length(layout, stop - start)
             elif type(index) is int and layout.shape and 0 <= index < layout.shape[0]:
                 offset, layout = index * layout.strides[0], _without_first_axis(layout)

@@ -3,8 +3,8 @@
 import keyword
 import math
 from array import array
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, ContextDecorator
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -104,6 +104,25 @@ def _reduction_call(opcode: Reduction) -> Callable[..., None]:
             self._stall_for_vector(site)  # The vendor's routine goes by way of S.
 
     return call
+
+
+class _Fusing(ContextDecorator):
+    """A generator would be shorter, and cost as much as an instruction."""
+
+    def __init__(self, calls: "VectorCalls") -> None:
+        self._calls = calls
+
+    def __enter__(self) -> None:
+        calls = self._calls
+        self._is_inner, self._first_row, calls._fusing = calls._fusing, calls._stream.rows, True
+
+    def __exit__(self, error_type: object, *_: object) -> None:
+        calls = self._calls
+        calls._fusing = self._is_inner
+        if not (self._is_inner or error_type):
+            calls._fuse(self._first_row)
+            if calls._deferred_stall is not None:
+                calls._stall_for_vector(calls._deferred_stall)
 
 
 class VectorCalls:
@@ -224,20 +243,9 @@ class VectorCalls:
         """Swaps the last two axes, in tiles of 16 rows (32 for bytes) by one block."""
         self._issuer.issue(regrouping.transpose, self._caller(), (dst, src))
 
-    @contextmanager
-    def fused(self) -> Iterator[None]:
+    def fused(self) -> AbstractContextManager[None]:
         """Runs the vector calls inside as one register-level function, where the chip has those."""
-        if self._fusing:
-            yield
-            return
-        self._fusing, first_row = True, self._stream.rows
-        try:
-            yield
-        finally:
-            self._fusing = False
-        self._fuse(first_row)
-        if self._deferred_stall is not None:
-            self._stall_for_vector(self._deferred_stall)
+        return _Fusing(self)
 
     def _stall_for_vector(self, site: int) -> None:
         self._deferred_stall = site if self._fusing else None

@@ -187,8 +187,7 @@ class Flags:
 
     def stall_for(self, pipe: Pipe, site: int, held: Pipe = Pipe.S) -> None:
         """Holds one pipe until another is done, on the id that the compiler keeps."""
-        set_number, wait_number = self._pair_numbers(pipe, held, f"{pipe}_{held} automatic")
-        self._stream.append(wait_number, site, self._stream.append(set_number, site))
+        self._stream.append_pair(*self._pair_numbers(pipe, held, f"{pipe}_{held} automatic"), site)
 
     def before_scalar_access(self, access: Instruction, site: int) -> None:
         """Adds the flags that the vendor's compiler would."""

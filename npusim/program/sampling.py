@@ -17,7 +17,6 @@ Item = TypeVar("Item")
 
 LEAST_HEAD = 8
 HEAD_UNIT = 4  # Half a head then holds whole turns of a double buffer.
-HEAD_ROWS = 512  # Short rounds cost little, so more of them run.
 TAIL_ROUNDS = 3
 ROUNDS_OF_EACH_KEY = 3
 
@@ -79,15 +78,17 @@ class Loop:
 class Sampler:
     """For one execution of a launch. With a larger `scale`, more rounds run.
 
+    Short rounds cost little, so a head has enough of them for about `head_rows`.
+
     `doubt` is a reason not to project from it, and `obstacle` one why a long loop ran whole.
     `trusts_kernel` says that rounds were left out on the kernel's word, and so may cause a fault.
     """
 
-    def __init__(self, scale: int) -> None:
+    def __init__(self, scale: int, head_rows: int) -> None:
         self.loops: list[Loop] = []
         self.doubt = self.obstacle = ""
         self.trusts_kernel = False
-        self._scale = scale
+        self._scale, self._head_rows = scale, head_rows
         self._cuts: dict[int, tuple[int, int]] = {}
         self._share = 0.0
 
@@ -163,7 +164,7 @@ class Sampler:
             if near in self._cuts:
                 return self._cuts[near]
         least = LEAST_HEAD * self._scale
-        head = max(least, round_up(HEAD_ROWS // rows_in_round, LEAST_HEAD) * self._scale)
+        head = max(least, round_up(self._head_rows // rows_in_round, LEAST_HEAD) * self._scale)
         in_step = max(least, HEAD_UNIT * round(self._share * count / HEAD_UNIT))
         if self._share and in_step <= 2 * head:
             head = in_step

@@ -101,6 +101,15 @@ class Stream:
         self.rows += 1
         return self.rows - 1
 
+    def append_pair(self, set_number: int, wait_number: int, site: int) -> None:
+        """A set, and the wait for it. Half of the rows of a kernel with queues come this way."""
+        recorder = self.recorder
+        recorder.rows_left -= 2
+        if recorder.rows_left < recorder.next_look:
+            recorder.look(self.look_for_runaway)
+        self.cells.fromlist([set_number, site, 0, wait_number, site, self.rows])
+        self.rows += 2
+
     def skip(self) -> None:
         """A call on no elements issues nothing, but a loop of them must still meet the limit."""
         recorder = self.recorder

@@ -26,6 +26,7 @@ Result = TypeVar("Result")
 TOLERANCE = 0.02  # Of the time: a sample that leaves more in doubt is too short.
 LARGEST_SHARE = 0.3  # A larger sample saves too little.
 GROWTH = 4
+HEAD_ROWS, SEARCH_HEAD_ROWS = 512, 128
 NO_LONG_LOOP = "no loop has enough like rounds to leave some out"
 
 
@@ -54,7 +55,7 @@ def attempted(launch: Callable[[Checks], Result], checks: Checks) -> Result:
         return launch(checks)
     scale, fault = 1, None
     while True:
-        sampler = Sampler(scale)
+        sampler = Sampler(scale, HEAD_ROWS if checks.rival_cycles is None else SEARCH_HEAD_ROWS)
         try:
             return launch(replace(checks, sampler=sampler))
         except _TooShortError as short:

@@ -103,7 +103,7 @@ class Search:
                 baseline = []
             yield self._unknown(baseline + batch)
             baseline = []
-            if self._is_usual and has_done_enough(self._tried().values()):
+            if self._is_usual and has_done_enough(self._tried().values(), self._is_estimating):
                 self.budget = self.done
 
     def confirmations(self) -> Iterator[Batch]:

@@ -16,6 +16,7 @@ from npusim.search.space import Space
 LEAST_TRIALS = 20
 MOST_TRIALS = 64
 ENOUGH_INSTRUCTIONS = 2_000_000
+ENOUGH_WITH_ESTIMATES = 250_000
 _LEAST_BATCH = 4
 _BATCHES = 8
 _FITTED_TRIALS = 200
@@ -28,10 +29,11 @@ def usual_trials(legal: int) -> int:
     return min(legal, max(LEAST_TRIALS, min(legal // 4, MOST_TRIALS)))
 
 
-def has_done_enough(outcomes: Collection[Outcome]) -> bool:
+def has_done_enough(outcomes: Collection[Outcome], is_estimating: bool) -> bool:
     """Ends the usual search of a large problem early. Unlike seconds, instructions repeat."""
-    instructions = sum(each.instructions for each in outcomes if isinstance(each, Trial))
-    return len(outcomes) >= LEAST_TRIALS and instructions >= ENOUGH_INSTRUCTIONS
+    simulated = sum(x.instructions * x.simulated_share for x in outcomes if isinstance(x, Trial))
+    enough = ENOUGH_WITH_ESTIMATES if is_estimating else ENOUGH_INSTRUCTIONS
+    return len(outcomes) >= LEAST_TRIALS and simulated >= enough
 
 
 def _axis(values: Sequence[Setting | None]) -> Array:

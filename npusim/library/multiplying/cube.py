@@ -21,22 +21,23 @@ class Channel:
     """The flags from one pipe to another. When all ids are raised, the oldest is waited for."""
 
     def __init__(self, cube: "Cube", src: Pipe, dst: Pipe) -> None:
-        self._cube, self._flags = cube, cube.flags
+        self._cube, self._append = cube, cube.stream.append
         ids = range(cube.soc.sync.flag_ids)
         self._spare = [cube.flags.lent(src, dst, flag_id, "Matmul") for flag_id in ids]
-        self._raised: dict[Hashable, Flag] = {}
+        self._raised: dict[Hashable, tuple[Flag, int]] = {}  # With the row of its set.
 
     def set(self, topic: Hashable) -> None:
         if topic in self._raised:
             self.wait(topic)
         elif not self._spare:
             self.wait(next(iter(self._raised)))
-        flag = self._raised[topic] = self._spare.pop()
-        self._flags.set(flag, self._cube.site)
+        flag = self._spare.pop()
+        self._raised[topic] = flag, self._append(flag.set_number, self._cube.site)
 
     def wait(self, topic: Hashable) -> None:
-        if flag := self._raised.pop(topic, None):
-            self._flags.wait(flag, self._cube.site)
+        if topic in self._raised:
+            flag, row = self._raised.pop(topic)
+            self._append(flag.wait_number, self._cube.site, row)
             self._spare.append(flag)
 
     def drain(self) -> None:
@@ -76,7 +77,7 @@ class Cube:
 
     def run(self, build: Build, *arguments: Any) -> None:
         """An instruction within the core."""
-        self.stream.execute(self._number(build, arguments), self.site, 0, ())
+        self.stream.execute(self.number(build, arguments), self.site, 0, ())
 
     def transfer(
         self,
@@ -89,14 +90,14 @@ class Cube:
         """`build` is given an operand in GM that is aligned as `address` is."""
         buffer = outside.buffer
         like = Operand(buffer, int(address % self.soc.bursts.align_bytes > 0), outside.dtype)
-        number = self._number(build, (like, *arguments))
+        number = self.number(build, (like, *arguments))
         use = self.recorder.instructions[number].gm
         assert use
         if not 0 <= address - buffer.address <= buffer.nbytes - use.footprint.span_bytes:
             self._overrun(buffer, address, use.footprint.span_bytes, use.mode is not Mode.READ)
         self.stream.execute(number, self.site, address, scalars)
 
-    def _number(self, build: Build, arguments: tuple[Any, ...]) -> int:
+    def number(self, build: Build, arguments: tuple[Any, ...]) -> int:
         key, numbers = (build, arguments), self.recorder.numbers
         number = numbers.get(key)
         if number is None:
@@ -173,5 +174,5 @@ class Ring:
         if with_flag:
             self._free.set(slot)
         number = stream.recorder.buffers[slot]
-        stream.leases.extend((number, self._first_rows[slot], stream.rows - 1))
+        stream.leases.fromlist([number, self._first_rows[slot], stream.rows - 1])
         self._first_rows[slot] = stream.rows

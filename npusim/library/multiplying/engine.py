@@ -159,28 +159,31 @@ class Engine:
 
     def _sum(self, sums: Sums, accumulates: bool, following: Tile | None) -> None:
         cube, (tile, start, by_unit_flag) = self._cube, sums
-        product, shape = tile.product, (tile.rows, tile.columns)
+        product, shape, base_k = tile.product, (tile.rows, tile.columns), self._tiling.base_k
         # The cube keeps products in order by itself only if they are large enough.
         fractals = math.prod(ceil_div(side, FRACTAL_ROWS) for side in shape)
         needs_barrier = fractals < cube.soc.cube.ordered_fractals
         bias = None if accumulates else self._bias_of(tile)
         lefts, rights = (feed.blocks(tile, following) for feed in self._feeds)
+        numbers: dict[Hashable, int] = {}  # Within a tile, little sets its steps apart.
         for k, left, right in zip(tile.steps, lefts, rights, strict=True):
             if accumulates and needs_barrier:
                 cube.flags.barrier(Pipe.M, cube.site)
-            unit_flag = UnitFlag.HANDS_OVER if k == tile.steps[-1] else UnitFlag.KEEPS
-            cube.run(
-                moves.multiply,
-                start,
-                (left, product.a.dtype, product.a.format),
-                (right, product.b.dtype, product.b.format),
-                (tile.rows, min(self._tiling.base_k, product.k - k), tile.columns),
-                accumulates,
-                bias,
-                unit_flag * by_unit_flag,
-                self._indices,
-                self._tiling.read_at_run_time * cube.soc.scalar.matmul_step_cycles,
-            )
+            is_last, is_short = k == tile.steps[-1], k + base_k > product.k
+            if (step := (left, right, accumulates, is_last, is_short)) not in numbers:
+                arguments = (
+                    start,
+                    (left, product.a.dtype, product.a.format),
+                    (right, product.b.dtype, product.b.format),
+                    (tile.rows, min(base_k, product.k - k), tile.columns),
+                    accumulates,
+                    bias,
+                    (UnitFlag.HANDS_OVER if is_last else UnitFlag.KEEPS) * by_unit_flag,
+                    self._indices,
+                    self._tiling.read_at_run_time * cube.soc.scalar.matmul_step_cycles,
+                )
+                numbers[step] = cube.number(moves.multiply, arguments)
+            cube.stream.execute(numbers[step], cube.site, 0, ())
             if bias:
                 self._bias_table.release()
             # Both at once, or the next load of one factor would wait for that of the other.

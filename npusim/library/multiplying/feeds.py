@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import groupby
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from npusim.base.dtypes import DType
 from npusim.base.errors import fault
@@ -15,6 +15,9 @@ from npusim.library.multiplying.cube import Cube, Ring
 from npusim.library.multiplying.products import Stored, Tile, Tiling
 from npusim.soc import BLOCK_BYTES, Memory, Pipe
 from npusim.soc.terms import FRACTAL_ROWS
+
+_Block: TypeAlias = tuple[int, int, int, int]  # As a `_Part` of its panel.
+_Loads: TypeAlias = dict[tuple[Buffer, _Block], int]  # The instruction into each slot of L0.
 
 
 class _Part(NamedTuple):
@@ -62,27 +65,30 @@ class Feed:
         slots = allocator.allocate(
             f"{name}_blocks", memory, nbytes * BLOCK_BYTES, like.dtype, holding.l0_slots
         )
+        self._loads: dict[Stored, _Loads] = {}
         self._blocks = Ring(cube, slots, Pipe.MTE1, Pipe.M)
 
     def blocks(self, tile: Tile, following: Tile | None) -> Iterator[Buffer]:
         """The slot of L0 for each of a tile's steps. Asking for the next gives it back."""
         factor, line, lines = self._strip(tile)
         base_k, whole_k = self._tiling.base_k, tile.product.k
-        runs = self._runs(tile)
+        runs, keeps_block = self._runs(tile), self._holding.keeps_block
         upcoming: list[_Part | None] = [panel for panel, _ in runs[1:]]
         upcoming.append(self._runs(following)[0][0] if following else None)
         for (panel, steps), next_panel in zip(runs, upcoming, strict=True):
             source = self._in_l1(panel)
+            loads = self._loads.setdefault(source, {})
+            half_way, last = ceil_div(len(steps), 2), len(steps) * (len(runs) > 1)
             for done, k in enumerate(steps, 1):
-                depth = min(base_k, whole_k - k)
-                content = (factor, line, k, lines, depth) if self._holding.keeps_block else None
-                place = self._as_stored(line - panel.line, k - panel.k)
-                self.is_done_with_panel = done == len(steps) and len(runs) > 1
-                yield self._blocks.use(content, self._load_block, source, place, lines, depth)
+                depth = base_k if base_k < whole_k - k else whole_k - k
+                content = (factor, line, k, lines, depth) if keeps_block else None
+                block = line - panel.line, k - panel.k, lines, depth
+                self.is_done_with_panel = done == last
+                yield self._blocks.use(content, self._load_block, source, block, loads)
                 self._blocks.release()
                 # The scalar unit runs only a few steps ahead of the cube, so it must ask for the
                 # next panel early. Half-way keeps the two factors' loads in the order of need.
-                if next_panel and done == ceil_div(len(steps), 2):
+                if next_panel and done == half_way:
                     self._look_ahead(next_panel)
 
     def release(self) -> None:
@@ -151,10 +157,13 @@ class Feed:
             self._tiling.splits_loads,
         )
 
-    def _load_block(
-        self, slot: Buffer, source: Stored, place: tuple[int, int], lines: int, depth: int
-    ) -> None:
-        start, address = source.start, source.address_of(*place)
+    def _load_block(self, slot: Buffer, source: Stored, block: _Block, loads: _Loads) -> None:
+        cube = self._cube
+        if (slot, block) in loads:
+            cube.stream.execute(loads[slot, block], cube.site, 0, ())
+            return
+        line, k, lines, depth = block
+        start, address = source.start, source.address_of(*self._as_stored(line, k))
         if self._turns_nibbles:
             start = start._replace(address=address)
             for step in range(ceil_div(depth, source.line)):
@@ -164,7 +173,9 @@ class Feed:
             return
         rows, columns = self._as_stored(lines, depth)
         shape = source.stride, rows, source.units(columns), source.transposed
-        self._cube.run(moves.load_block, slot, start.buffer, address, start.dtype, *shape)
+        arguments = slot, start.buffer, address, start.dtype, *shape
+        loads[slot, block] = cube.number(moves.load_block, arguments)
+        cube.stream.execute(loads[slot, block], cube.site, 0, ())
 
 
 class ColumnFeed:

@@ -1,0 +1,1 @@
+"""The simulator's speed against that of its first release."""
