@@ -51,6 +51,7 @@ def run_commands(capsys, text):
         "tutorial.md",
         "command.md",
         "exploring.md",
+        "estimates.md",
         "traces.md",
         "debugging.md",
         "device.md",

@@ -164,7 +164,8 @@ class Sampler:
             if near in self._cuts:
                 return self._cuts[near]
         least = LEAST_HEAD * self._scale
-        head = max(least, round_up(self._head_rows // rows_in_round, LEAST_HEAD) * self._scale)
+        cheap = min(self._head_rows // rows_in_round, max(2 * LEAST_HEAD, count // 3))
+        head = max(least, round_up(cheap, HEAD_UNIT) * self._scale)
         in_step = max(least, HEAD_UNIT * round(self._share * count / HEAD_UNIT))
         if self._share and in_step <= 2 * head:
             head = in_step

@@ -23,7 +23,7 @@ from npusim.trace.header import Estimate
 
 Result = TypeVar("Result")
 
-TOLERANCE = 0.02  # Of the time: a sample that leaves more in doubt is too short.
+TOLERANCE = 0.015  # Of the time: a sample that leaves more in doubt is too short.
 LARGEST_SHARE = 0.3  # A larger sample saves too little.
 GROWTH = 4
 HEAD_ROWS, SEARCH_HEAD_ROWS = 512, 128
@@ -111,7 +111,7 @@ def project(start: Start, is_cold: bool, checks: Checks) -> Projection:
     sample = Sample(program, sampler.loops)
     settling = Settling(sample, is_cold)
     timing = settling.timing(start)
-    if timing.unlikeness > TOLERANCE * timing.cycles:
+    if sampler.trusts_kernel and timing.unlikeness > TOLERANCE * timing.cycles:
         raise _CannotProjectError("the rounds of a loop differ in their work")
     rows, all_rows = len(sample.weight), round(sample.weight.sum())
     if timing.doubt > TOLERANCE * timing.cycles and checks.rival_cycles is None:

@@ -19,12 +19,14 @@ _PACES = _MEAN, _EARLY, _LATE, _AT_THE_END = range(4)
 
 class Projected(NamedTuple):
     """`drift` is how far the pace of the sample still moves the result, in cycles. `unlikeness`
-    is how far the work at the end of the loops would.
+    is how far the work at the end of the loops would. `balance` is the mean core's time over the
+    last one's.
     """
 
     cycles: float
     drift: float
     unlikeness: float
+    balance: float
 
 
 class _Gap(NamedTuple):
@@ -49,6 +51,11 @@ class _Gap(NamedTuple):
         inner = [added[first + 1 : stop, _MEAN].sum() for first, stop in pairwise(rows)]
         cycles: Array = np.diff(complete) + inner
         return cycles
+
+
+def _half(rounds: Array) -> int:
+    """An even number if it can be, since a double buffer may make every other round slow."""
+    return len(rounds) // 4 * 2 or 1
 
 
 class Sample:
@@ -86,20 +93,22 @@ class Sample:
         for gaps in self._alike:
             cycles = [gap.round_cycles(times.end, added) for gap in gaps]
             steady = [own[gap.samples] for gap, own in zip(gaps, cycles, strict=True)]
-            early = np.concatenate([each[: (len(each) + 1) // 2] for each in steady]).mean()
-            late = np.concatenate([each[len(each) // 2 :] for each in steady]).mean()
-            pace = (early + late) / 2
+            early = np.concatenate([each[: _half(each)] for each in steady]).mean()
+            late = np.concatenate([each[-_half(each) :] for each in steady]).mean()
+            pace = np.concatenate(steady).mean()
             lost = [(own[g.disturbed] - pace).sum() for g, own in zip(gaps, cycles, strict=True)]
             # If they were quicker, that is because other cores had finished, as they would have.
             were_slowed = sum(lost) > 0
             for gap, lost_cycles in zip(gaps, lost, strict=True):
                 paces = np.array([pace, early, late, pace * gap.end_ratio])
                 added[gap.row] += gap.rounds * paces - lost_cycles * were_slowed
-        ends = self._end_cycle(times, added.cumsum(axis=0))
+        by_core = self._end_cycles(times, added.cumsum(axis=0))
+        ends = by_core.max(axis=0)
+        balance = by_core[:, _MEAN].mean() / ends[_MEAN]
         drift, unlikeness = ends[_LATE] - ends[_EARLY], ends[_AT_THE_END] - ends[_MEAN]
-        return Projected(ends[_MEAN], abs(drift) / 2, abs(unlikeness) / 2)
+        return Projected(ends[_MEAN], abs(drift), abs(unlikeness) / 2, balance)
 
-    def _end_cycle(self, times: Times, added_by: Array) -> Array:
+    def _end_cycles(self, times: Times, added_by: Array) -> Array:
         """Each core ends later by its gaps, and by those of the cores that it waits for."""
         program = self.program
         roles = np.array([each.role for each in program.instructions], object)
@@ -123,5 +132,4 @@ class Sample:
                     own = release - times.release[row] - added_by[row]
             delay[seat], reached[position] = own + added_by[stop], stop
         last = {block.seat: span for block, span in zip(program.blocks, times.spans, strict=True)}
-        ends: Array = np.max([last[seat].end_cycle + delay[seat] for seat in last], axis=0)
-        return ends
+        return np.array([last[seat].end_cycle + delay[seat] for seat in last])

@@ -21,7 +21,7 @@ from npusim.isa.views import Buffer
 from npusim.runtime.projecting import Sample
 from npusim.trace.building import Times
 
-WARM_UP_SHARE = 0.4  # So much of a sample lies before the rounds that give its pace.
+WARM_UP_SHARE = 1 / 3  # So much of a sample lies well before the rounds that give its pace.
 NEGLIGIBLE_SHARE = 0.01  # Of all bytes that pass through L2.
 
 
@@ -31,6 +31,7 @@ class Timing(NamedTuple):
     cycles: float
     doubt: float
     unlikeness: float
+    balance: float
     start: Start
     times: Times
 
@@ -59,21 +60,30 @@ class Settling:
         self._capacity = usable_bytes(program.soc)
         self._tensors = list(dict.fromkeys(x.gm.buffer for x in program.instructions if x.gm))
         table = [
-            (each.transfer.nbytes, self._tensors.index(each.gm.buffer), each.gm.mode is Mode.READ)
-            if each.gm and each.transfer and each.transfer.uses_l2 and self._capacity
-            else (0, 0, False)
+            (
+                each.transfer.nbytes,
+                use.footprint.span_bytes,
+                self._tensors.index(use.buffer),
+                use.mode is Mode.READ,
+            )
+            if (use := each.gm) and each.transfer and each.transfer.uses_l2 and self._capacity
+            else (0, 0, 0, False)
             for each in program.instructions
         ]
-        nbytes, tensor, is_load = np.array(table, np.int64).T
+        nbytes, span_bytes, tensor, is_load = np.array(table, np.int64).T
         self._rows = np.flatnonzero(nbytes[program.instruction])
         numbers = program.instruction[self._rows]
         self._nbytes, self._tensor = nbytes[numbers], tensor[numbers]
         self._is_load = is_load[numbers] != 0
-        sizes = np.array([each.nbytes for each in self._tensors])
+        self._sizes = sizes = np.array([each.nbytes for each in self._tensors])
         self._moved = self._total(self._nbytes)
         self._loaded = self._total(self._nbytes * self._is_load)
         self._touched = np.minimum(sizes, self._moved)
-        self._first_loads = np.minimum(sizes, self._loaded)
+        # The sample has the first and last rounds, so it may well span all that the run touches.
+        low, high = np.full(len(sizes), np.inf), np.zeros(len(sizes))
+        np.minimum.at(low, self._tensor, program.argument[self._rows])
+        np.maximum.at(high, self._tensor, program.argument[self._rows] + span_bytes[numbers])
+        self._spanned = np.maximum(high - low, 0)
         self.filled_share = 1.0
         """How much of L2 the sample fills before its pace is taken, if the whole run fills it."""
 
@@ -81,9 +91,13 @@ class Settling:
         footprint, capacity = self._touched.sum(), self._capacity
         if not footprint:
             return self._timed(start)
-        if footprint + start.resident.piece_bytes().sum() <= capacity:
+        taken = np.where([each in start.warm for each in self._tensors], self._sizes, self._touched)
+        if taken.sum() + start.resident.piece_bytes().sum() <= capacity:
             return self._with_reuse(self._timed(start), keeps_all=True)
-        resident = start.resident
+        return self._overflowing(start, footprint)
+
+    def _overflowing(self, start: Start, footprint: float) -> Timing:
+        resident, capacity = start.resident, self._capacity
         for each in start.warm:  # Not just the parts that the sample loads.
             resident = resident.loaded(each.address, each.nbytes, capacity)
         first = self._timed(start._replace(resident=resident, warm=()))
@@ -95,15 +109,16 @@ class Settling:
         if filled >= 1:
             return first
         full = self._timed(_with_l2(start, filled))
+        if self._needless_misses(full.times, self._spanned).any():
+            return self._with_reuse(first, keeps_all=False).mixed(full, 1 / 2, 1 / 2)
+        roomy = first
         if intake > capacity:
-            larger = _with_l2(start, 1 / WARM_UP_SHARE)
-            first = self._timed(larger._replace(resident=resident))
-        roomy = self._with_reuse(first, keeps_all=False)
-        if self._needless_misses(full.times).any():
-            return roomy.mixed(full, 1 / 2, 1 / 2)
+            roomy = self._timed(_with_l2(start, 1 / WARM_UP_SHARE)._replace(resident=resident))
         # Each byte passes once, so the run has the one pace until L2 is full, and then the other.
         before = min(1, capacity * (1 - filled) / max(1, footprint - capacity * filled))
-        return roomy.mixed(full, 1 - before, before if len(resident.dirty) else 0)
+        # That share is unsure if cores get there at different times, or L2 starts with data.
+        unsure = 1 if len(resident.dirty) else 1 - roomy.balance
+        return roomy.mixed(full, 1 - before, before * unsure)
 
     def residency(self, before: Residency) -> Residency:
         """About what the whole run leaves in L2: all that it touched, or a share of each tensor."""
@@ -127,15 +142,20 @@ class Settling:
 
     def _with_reuse(self, timing: Timing, keeps_all: bool) -> Timing:
         """The same, if no byte were fetched twice, nor fetched after it was stored."""
-        needless = self._needless_misses(timing.times)
+        surely, needless = (
+            self._needless_misses(timing.times, n) for n in (self._sizes, self._spanned)
+        )
         scratch = (needless > 0) & self._is_stored_first(timing.times)
         if keeps_all and scratch.any():
             timing, needless = self._timed(timing.start, self._among(scratch)), needless * ~scratch
         if not needless.any():
             return timing
-        share = needless.sum() / self._misses(timing.times)[needless > 0].sum()
-        warm = self._timed(timing.start, self._among(needless > 0))
-        return timing.mixed(warm, share, min(share, 1 - share))
+        chosen = needless > 0
+        least, most = (
+            x[chosen].sum() / self._misses(timing.times)[chosen].sum() for x in (surely, needless)
+        )
+        warm, share = self._timed(timing.start, self._among(chosen)), (least + most) / 2
+        return timing.mixed(warm, share, max(min(share, 1 - share), most - share))
 
     def _among(self, chosen: Array) -> list[Buffer]:
         return [self._tensors[at] for at in np.flatnonzero(chosen)]
@@ -143,8 +163,9 @@ class Settling:
     def _misses(self, times: Times) -> Array:
         return self._total((self._nbytes - times.hit_bytes[self._rows]) * self._is_load)
 
-    def _needless_misses(self, times: Times) -> Array:
-        excess = self._misses(times) - self._first_loads * ~self._is_stored_first(times)
+    def _needless_misses(self, times: Times, distinct_bytes: Array) -> Array:
+        first_loads = np.minimum(distinct_bytes, self._loaded) * ~self._is_stored_first(times)
+        excess = self._misses(times) - first_loads
         needless: Array = excess * (excess > NEGLIGIBLE_SHARE * self._moved.sum())
         return needless
 

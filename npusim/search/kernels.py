@@ -90,7 +90,9 @@ class _KernelProblem(Problem):
             if isinstance(pair[0], np.ndarray | bytearray):
                 got, wanted = map(np.asarray, pair)
                 if problem := mismatch(name, got, wanted, *default_tolerance(got.dtype), source):
-                    raise BadResultError(f"wrong result: {with_blame(problem, ours.trace)}")
+                    raise BadResultError(
+                        f"it or the baseline has a wrong result: {with_blame(problem, ours.trace)}"
+                    )
         return Verdict("correct", f"outputs match {source}, as there is no reference")
 
 

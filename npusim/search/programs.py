@@ -40,7 +40,7 @@ class ProgramProblem(Problem):
         return replace(self, chip=without_notes(self.chip))
 
     def space(self, listed: Mapping[str, Any] | None) -> Space:
-        return grid(self.name, settings_of(listed), {})
+        return grid(self.name, settings_of(listed), dict(self.code.defines))
 
     def run(self, tiling: Tiling, checks: Checks) -> Run:
         """Its one output says how it ended if that was badly, and is None otherwise."""

@@ -66,7 +66,7 @@ def _pairs(values: Mapping[str, object], joint: str = "=") -> str:
 def _against_default(found: Exploration) -> str:
     best, default = found.best, found.default
     if default is None:
-        return "cannot run here"
+        return "does not run here, or fails its checks"
     if default.tiling == best.tiling:
         return "is the best"
     gap = analysis.slowdown(default, best)

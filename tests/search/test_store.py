@@ -26,7 +26,7 @@ def simulated(monkeypatch):
     monkeypatch.setattr(
         workers,
         "simulate",
-        lambda problem, tiling: tilings.append(tiling) or simulate(problem, tiling),
+        lambda problem, tiling, rival: tilings.append(tiling) or simulate(problem, tiling, rival),
     )
     return tilings
 
