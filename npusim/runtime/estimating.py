@@ -115,9 +115,8 @@ def project(start: Start, is_cold: bool, checks: Checks) -> Projection:
         raise _CannotProjectError("the rounds of a loop differ in their work")
     rows, all_rows = len(sample.weight), round(sample.weight.sum())
     if timing.doubt > TOLERANCE * timing.cycles and checks.rival_cycles is None:
-        growth = GROWTH
-        if settling.filled_share < 1:
-            growth = min(2 * GROWTH, math.floor(1 / settling.filled_share) + 1)
+        filled = max(settling.filled_share, 1 / (2 * GROWTH))
+        growth = GROWTH if filled >= 1 else math.ceil(1 / filled)
         if rows * growth < min(all_rows, limits.INSTRUCTIONS.value) * LARGEST_SHARE:
             raise _TooShortError(growth)
         if all_rows <= limits.INSTRUCTIONS.value:

@@ -85,6 +85,8 @@ class Sample:
                 gap = _Gap(rows[loop.head], count, rows, own, loop.disturbed(key), ratio)
                 alike[median_low(work[own].tolist()), (loop.block.kind, key)].append(gap)
         self.gap_rows = np.unique([gap.row for gaps in alike.values() for gap in gaps])
+        self.has_phases = len(loops) > 1.5 * len({loop.block for loop in loops})
+        """Whether most cores have several of those loops."""
         # An outer round includes the gaps of its inner loops, whose rounds are smaller.
         self._alike = [alike[kind] for kind in sorted(alike, key=lambda kind: kind[0])]
 

@@ -4,6 +4,7 @@ A sample misleads in two ways. It may end before L2 has filled, and it misses da
 left out would have fetched. So it is timed again with a smaller L2, or with that data present.
 """
 
+import math
 from collections.abc import Collection
 from dataclasses import replace
 from typing import NamedTuple
@@ -21,7 +22,7 @@ from npusim.isa.views import Buffer
 from npusim.runtime.projecting import Sample
 from npusim.trace.building import Times
 
-WARM_UP_SHARE = 1 / 3  # So much of a sample lies well before the rounds that give its pace.
+SETTLING_SHARE = 0.75  # L2 must be full this far into a sample's warm-up.
 NEGLIGIBLE_SHARE = 0.01  # Of all bytes that pass through L2.
 
 
@@ -47,7 +48,9 @@ def _with_l2(start: Start, factor: float) -> Start:
     """An empty one of another size."""
     soc = start.program.soc
     assert soc.l2
-    scaled = structs.replace(soc, l2=structs.replace(soc.l2, bytes=round(soc.l2.bytes * factor)))
+    scaled = structs.replace(
+        soc, l2=structs.replace(soc.l2, bytes=math.ceil(soc.l2.bytes * factor))
+    )
     return Start(replace(start.program, soc=scaled), EMPTY, (), False)
 
 
@@ -101,8 +104,8 @@ class Settling:
         for each in start.warm:  # Not just the parts that the sample loads.
             resident = resident.loaded(each.address, each.nbytes, capacity)
         first = self._timed(start._replace(resident=resident, warm=()))
-        intake = (self._nbytes - first.times.hit_bytes[self._rows]).sum()
-        filled = self.filled_share = WARM_UP_SHARE * intake / capacity
+        warm_up_intake, intake = self._intake(first.times)
+        filled = self.filled_share = SETTLING_SHARE * warm_up_intake / capacity
         if self._hits_across_gaps(first.times):  # What was left out might have evicted that data.
             share = min(filled, self._nbytes.sum() / self._moved.sum())
             return first.mixed(self._timed(_with_l2(start, share)), 1 / 2, 1 / 2)
@@ -113,11 +116,11 @@ class Settling:
             return self._with_reuse(first, keeps_all=False).mixed(full, 1 / 2, 1 / 2)
         roomy = first
         if intake > capacity:
-            roomy = self._timed(_with_l2(start, 1 / WARM_UP_SHARE)._replace(resident=resident))
+            roomy = self._timed(_with_l2(start, 1 + intake / capacity)._replace(resident=resident))
         # Each byte passes once, so the run has the one pace until L2 is full, and then the other.
         before = min(1, capacity * (1 - filled) / max(1, footprint - capacity * filled))
-        # That share is unsure if cores get there at different times, or L2 starts with data.
-        unsure = 1 if len(resident.dirty) else 1 - roomy.balance
+        # That holds as far as the cores keep in step, in one loop, and L2 starts empty.
+        unsure = 1 if len(resident.dirty) or self._sample.has_phases else 1 - roomy.balance
         return roomy.mixed(full, 1 - before, before * unsure)
 
     def residency(self, before: Residency) -> Residency:
@@ -135,6 +138,14 @@ class Settling:
         start = start._replace(warm=[*start.warm, *also_warm])
         times = Chip(*start).run(self._is_cold)
         return Timing(*self._sample.project(times), start, times)
+
+    def _intake(self, times: Times) -> tuple[int, int]:
+        """What a sample brings into L2 before the rounds that give its pace, and in all."""
+        order = np.argsort(times.start[self._rows])
+        rows, nbytes = self._rows[order], self._nbytes[order]
+        intake = (nbytes - times.hit_bytes[rows]).cumsum()
+        stood_for = (nbytes * (self._sample.weight[rows] - 1)).cumsum()
+        return intake[stood_for.searchsorted(NEGLIGIBLE_SHARE * stood_for[-1])], intake[-1]
 
     def _total(self, nbytes: Array) -> Array:
         weights = nbytes * self._sample.weight[self._rows]

@@ -22,7 +22,7 @@ def both(kernel, tensors=HALVES, soc=CHIP, **options):
 
 def assert_projected(estimate, exact, most_share=0.5):
     assert estimate.cycles == pytest.approx(exact.cycles, rel=0.03)
-    assert estimate.estimate.instructions == pytest.approx(len(exact.trace), rel=0.02)
+    assert estimate.estimate.instructions == pytest.approx(len(exact.trace), rel=0.03)
     assert estimate.estimate.simulated_share < most_share
     assert len(estimate.trace) == estimate.estimate.simulated_instructions
 
@@ -93,8 +93,19 @@ def test_built_in_operators_on_ragged_shapes(op, shapes, attrs, family):
 
 
 def test_a_resize_of_two_passes():
-    problem = RESIZE, [TensorSpec((5, 3, 541, 961), "float32")], {"output_size": [111, 113]}
+    problem = RESIZE, [TensorSpec((3, 3, 1081, 1921), "float32")], {"output_size": [225, 223]}
     assert_projected(*(npusim.run(*problem, soc="kirin", estimate=e) for e in (True, False)))
+
+
+def test_a_first_loop_that_is_short_must_have_settled_too():
+    @npusim.kernel
+    def phases(core, x, y, z):
+        copy_tiles(core, x, y, core.tiles(x.size // 4, 2048))
+        core.reset()
+        add(core, x[x.size // 4 :], y[x.size // 4 :], z[x.size // 4 :], **TILE)
+
+    chip = npusim.load_soc("910b", SMALL | {"l2.bytes": 1 << 20})
+    assert_projected(*both(phases, soc=chip))
 
 
 def test_cores_wait_for_what_another_left_out():

@@ -79,6 +79,15 @@ def test_a_trace_of_format_2_is_read_for_good():
     assert sum(map(len, loaded.launches)) == len(arrays["end"])
 
 
+def test_an_estimate_in_format_2_stays_readable():
+    """Never rebuild this file either."""
+    header, arrays = unpacked(path := JOINED.with_name("estimate.npz"))
+    loaded = Trace.load(path)
+    assert header["format"] == 2
+    assert loaded.cycles == header["estimate"]["cycles"] > 6 * arrays["end"].max()
+    assert loaded.header.estimate.simulated_instructions == len(arrays["end"])
+
+
 @pytest.mark.parametrize("place", ["cycle", "row", "lease", "core", "buffer", "operation"])
 def test_a_launch_that_starts_at_the_wrong_place_is_refused(tmp_path, place):
     header, arrays = unpacked(JOINED)
