@@ -5,7 +5,6 @@ import inspect
 import re
 import runpy
 import shlex
-import shutil
 import subprocess
 import textwrap
 from pathlib import Path
@@ -34,13 +33,14 @@ def blocks(text, language):
 
 def run_commands(capsys, text):
     printed = ""
-    for line in "".join(blocks(text, "sh")).splitlines():
+    examples = cli(capsys, "examples")[1].splitlines()[-1]
+    for line in "".join(blocks(text, "sh")).replace("$(npusim examples)", examples).splitlines():
         if line.startswith("npusim "):
             status, output, errors = cli(capsys, *shlex.split(line, comments=True)[1:])
             assert status == line.endswith("# exits with 1"), (line, errors)
             printed += output + errors
         elif line.startswith(("cp ", "mv ", "sed ")):
-            subprocess.run(shlex.split(line), check=True)
+            subprocess.run(shlex.split(line, comments=True), check=True)
     return printed
 
 
@@ -63,15 +63,13 @@ def run_commands(capsys, text):
 def test_code_and_commands_run_as_written(page, tmp_path, monkeypatch, capsys):
     text = (DOCS / page).read_text()
     monkeypatch.chdir(tmp_path)
-    for folder in ("traces", "docs/examples"):
-        shutil.copytree(ROOT / folder, folder)
     for block in blocks(text, "python"):
         if name := re.match(r"# (\w+\.py)\n", block):
             Path(name[1]).write_text(block)
     Path("page.py").write_text("\n".join(blocks(text, "python")))
     runpy.run_path("page.py", run_name="__main__")
     printed = " ".join(run_commands(capsys, text).split())
-    if page == "tutorial.md":
+    if page in ("../README.md", "tutorial.md"):
         for line in "".join(blocks(text, "text")).splitlines():
             assert " ".join(line.split()) in printed
 

@@ -1,7 +1,9 @@
-"""In a checkout, `kernels` and `configs` lie beside the package; installed, they lie inside it."""
+"""Folders that lie beside the package in a checkout, and inside it once it is installed."""
 
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
+
+_PACKAGE = Path(__file__).parents[1]
 
 
 class CheckoutFinder:
@@ -10,4 +12,9 @@ class CheckoutFinder:
     def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
         if name not in ("npusim.configs", "npusim.kernels"):
             return None
-        return PathFinder.find_spec(name, [str(Path(__file__).parents[2])])
+        return PathFinder.find_spec(name, [str(_PACKAGE.parent)])
+
+
+def examples_folder() -> Path:
+    installed = _PACKAGE / "examples"
+    return installed if installed.is_dir() else _PACKAGE.parent / "docs" / "examples"

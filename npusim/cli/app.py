@@ -22,6 +22,7 @@ COMMANDS = {
     "cmake": "exec",
     "ops": "listing",
     "socs": "listing",
+    "examples": "listing",
     "explore": "explore",
     "show": "traces",
     "view": "traces",

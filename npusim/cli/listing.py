@@ -1,9 +1,10 @@
-"""`npusim ops` and `npusim socs`."""
+"""`npusim ops`, `npusim socs` and `npusim examples`."""
 
 from typing import Annotated
 
 import typer
 
+from npusim.base.checkout import examples_folder
 from npusim.base.errors import InputError
 from npusim.cli import options, projects
 from npusim.ops.describing import describe_operator
@@ -59,3 +60,8 @@ def socs(
         options.print_json({key: figure._asdict() for key, figure in figures.items()})
     else:
         console().print(listings.soc_page(chip, figures), soft_wrap=True)
+
+
+def examples() -> None:
+    """Print the folder that holds the manual's examples, to copy them from."""
+    print(examples_folder())
