@@ -35,7 +35,7 @@ class Kind(StrEnum):
     # These are only ever warnings.
     OVERWRITTEN = "overwritten"
     INPUT_WRITTEN = "input-written"
-    ESTIMATE = "estimate"
+    APPROXIMATE = "approximate"
 
 
 class Location(msgspec.Struct, frozen=True):

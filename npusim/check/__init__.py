@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from npusim.base.findings import Finding
 from npusim.check.aliases import find_overwrites
-from npusim.check.estimates import find_estimates
+from npusim.check.approximations import find_approximations
 from npusim.check.inputs import find_written_inputs
 from npusim.check.races import find_races
 from npusim.check.scalar_cache import find_stale_lines
@@ -18,5 +18,5 @@ def examine(program: Program, inputs: Collection[str]) -> tuple[list[Finding], l
     stale_lines, warnings = find_stale_lines(program)
     warnings.update(find_overwrites(program))
     warnings.update(find_written_inputs(program, inputs))
-    warnings.update(find_estimates(program))
+    warnings.update(find_approximations(program))
     return [*find_races(program), *stale_lines], list(warnings)

@@ -24,11 +24,9 @@ def _option(*flags: str, metavar: str, text: str) -> Any:
     )
 
 
-DefinesOption = Annotated[
-    list[str] | None, _option("-D", "--define", metavar="NAME=VALUE", text="A macro.")
-]
+DefinesOption = Annotated[list[str] | None, _option("-D", metavar="NAME=VALUE", text="A macro.")]
 IncludesOption = Annotated[
-    list[Path] | None, _option("-I", "--include", metavar="DIR", text="A folder of headers.")
+    list[Path] | None, _option("-I", metavar="DIR", text="A folder of headers.")
 ]
 OutputsOption = Annotated[
     list[str] | None,

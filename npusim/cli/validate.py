@@ -143,7 +143,7 @@ def _facts(
         "pipes": scores.pipe_scores(replayed),
         "rows": [
             {
-                **vars(row.measurement),
+                **{key: value for key, value in vars(row.measurement).items() if key != "has_run"},
                 "inputs": list(map(str, row.measurement.inputs)),
                 "simulated_us": row.simulated_us,
                 "simulated_pipe_us": row.pipe_us,

@@ -31,7 +31,7 @@ def scalar_access(soc: Soc, op: Scalar, label: str = "") -> Instruction:
         count=elements.size,
         cycles=elements.size * cycles,
         caching=op.caching,
-        assumed=soc.if_assumed("scalar.gm_access_cycles") * (at.memory is Memory.GM),
+        assumed=soc._if_assumed("scalar.gm_access_cycles") * (at.memory is Memory.GM),
         effect=Effect((elements,), (), _store) if op.opcode == "set" else Effect((), (elements,)),
     )
 
@@ -49,7 +49,7 @@ def flush_cache(soc: Soc, entire: bool) -> Instruction:
         detail="every line" if entire else "one line",
         cycles=soc.scalar.gm_access_cycles,
         caching=Caching.FLUSHES_ALL if entire else Caching.FLUSHES,
-        assumed=soc.if_assumed("scalar.gm_access_cycles"),
+        assumed=soc._if_assumed("scalar.gm_access_cycles"),
     )
 
 
@@ -69,7 +69,7 @@ def synchronise(
         detail,
         issue_cycles=soc.scalar.flag_issue_cycles + soc.scalar.queue_cycles * by_queue,
         latency_cycles=delays.get(role, 0),
-        assumed=soc.if_assumed("sync.cross_core_cycles") * (role is Role.CROSS_SET),
+        assumed=soc._if_assumed("sync.cross_core_cycles") * (role is Role.CROSS_SET),
     )
 
 

@@ -103,7 +103,7 @@ def transfer(
         miss_cycles=miss_cycles,
         latency_cycles=path.latency_cycles,
         in_order=dst.memory in _FILLED_IN_ORDER and src.memory is Memory.L1,
-        assumed=_ATOMIC_STORES if atomic else soc.if_assumed(key),
+        assumed=_ATOMIC_STORES if atomic else soc._if_assumed(key),
         transfer=moved,
         accesses=effect.accesses(str(atomic or "")),
         effect=effect,

@@ -231,7 +231,7 @@ class VectorOpcode:
             slot_cycles=slot_cycles,
             overlap_cycles=overlap_cycles,
             passes=len(passes),
-            assumed=soc.if_assumed(rate_key(soc, passes[0].row, first.operands[:2])),
+            assumed=soc._if_assumed(rate_key(soc, passes[0].row, first.operands[:2])),
             effect=effect,
             check_scalar=self.scalar_check(soc, first),
         )

@@ -3,6 +3,9 @@
 Each is an entry of `FUNCTIONS`, which Ascend C reaches too. Python kernels have those in `__all__`.
 """
 
+from dataclasses import replace
+from functools import cache
+
 from npusim.library import (  # noqa: F401 - each adds to the table
     activations,
     filters,
@@ -72,12 +75,29 @@ __all__ = [
     "top_k",
     "trunc",
 ]
+# The optional parameters that Python kernels have. The others serve Ascend C alone.
+_OPTIONS = {
+    "beta",
+    "epsilon",
+    "gamma",
+    "group",
+    "largest",
+    "maxima",
+    "mean",
+    "offset",
+    "rstd",
+    "sums",
+    "variance",
+}
 
 
+@cache
 def __getattr__(name: str) -> Function:
     if name not in __all__:
         raise AttributeError(f"npusim.library has no {name!r}; it has {', '.join(__all__)}")
-    return FUNCTIONS[name]
+    whole = FUNCTIONS[name].signature
+    kept = [x for x in whole.parameters.values() if x.default is x.empty or x.name in _OPTIONS]
+    return replace(FUNCTIONS[name], signature=whole.replace(parameters=kept))
 
 
 def __dir__() -> list[str]:

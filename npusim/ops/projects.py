@@ -103,11 +103,11 @@ class ProjectOperator(Operator):
         if not declared.outputs:
             raise InputError(f"{declared.name} declares no output")
         self.name, self.__doc__ = declared.name, f"The operator project in {built.folder}"
-        self.judge = judge or Judge()
+        self._judge = judge or Judge()
         self._sources = self._arguments = built, given, outputs
         self._declaration = _Definition
         self._definition = methods = _Definition(self, built, given, outputs)
-        self._has_reference = self.judge.has_reference
+        self._has_reference = self._judge.has_reference
         self._steering = [n for each in methods.taken if each.declared.is_read for n in each.names]
         usual = prototype_defaults(built.folder, declared.name)
         self._attributes = {a.name: _attribute(a, usual.get(a.name)) for a in declared.attributes}
@@ -126,13 +126,13 @@ class ProjectOperator(Operator):
         built, _, outputs = self._arguments
         flat = binding.flat_inputs(built.definition, inputs)
         given = sorted(map(str, flat)) if isinstance(flat, Mapping) else []
-        return ProjectOperator(built, given, outputs, self.judge), flat
+        return ProjectOperator(built, given, outputs, self._judge), flat
 
     def _rival_run(self, job: Job) -> Run | None:
-        if not (like := self.judge.like):
+        if not (like := self._judge.like):
             return None
         names = self._definition.inputs
-        other, places = self.judge.like_job(names, job)
+        other, places = self._judge.like_job(names, job)
         pairs = zip(like._definition.inputs, places, strict=True)
         cache = {name: job.cache[names[at]] for name, at in pairs if names[at] in job.cache}
         return run_job(like, replace(other, cache=cache), None, UNCHECKED)
@@ -179,7 +179,7 @@ class _Definition(Defaults):
         self._op, self._project, self._wanted = op, built, wanted
         everything = [each.name for each in declared.inputs]
         self.taken = binding.input_groups(declared, everything if given is None else given)
-        self._made = binding.output_groups(declared, {*wanted, *op.judge.expected})
+        self._made = binding.output_groups(declared, {*wanted, *op._judge.expected})
         self.inputs = binding.names_in(self.taken)
         if given is None:
             self.inputs = [VARIADIC * each.is_list + each.name for each in declared.inputs]
@@ -231,7 +231,7 @@ class _Definition(Defaults):
             if isinstance(each, str) and each not in self.inputs:
                 hint = suggest(each, self.inputs)
                 raise InputError(f"there is no input {each!r} for {name} to be like; {hint}")
-        expected = self._op.judge.expected.items()
+        expected = self._op._judge.expected.items()
         known = {name: spec_of(each) for name, each in expected if isinstance(each, np.ndarray)}
         return self._call(job).infer(self._wanted, known)
 
@@ -258,21 +258,21 @@ class _Definition(Defaults):
         return Launch(cast(Launchable, tiled), tiled.blocks)
 
     def implied_inputs(self, given: Mapping[str, TensorSpec]) -> Mapping[str, TensorSpec]:
-        like = self._op.judge.like
+        like = self._op._judge.like
         implied = like._definition.implied_inputs(given) if like else {}
         return {name: spec for name, spec in implied.items() if name in self.inputs}
 
     def random_inputs(self, job: Job, rng: np.random.Generator) -> Sequence[Array]:
         """A borrowed reference may need inputs that agree with each other."""
-        if self._op.judge.like:
-            other, places = self._op.judge.like_job(self.inputs, job)
-            arrays = self._op.judge.like._definition.random_inputs(other, rng)
+        if self._op._judge.like:
+            other, places = self._op._judge.like_job(self.inputs, job)
+            arrays = self._op._judge.like._definition.random_inputs(other, rng)
             made = dict(zip(places, arrays, strict=True))
             job = replace(job, arrays=[made.get(at, each) for at, each in enumerate(job.arrays)])
         return super().random_inputs(job, rng)
 
     def compare(self, job: Job, outputs: Sequence[Array]) -> str | None:
         names = output_names(self.outputs, len(outputs))
-        return self._op.judge.compare(
+        return self._op._judge.compare(
             self._op, self.taken, job, dict(zip(names, outputs, strict=True))
         )

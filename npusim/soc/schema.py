@@ -198,7 +198,7 @@ class Arithmetic(Section, frozen=True):
         "fused_mul_add",
     )
     flushes_subnormals: tuple[Iterative, ...] = ()
-    estimated: tuple[Iterative, ...] = ()
+    approximate: tuple[Iterative, ...] = ()
     sums_repeats_as_tree: bool = False
     folded_sum_bytes: Bytes = 0
     saturated_casts: tuple[tuple[str, str], ...] = ()
@@ -259,7 +259,7 @@ class Soc(Section, frozen=True):
             return ()
         return self.vector.casts.get(str(src), {}).get(str(dst), ())
 
-    def if_assumed(self, key: str) -> str:
+    def _if_assumed(self, key: str) -> str:
         """The key of a figure, if that is assumed. Else it is empty.
 
         It is empty too where even the clock is assumed, since the caveat says that once for all.

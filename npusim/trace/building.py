@@ -124,7 +124,7 @@ def _plain(values: Mapping[str, object]) -> dict[str, Any]:
 
 
 def _chip(soc: Soc) -> header.Chip:
-    assumed_block_us = soc.launch.block_us if soc.if_assumed("launch.block_us") else 0
+    assumed_block_us = soc.launch.block_us if soc._if_assumed("launch.block_us") else 0
     return header.Chip(
         name=soc.name,
         caveat=soc.caveat,

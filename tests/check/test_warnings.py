@@ -84,6 +84,6 @@ def test_an_instruction_that_the_chip_only_estimates(name, dtype, soc, words):
             getattr(core, name)(t[:length], t[:length])
 
     warnings = on_one_core(body, soc=soc).warnings
-    assert [(each.kind, each.count) for each in warnings] == [("estimate", 3)] * bool(words)
+    assert [(each.kind, each.count) for each in warnings] == [("approximate", 3)] * bool(words)
     assert all(words in each.message for each in warnings)
     assert on_one_core(body, soc=soc, check="off").warnings == []

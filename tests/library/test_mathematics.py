@@ -127,4 +127,4 @@ def test_float16_is_rounded_from_float32(name):
 
 def test_the_public_names_are_functions():
     of_vectors = set(library.__all__) - {"matmul"}
-    assert all(getattr(library, name) is FUNCTIONS[name] for name in of_vectors)
+    assert all(getattr(library, name).body is FUNCTIONS[name].body for name in of_vectors)

@@ -12,9 +12,9 @@ _FAILED_TOLERANCES = {2: "1e-3 in float16", 4: "1e-4 in float32"}
 _EXACT_ROUTES = {"rsqrt": ("sqrt", "div"), "reciprocal": ("div",)}
 
 
-def find_estimates(program: Program) -> Iterator[Finding]:
+def find_approximations(program: Program) -> Iterator[Finding]:
     soc = program.soc
-    is_rough = np.array([each.name in soc.arithmetic.estimated for each in program.instructions])
+    is_rough = np.array([each.name in soc.arithmetic.approximate for each in program.instructions])
     if not is_rough.any():
         return
     rows = np.flatnonzero(is_rough[program.instruction])
@@ -28,4 +28,4 @@ def find_estimates(program: Program) -> Iterator[Finding]:
         calls = map(str.title, route) if program.sites[site].is_cpp else route
         fix = f"if that matters, use {' and '.join(calls)}" if route else ""
         place = program.sites[site].located()
-        yield Finding(Kind.ESTIMATE, message, (place,), fix, int(count))
+        yield Finding(Kind.APPROXIMATE, message, (place,), fix, int(count))
