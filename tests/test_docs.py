@@ -33,7 +33,7 @@ def blocks(text, language):
 
 def run_commands(capsys, text):
     printed = ""
-    examples = cli(capsys, "examples")[1].splitlines()[-1]
+    examples = cli(capsys, "examples")[1].strip()
     for line in "".join(blocks(text, "sh")).replace("$(npusim examples)", examples).splitlines():
         if line.startswith("npusim "):
             status, output, errors = cli(capsys, *shlex.split(line, comments=True)[1:])
@@ -49,6 +49,8 @@ def run_commands(capsys, text):
     [
         "../README.md",
         "tutorial.md",
+        "ascend-c.md",
+        "projects.md",
         "command.md",
         "exploring.md",
         "estimates.md",
@@ -66,9 +68,9 @@ def test_code_and_commands_run_as_written(page, tmp_path, monkeypatch, capsys):
     for block in blocks(text, "python"):
         if name := re.match(r"# (\w+\.py)\n", block):
             Path(name[1]).write_text(block)
+    printed = " ".join(run_commands(capsys, text).split())
     Path("page.py").write_text("\n".join(blocks(text, "python")))
     runpy.run_path("page.py", run_name="__main__")
-    printed = " ".join(run_commands(capsys, text).split())
     if page in ("../README.md", "tutorial.md"):
         for line in "".join(blocks(text, "text")).splitlines():
             assert " ".join(line.split()) in printed
