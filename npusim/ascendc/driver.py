@@ -1,5 +1,6 @@
 """Serves a child's requests, and runs the blocks of its kernels through the decoder."""
 
+import itertools
 import os
 import struct
 import sys
@@ -166,9 +167,12 @@ class Blocks:
         sites = self._sites
         reach = partial(self._reach, stream)
         texts, seat, word = driver.texts, stream.block.seat, 0
+        answers = itertools.count()
 
         def receive() -> Iterable[Words] | None:
-            if stream.recorder.sampler:
+            if sampler := stream.recorder.sampler:
+                if sampler.is_long(next(answers)):
+                    sampler.obstacle = "the kernel keeps waiting for a value, or for another core"
                 return received_sample(child, seat, stream)
             return None if (words := child.receive()) is None else [words]
 

@@ -11,7 +11,7 @@ from npusim.isa import control
 from npusim.isa.views import ceil_div
 from npusim.lang.allocator import Allocator, padded
 from npusim.lang.indexing import Reads
-from npusim.lang.loops import current_loops
+from npusim.lang.loops import consumers, current_loops
 from npusim.lang.lowering import copies, matrices
 from npusim.lang.queues import Queue
 from npusim.lang.runaway import Lookout
@@ -88,6 +88,11 @@ class Core(VectorCalls):
         def may_skip(first_row: int) -> bool:
             if not all(loop.drains_its_source for loop in current_loops()[-1:]):
                 sampler.obstacle = "a loop may end early, by break, return, zip, islice or a raise"
+                return False
+            if any(loop.acts_on_its_count for loop in consumers()):
+                sampler.obstacle = (
+                    "a loop counts its rounds, where an estimate needs core.rounds(enumerate(...))"
+                )
                 return False
             sampler.trusts_kernel = True
             return True

@@ -4,9 +4,9 @@ import ast
 import inspect
 import linecache
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from numbers import Real
+from numbers import Integral, Real
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from npusim.lang.tensor import Tensor
 from npusim.lang.vector_calls import VectorCalls
 
 _PURE_FUNCTIONS = {"abs", "int", "max", "min", "range"}
+_FEW_ROUNDS = 4  # Even the shortest sample shows what happens within so many.
 _FIXED_ATTRIBUTES = {"count", "index", "shape", "size"}  # Of a tensor or the core.
 
 
@@ -49,6 +50,34 @@ class Loop(NamedTuple):
         tests = [each.test for each in inside if isinstance(each, ast.If | ast.While)]
         ranges = [each.iter for each in inside if isinstance(each, ast.For)]
         return _names(*tests, *ranges).isdisjoint(_names(self.node.target))
+
+    @property
+    def acts_on_its_count(self) -> bool:
+        """Whether its work may depend on how many rounds have run, by `enumerate` or a counter.
+
+        A count may choose an address or a buffer, and tell the first few rounds from the others.
+        """
+        counters = {name for each in ast.walk(self.node) for name in _counted(each)}
+        match self.node:
+            case ast.For(target=ast.Tuple(elts=[count, _]), iter=source):
+                if _callee(source) == "enumerate" or isinstance(self._value(source), enumerate):
+                    counters |= _names(count)
+        values = self.frame.f_locals
+        counters = {name for name in counters if isinstance(values.get(name), Integral)}
+        return any(self._acts_on(counters, statement) for statement in self.node.body)
+
+    def _acts_on(self, counters: set[str], node: ast.AST) -> bool:
+        match node:
+            case ast.Name(id=name, ctx=ast.Load()):
+                return name in counters
+            case ast.Subscript(value=value):
+                return self._acts_on(counters, value)
+            case ast.BinOp(op=ast.Mod() | ast.BitAnd(), right=few) | ast.Compare(comparators=[few]):
+                if isinstance(n := self._value(few), int) and n <= _FEW_ROUNDS:
+                    return self._acts_on(counters, few)
+            case ast.Assign() if _counted(node):
+                return False
+        return any(self._acts_on(counters, each) for each in ast.iter_child_nodes(node))
 
     def position(self) -> tuple[int, range] | None:
         """A number for the round that a `for` loop is in, and the range of those, if known."""
@@ -117,6 +146,24 @@ def current_loops() -> list[Loop]:
             if isinstance(node, ast.For | ast.While):
                 loops.append(Loop(node, frame, is_caught or may_be_dropped))
     return loops
+
+
+def consumers() -> Iterator[Loop]:
+    """The innermost loop, and those that take what it yields."""
+    for loop in reversed(current_loops()):
+        yield loop
+        if not loop.frame.f_code.co_flags & inspect.CO_GENERATOR:
+            return
+
+
+def _counted(node: ast.AST) -> set[str]:
+    """The name that a statement counts up or down, if any."""
+    match node:
+        case ast.AugAssign(target=ast.Name(id=name), op=ast.Add() | ast.Sub()):
+            return {name}
+        case ast.Assign(targets=[ast.Name(id=name)], value=ast.BinOp(op=ast.Add()) as total):
+            return {name} & _names(total)
+    return set()
 
 
 def _slice(loop: ast.While) -> list[ast.stmt] | None:

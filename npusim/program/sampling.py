@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
+import numpy as np
+
 from npusim.base.dtypes import Array
 from npusim.isa.views import round_up
 from npusim.program.program import Block
@@ -70,6 +72,14 @@ class Loop:
             for at in (own := self.samples(key)):
                 rows = slice(self.rounds[at].first_row, self.rounds[at + 1].first_row)
                 weight[rows] *= 1 + count / len(own)
+
+    def end_ratio(self, key: Hashable, work: Array) -> float:
+        """How much more work such a round has at the end than any sample, given each round's."""
+        own = self.samples(key)
+        # The last round may be short, and the one after the gap may load what others keep.
+        is_usual = self.rounds[-2].key == key and self.follows_on(-2)
+        probe = work[-1 if is_usual else own[0]]
+        return float(probe / max(1, np.clip(probe, work[own].min(), work[own].max())))
 
     def follows_on(self, at: int) -> bool:
         return self.rounds[at - 1].number + 1 == self.rounds[at].number
@@ -171,4 +181,5 @@ class Sampler:
             head = in_step
         else:
             self._share = head / count
-        return self._cuts.setdefault(count, (head, count - TAIL_ROUNDS))
+        # After an even gap, a round finds the half of a double buffer that its number says.
+        return self._cuts.setdefault(count, (head, (count - TAIL_ROUNDS) // 2 * 2))

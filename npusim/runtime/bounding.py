@@ -7,6 +7,7 @@ from npusim.isa.instruction import PIPES, S_LANE, Role
 from npusim.program.stream import ROW_WIDTH, Stream
 
 GROWTH_BETWEEN_LOOKS = 1.25
+LEAST_END_RATIO = 0.98
 
 
 class OutrankedError(Exception):
@@ -27,11 +28,17 @@ class Bound:
             return
         self._rows_seen, recorder = stream.rows, stream.recorder
         weight = np.ones(stream.rows)
+        numbers = np.array(stream.cells[::ROW_WIDTH])
+        cost = np.array([each.cycles + each.issue_cycles for each in recorder.instructions])
+        work_before = np.r_[0, cost[numbers].cumsum()]
         for loop in recorder.sampler.loops if recorder.sampler else ():
-            if loop.block == stream.block:
-                loop.weigh(weight)
+            if loop.block == stream.block and loop.is_finished:
+                work = np.diff(work_before[[each.first_row for each in loop.rounds]])
+                # If the work shrinks, the samples overstate what was left out.
+                if all(loop.end_ratio(key, work) >= LEAST_END_RATIO for key in loop.left_out):
+                    loop.weigh(weight)
         busy_cycles = [0.0] * len(PIPES)
-        uses = np.bincount(stream.cells[::ROW_WIDTH], weight).tolist()
+        uses = np.bincount(numbers, weight).tolist()
         for each, count in zip(recorder.instructions, uses, strict=False):
             busy_cycles[S_LANE] += count * each.issue_cycles
             if each.role is Role.WORK:

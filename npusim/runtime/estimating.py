@@ -28,6 +28,7 @@ LARGEST_SHARE = 0.3  # A larger sample saves too little.
 GROWTH = 4
 HEAD_ROWS, SEARCH_HEAD_ROWS = 512, 128
 NO_LONG_LOOP = "no loop has enough like rounds to leave some out"
+UNCONFIRMED = "the rounds that the estimate left out may be the cause, so check a smaller problem"
 
 
 class _TooShortError(Exception):
@@ -66,8 +67,9 @@ def attempted(launch: Callable[[Checks], Result], checks: Checks) -> Result:
         except _CannotProjectError as reason:
             why = str(reason)
         except NpuSimError as error:
-            if not (sampler.loops and sampler.trusts_kernel):
-                raise _explained(error, sampler.obstacle or NO_LONG_LOOP) from None
+            if _is_too_long(error) or not (sampler.loops and sampler.trusts_kernel):
+                why = "even a part of each loop is too much" if sampler.loops else NO_LONG_LOOP
+                raise _explained(error, sampler.obstacle or why) from None
             why, fault = "the kernel fails with rounds left out", error
         except Exception:
             if not (sampler.loops and sampler.trusts_kernel):
@@ -78,7 +80,9 @@ def attempted(launch: Callable[[Checks], Result], checks: Checks) -> Result:
         return launch(replace(checks, why_exact=why))
     except KernelError as error:
         # Where the whole is too long to tell, the sample's fault is the best that is known.
-        raise fault if fault and _is_too_long(error) else _explained(error, why) from None
+        raise (
+            _unconfirmed(fault) if fault and _is_too_long(error) else _explained(error, why)
+        ) from None
 
 
 def _is_too_long(error: NpuSimError) -> bool:
@@ -92,6 +96,14 @@ def _explained(error: NpuSimError, why: str) -> NpuSimError:
     first = error.findings[0]
     fix = first.fix.replace(ESTIMATE_ADVICE, f"it cannot be estimated, since {why}")
     return KernelError(msgspec.structs.replace(first, fix=fix))
+
+
+def _unconfirmed(fault: NpuSimError) -> NpuSimError:
+    if not isinstance(fault, KernelError):
+        return fault
+    first, *others = fault.findings
+    fix = "; ".join(filter(None, (first.fix, UNCONFIRMED)))
+    return KernelError(msgspec.structs.replace(first, fix=fix), *others)
 
 
 def unprojected(checks: Checks, rows: int, cycles: int) -> Estimate:
@@ -114,7 +126,9 @@ def project(start: Start, is_cold: bool, checks: Checks) -> Projection:
     if sampler.trusts_kernel and timing.unlikeness > TOLERANCE * timing.cycles:
         raise _CannotProjectError("the rounds of a loop differ in their work")
     rows, all_rows = len(sample.weight), round(sample.weight.sum())
-    if timing.doubt > TOLERANCE * timing.cycles and checks.rival_cycles is None:
+    # Cores in lockstep write back in bursts, whose cost depends on the very size of L2.
+    is_unsettled = sample.meets_in_rounds and settling.filled_share < 1
+    if (is_unsettled or timing.doubt > TOLERANCE * timing.cycles) and checks.rival_cycles is None:
         filled = max(settling.filled_share, 1 / (2 * GROWTH))
         growth = GROWTH if filled >= 1 else math.ceil(1 / filled)
         if rows * growth < min(all_rows, limits.INSTRUCTIONS.value) * LARGEST_SHARE:

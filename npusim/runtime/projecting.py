@@ -11,10 +11,10 @@ import numpy as np
 from npusim.base.dtypes import Array
 from npusim.isa.instruction import Role
 from npusim.program.program import Program
-from npusim.program.sampling import Loop
+from npusim.program.sampling import HEAD_UNIT, Loop
 from npusim.trace.building import Times
 
-_PACES = _MEAN, _EARLY, _LATE, _AT_THE_END = range(4)
+_PACES = _MEAN, _EARLY, _LATE, _AT_THE_END, _HEAVIER = range(5)
 
 
 class Projected(NamedTuple):
@@ -43,6 +43,7 @@ class _Gap(NamedTuple):
     samples: list[int]
     disturbed: list[int]
     end_ratio: float
+    sample_work: Array
 
     def round_cycles(self, end: Array, added: Array) -> Array:
         """Rounds overlap, so each takes from when earlier ones are complete to when it is."""
@@ -58,13 +59,22 @@ def _half(rounds: Array) -> int:
     return len(rounds) // 4 * 2 or 1
 
 
+def _unevenness(gaps: Sequence[_Gap]) -> float:
+    """How far the mean work of the samples would move, had they held one more heavy round."""
+    turns = min(len(gap.samples) for gap in gaps) // HEAD_UNIT
+    if not turns:
+        return 0
+    work = sum(gap.sample_work[: turns * HEAD_UNIT].reshape(turns, -1).sum(axis=1) for gap in gaps)
+    return float(np.ptp(work) / max(1, np.sum(work)))
+
+
 class Sample:
     """A program that lacks some rounds. Each of its rows stands for `weight` of the whole's."""
 
     def __init__(self, program: Program, loops: Sequence[Loop]) -> None:
         self.program = program
         self.weight = np.ones(len(program.instruction))
-        self._is_in_loop = np.zeros(len(program.instruction), np.bool_)
+        is_in_loop = np.zeros(len(program.instruction), np.bool_)
         cost = np.array([each.cycles + each.issue_cycles for each in program.instructions])
         work_before = np.r_[0, cost[program.instruction].cumsum()]
         first_row = {(each.kind, each.number): each.rows.start for each in program.blocks}
@@ -75,15 +85,18 @@ class Sample:
             loop.weigh(self.weight[first:])
             rows = first + np.array([each.first_row for each in loop.rounds])
             work = np.diff(work_before[rows])
-            self._is_in_loop[rows[0] : rows[-1]] = True
+            is_in_loop[rows[0] : rows[-1]] = True
             for key, count in loop.left_out.items():
-                own = loop.samples(key)
-                # The last round may be short, and the one after the gap may load what others keep.
-                is_usual = loop.rounds[-2].key == key and loop.follows_on(-2)
-                probe = work[-1 if is_usual else own[0]]
-                ratio = probe / max(1, np.clip(probe, work[own].min(), work[own].max()))
-                gap = _Gap(rows[loop.head], count, rows, own, loop.disturbed(key), ratio)
+                own, ratio = loop.samples(key), loop.end_ratio(key, work)
+                gap = _Gap(rows[loop.head], count, rows, own, loop.disturbed(key), ratio, work[own])
                 alike[median_low(work[own].tolist()), (loop.block.kind, key)].append(gap)
+        roles = np.array([each.role for each in program.instructions], object)
+        self._sets, waits = (
+            (roles == role)[program.instruction] for role in (Role.CROSS_SET, Role.CROSS_WAIT)
+        )
+        # The pace of a loop includes the waits in it.
+        self._meeting_rows = np.flatnonzero(self._sets | waits & ~is_in_loop)
+        self.meets_in_rounds = bool((waits & is_in_loop).any())
         self.gap_rows = np.unique([gap.row for gaps in alike.values() for gap in gaps])
         self.has_phases = len(loops) > 1.5 * len({loop.block for loop in loops})
         """Whether most cores have several of those loops."""
@@ -101,24 +114,19 @@ class Sample:
             lost = [(own[g.disturbed] - pace).sum() for g, own in zip(gaps, cycles, strict=True)]
             # If they were quicker, that is because other cores had finished, as they would have.
             were_slowed = sum(lost) > 0
+            heavier = pace * (1 + _unevenness(gaps))
             for gap, lost_cycles in zip(gaps, lost, strict=True):
-                paces = np.array([pace, early, late, pace * gap.end_ratio])
+                paces = np.array([pace, early, late, pace * gap.end_ratio, heavier])
                 added[gap.row] += gap.rounds * paces - lost_cycles * were_slowed
         by_core = self._end_cycles(times, added.cumsum(axis=0))
         ends = by_core.max(axis=0)
         balance = by_core[:, _MEAN].mean() / ends[_MEAN]
-        drift, unlikeness = ends[_LATE] - ends[_EARLY], ends[_AT_THE_END] - ends[_MEAN]
-        return Projected(ends[_MEAN], abs(drift), abs(unlikeness) / 2, balance)
+        drift = max(abs(ends[_LATE] - ends[_EARLY]), ends[_HEAVIER] - ends[_MEAN])
+        return Projected(ends[_MEAN], drift, abs(ends[_AT_THE_END] - ends[_MEAN]) / 2, balance)
 
     def _end_cycles(self, times: Times, added_by: Array) -> Array:
         """Each core ends later by its gaps, and by those of the cores that it waits for."""
-        program = self.program
-        roles = np.array([each.role for each in program.instructions], object)
-        sets, waits = (
-            (roles == role)[program.instruction] for role in (Role.CROSS_SET, Role.CROSS_WAIT)
-        )
-        # The pace of a loop includes the waits in it.
-        meeting_rows = np.flatnonzero(sets | waits & ~self._is_in_loop)
+        program, sets, meeting_rows = self.program, self._sets, self._meeting_rows
         delay: dict[int, Array] = defaultdict(lambda: np.zeros(len(_PACES)))
         reached = [block.rows.start for block in program.blocks]
         arrival: dict[int, Array] = {}

@@ -117,6 +117,10 @@ class Settling:
         roomy = first
         if intake > capacity:
             roomy = self._timed(_with_l2(start, 1 + intake / capacity)._replace(resident=resident))
+        # Rounds and cores may share what they load, and what hits takes no more room.
+        footprint = min(
+            footprint, self._total(self._nbytes - roomy.times.hit_bytes[self._rows]).sum()
+        )
         # Each byte passes once, so the run has the one pace until L2 is full, and then the other.
         before = min(1, capacity * (1 - filled) / max(1, footprint - capacity * filled))
         # That holds as far as the cores keep in step, in one loop, and L2 starts empty.

@@ -30,7 +30,7 @@ def test_loops_are_found_whatever_their_shape(shape):
 @pytest.mark.parametrize("shape", [READS, MEETS])
 def test_a_loop_that_waits_for_answers_runs_whole(shape):
     estimate = launch(shape, 200, estimate=True)
-    assert estimate.estimate.exact_because
+    assert "keeps waiting" in estimate.estimate.exact_because
     assert estimate.cycles == launch(shape, 200).cycles
 
 

@@ -158,6 +158,124 @@ def test_rounds_that_grow_run_whole():
     assert_whole(*both(triangle, cores=1), "differ in their work")
 
 
+def by_enumerate(core, work):
+    for number, _ in enumerate(core.tiles(2000, 1)):
+        work(1 + number // 500)
+
+
+def by_a_given_enumerate(core, work):
+    numbered = enumerate(part for part in core.tiles(2000, 1))
+    for number, _ in numbered:
+        work(300 if number % 700 == 699 else 1)
+
+
+def by_a_counter(core, work):
+    done = 0
+    for _ in core.tiles(2000, 1):
+        work(1 if done < 1000 else 3)
+        done += 1
+
+
+def by_a_sum(core, work):
+    done = 0
+    for _ in core.tiles(2000, 1):
+        done = done + 1
+        work(1 + done // 500)
+
+
+def by_its_number(core, work):
+    for number, _ in core.rounds(enumerate(core.tiles(2000, 1))):
+        work(1 + number // 500)
+
+
+def now_and_then(core, work):
+    for number in core.rounds(range(2000)):
+        work(40 if number % 16 == 15 else 4)
+
+
+def for_a_double_buffer(core, work):
+    done, buffers = 0, 2
+    for number, _ in enumerate(core.tiles(2000, 1)):
+        work(1 + number % buffers + (done & 1) + (number > 0))
+        done += 1
+
+
+def repeating(loop):
+    @npusim.kernel
+    def kernel(core, x, y, z):
+        t = core.buffer("t", 2048, "float32")
+        loop(core, lambda times: [core.duplicate(t, 0) for _ in range(times)])
+
+    return both(kernel, cores=1)
+
+
+@pytest.mark.parametrize("loop", [by_enumerate, by_a_given_enumerate, by_a_counter, by_a_sum])
+def test_a_loop_that_acts_on_its_own_count_runs_whole(loop):
+    assert_whole(*repeating(loop), "counts its rounds")
+
+
+def test_numbers_that_are_given_to_rounds_are_true_and_a_count_may_choose_a_buffer():
+    assert_whole(*repeating(by_its_number), "differ in their work")
+    assert_projected(*repeating(for_a_double_buffer))
+
+
+def test_heavy_rounds_now_and_then_need_a_longer_sample():
+    estimate, exact = repeating(now_and_then)
+    assert estimate.cycles == pytest.approx(exact.cycles, rel=0.015)
+
+
+@pytest.mark.parametrize("count", [400, 401])
+def test_a_prefetch_finds_its_half_of_a_double_buffer_after_the_gap(count):
+    @npusim.kernel
+    def prefetching(core, x, y, z):
+        halves = core.buffer("t", (2, 2048), x.dtype)
+        core.set_flag("MTE2_V", 0)
+        for at in core.rounds(range(count)):
+            core.wait_flag("MTE2_V", at % 2)
+            core.barrier()
+            core.copy(halves[(at + 1) % 2], x[at * 2048 : (at + 1) * 2048])
+            core.set_flag("MTE2_V", (at + 1) % 2)
+            core.abs(halves[at % 2], halves[at % 2])
+        core.wait_flag("MTE2_V", count % 2)
+
+    assert_projected(*both(prefetching, cores=1))
+
+
+def exp_tiles(core, x, y, places, repeats=1, then=lambda: None):
+    xs, ys = core.in_queue("x", 4096, x.dtype), core.out_queue("y", 4096, y.dtype)
+    for source, target in core.rounds(places):
+        a, b = xs.load(x[source * 4096 :][:4096]), ys.alloc()
+        for _ in range(repeats):
+            core.exp(b, a)
+        xs.free(a)
+        ys.store(y[target * 4096 :][:4096], b)
+        then()
+
+
+@pytest.mark.parametrize("source", [lambda at: at // 2, lambda at: at % 750], ids=["round", "core"])
+def test_loads_that_are_shared_fill_l2_more_slowly(source):
+    @npusim.kernel
+    def sharing(core, x, y):
+        own = range(core.index * 750, (core.index + 1) * 750)
+        exp_tiles(core, x, y, [(source(at), at) for at in own])
+
+    chip = npusim.load_soc("950", SMALL | {"l2.bytes": 32 << 20, "gm.tb_per_s": 0.3})
+    estimate, exact = both(sharing, [TensorSpec(6000 * 4096, "float32")] * 2, chip)
+    assert estimate.cycles == pytest.approx(exact.cycles, rel=0.03)
+
+
+def test_cores_in_lockstep_are_timed_with_the_l2_that_they_have():
+    @npusim.kernel
+    def lockstep(core, x, y):
+        own = range(core.index, 4800, core.count)
+        exp_tiles(core, x, y, [(at, at) for at in own], 1 + core.index % 3 * 5, core.sync_all)
+
+    figures = {"cores.vector": 12, "cores.cube": 6, "l2.bytes": 32 << 20, "gm.tb_per_s": 0.4}
+    tensors = [TensorSpec(4800 * 4096, "float32")] * 2
+    estimate, exact = both(lockstep, tensors, npusim.load_soc("910b", figures))
+    assert estimate.cycles == pytest.approx(exact.cycles, rel=0.03)
+
+
 def test_a_loop_that_may_end_early_runs_whole():
     @npusim.kernel
     def first_ones(core, x, y, z):
@@ -198,7 +316,7 @@ def test_a_race_in_the_sample_is_found_even_if_the_whole_is_too_long(monkeypatch
             core.copy(y[part], t)
 
     monkeypatch.setenv("NPUSIM_MAX_INSTRUCTIONS", "20000")
-    with pytest.raises(npusim.KernelError, match="race"):
+    with pytest.raises(npusim.KernelError, match=r"(?s)race.*left out may be the cause"):
         npusim.launch(racy, [TensorSpec(2**30, "float16")] * 2, soc=CHIP, estimate=True)
 
 
@@ -213,6 +331,13 @@ def test_a_refusal_suggests_an_estimate_unless_that_was_asked_for(monkeypatch):
     assert npusim.launch(add, HALVES, soc=CHIP, params=TILE, estimate=True).cycles
     with pytest.raises(npusim.KernelError, match="cannot be estimated, since no loop") as caught:
         npusim.launch(plain_loop, HALVES, soc=CHIP, estimate=True)
+    assert "--estimate" not in str(caught.value)
+
+
+def test_a_sample_that_is_too_long_says_so(monkeypatch):
+    monkeypatch.setenv("NPUSIM_MAX_INSTRUCTIONS", "2000")
+    with pytest.raises(npusim.KernelError, match="even a part of each loop is too much") as caught:
+        npusim.launch(add, HALVES, soc=CHIP, params=TILE, estimate=True)
     assert "--estimate" not in str(caught.value)
 
 

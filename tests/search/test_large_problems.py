@@ -65,3 +65,14 @@ def test_tilings_that_lost_to_a_faulty_one_get_their_turn():
     found = explore(hasty, space={"racy": [True, False]})
     assert found.best.tiling == {"racy": False}
     assert [each.tiling for each in found.rejected] == [{"racy": True}]
+
+
+def test_a_bound_does_not_take_heavy_first_rounds_for_all():
+    @npusim.kernel
+    def uneven(core, x, y, z, *, early=False):
+        t = core.buffer("t", 2048, x.dtype)
+        for at in core.rounds(range(3000)):
+            for _ in range(1 + 9 * (at < 100) if early else 2):
+                core.duplicate(t, 0)
+
+    assert explore(uneven, space={"early": [False, True]}, cores=1).best.tiling == {"early": True}
