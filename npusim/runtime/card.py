@@ -10,7 +10,7 @@ import msgspec
 
 from npusim.base.dtypes import Array
 from npusim.base.errors import InputError
-from npusim.base.findings import Finding
+from npusim.base.findings import Finding, Kind
 from npusim.base.tensors import TensorSpec
 from npusim.hardware import Chip
 from npusim.hardware.l2 import L2, usable_bytes
@@ -27,6 +27,14 @@ from npusim.trace import Trace
 from npusim.trace.building import Caption, Times, build_trace
 from npusim.trace.header import Estimate
 from npusim.trace.trace import joined
+
+MOST_L2S_THAT_MATTER = 16  # A launch with more data than this hardly feels what L2 began with.
+GUESSED_L2 = Finding(
+    Kind.APPROXIMATE,
+    "this launch starts from a guess at what an estimate left in L2, so its time may be far off",
+    (),
+    "simulate the launch before it whole",
+)
 
 
 @dataclass(eq=False)
@@ -63,6 +71,7 @@ class Card:
         self._next_address = 0
         self._kept: WeakSet[Allocation] = WeakSet()
         self._in_l2: Residency | L2 = EMPTY
+        self._l2_is_guessed = False
         self._joined: Trace | None = None
 
     def require_room(self, sizes_in_bytes: Iterable[int]) -> None:
@@ -137,6 +146,7 @@ class Card:
         kernel = caption.name, *(str(each.dtype) for each in caption.tensors.values())
         has_run = cache == WARM or kernel in self._kernels
         times, estimate = self._time(start, not has_run, checks, progress)
+        warnings = [*warnings, *self._doubts_of_l2(start, estimate)]
         trace = build_trace(program, times, caption, text, findings, warnings, estimate)
         self._joined = None
         self.launches.append(trace)
@@ -164,6 +174,23 @@ class Card:
                 saved_share = 1 - cycles_of(quicker) / cycles
                 self.saved_cycles[resource] += round(saved_share * whole_cycles)
         return times, estimate
+
+    def _doubts_of_l2(self, start: Start, estimate: Estimate | None) -> list[Finding]:
+        """An estimate only guesses the order of what it leaves in L2, which eviction brings out."""
+        was_guessed, is_projected = (
+            self._l2_is_guessed,
+            bool(estimate and not estimate.exact_because),
+        )
+        if not (was_guessed or is_projected):
+            return []
+        used = {each.gm.buffer for each in start.program.instructions if each.gm}
+        nbytes, capacity = sum(each.nbytes for each in used), usable_bytes(self.soc)
+        new_bytes = nbytes - sum(start.resident.held_bytes(x.address, x.nbytes) for x in used)
+        evicts = start.resident.piece_bytes().sum() + new_bytes > capacity
+        self._l2_is_guessed = is_projected or nbytes < capacity
+        return [GUESSED_L2] * bool(
+            was_guessed and evicts and nbytes < MOST_L2S_THAT_MATTER * capacity
+        )
 
     def warn(self, warnings: Iterable[Finding]) -> None:
         """Adds to the last launch's warnings what has come to light since."""

@@ -127,7 +127,7 @@ def project(start: Start, is_cold: bool, checks: Checks) -> Projection:
         raise _CannotProjectError("the rounds of a loop differ in their work")
     rows, all_rows = len(sample.weight), round(sample.weight.sum())
     # Cores in lockstep write back in bursts, whose cost depends on the very size of L2.
-    is_unsettled = sample.meets_in_rounds and settling.filled_share < 1
+    is_unsettled = sample.is_in_lockstep and settling.filled_share < 1
     if (is_unsettled or timing.doubt > TOLERANCE * timing.cycles) and checks.rival_cycles is None:
         filled = max(settling.filled_share, 1 / (2 * GROWTH))
         growth = GROWTH if filled >= 1 else math.ceil(1 / filled)

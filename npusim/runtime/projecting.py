@@ -14,6 +14,7 @@ from npusim.program.program import Program
 from npusim.program.sampling import HEAD_UNIT, Loop
 from npusim.trace.building import Times
 
+_AI_CORE_BLOCKS = 3
 _PACES = _MEAN, _EARLY, _LATE, _AT_THE_END, _HEAVIER = range(5)
 
 
@@ -96,7 +97,9 @@ class Sample:
         )
         # The pace of a loop includes the waits in it.
         self._meeting_rows = np.flatnonzero(self._sets | waits & ~is_in_loop)
-        self.meets_in_rounds = bool((waits & is_in_loop).any())
+        meetings = program.argument[waits & is_in_loop].tolist()
+        self.is_in_lockstep = any(len(program.meetings[at]) > _AI_CORE_BLOCKS for at in meetings)
+        """Whether several AI Cores meet in the rounds of a loop."""
         self.gap_rows = np.unique([gap.row for gaps in alike.values() for gap in gaps])
         self.has_phases = len(loops) > 1.5 * len({loop.block for loop in loops})
         """Whether most cores have several of those loops."""

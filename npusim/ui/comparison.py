@@ -33,15 +33,16 @@ def _settings(header: Header) -> dict[str, str]:
     return {label: ", ".join(values) for label, values in found.items()}
 
 
-def _facts(trace: Trace) -> dict[str, str]:
+def _facts(trace: Trace, with_bytes_moved: bool) -> dict[str, str]:
     header, study, summary = trace.header, trace._study, summarise(trace)
+    moved = summary.path_bytes if with_bytes_moved else {}
     return {
         **_settings(header),
         "clock": f"{header.chip.clock_mhz:g} MHz",
         "cores used": str(len(study.seats)),
         "bottleneck": summary.bottleneck,
         "advice": ", ".join({each.kind: 0 for each in advise(study)}) or "none",
-        **{report.path_name(path): byte_size(n) for path, n in summary.path_bytes.items()},
+        **{report.path_name(path): byte_size(n) for path, n in moved.items()},
         **{f"{memory} taken": byte_size(n) for memory, n in summary.peak_bytes.items()},
     }
 
@@ -80,13 +81,19 @@ def compare(a: Trace, b: Trace, width: int) -> Iterator[Text]:
     scales = [1 if in_cycles else 1000 / each.header.chip.clock_mhz for each in (a, b)]
     for label, trace in traces.items():
         yield prose(Text(f"{label}  ", "bold"), report.title(trace._study), indent=3)
-    yield from {note.plain: note for t in (a, b) for note in report.caveat(t._study)}.values()
+    chip_notes = dict.fromkeys(each.header.chip.caveat for each in (a, b))
+    yield from (prose(Text(name(note), "yellow")) for note in chip_notes if note)
+    for label, trace in traces.items():
+        if note := report.estimate_note(trace.header):
+            yield prose(Text(f"{label}  ", "bold"), Text(name(note), "yellow"), indent=3)
     yield _verdict(a, b)
     if several := bool(a.header.launches or b.header.launches):
         yield Text()
         yield from launches.side_by_side(a._study, b._study)
 
-    before, after = _facts(a), _facts(b)
+    # The size of a sample says nothing of a kernel, so its totals are not compared.
+    are_whole = not (a.header.is_projected or b.header.is_projected)
+    before, after = _facts(a, are_whole), _facts(b, are_whole)
     rows = [
         [fit(each, (width - 10) // 3).rstrip() for each in (key, *values)] + [""]
         for key in before | after
@@ -103,19 +110,20 @@ def compare(a: Trace, b: Trace, width: int) -> Iterator[Text]:
         for cause, change in sorted(changes.items(), key=lambda each: -abs(each[1]))
         if abs(change) > _LEAST_SHARE * longest
     ]
-    if path:
+    if path and are_whole:
         rows += [[f"critical path, {'cycles' if in_cycles else unit}", "", "", ""], *path]
     yield Text()
     yield from (
         grid(["changed", "A", "B", ""], rows, "<>>>")
         if rows
-        else [Text(f"Nothing{' else' * several} changed.")]
+        else [Text(f"Nothing{' else' * several} changed." if are_whole else "No setting changed.")]
     )
 
     yield Text()
     for (label, trace), scale in zip(traces.items(), scales, strict=True):
         study, scope = trace._study, Scope(Window(0, round(longest / scale)))
-        yield heading(label, Scope.whole(study).caption(study, study.last_seats))
+        part = ", in the sample" * trace.header.is_projected
+        yield heading(label, Scope.whole(study).caption(study, study.last_seats) + part)
         yield from timeline.lanes(study, scope, width)
     yield from axis(Window(0, round(longest)), timeline.MARGIN, timeline.lane_width(width), unit)
     yield Text(timeline.LEGEND, "dim")

@@ -172,8 +172,8 @@ def by_a_given_enumerate(core, work):
 def by_a_counter(core, work):
     done = 0
     for _ in core.tiles(2000, 1):
-        work(1 if done < 1000 else 3)
-        done += 1
+        work(1 if done < 2000 else 3)
+        done += 2
 
 
 def by_a_sum(core, work):
@@ -197,7 +197,7 @@ def for_a_double_buffer(core, work):
     done, buffers = 0, 2
     for number, _ in enumerate(core.tiles(2000, 1)):
         work(1 + number % buffers + (done & 1) + (number > 0))
-        done += 1
+        done += 3
 
 
 def repeating(loop):
@@ -405,3 +405,34 @@ def test_every_output_says_that_it_is_an_estimate(capsys, tmp_path):
     )
     assert exact["estimate"] is None
     assert record["what_if"][0]["gain"] == pytest.approx(exact["what_if"][0]["gain"], abs=0.01)
+
+
+def test_diff_does_not_compare_the_totals_of_a_sample(capsys, tmp_path):
+    paths = [tmp_path / "part.npz", tmp_path / "whole.npz"]
+    for run, path in zip(both(add, params=TILE), paths, strict=True):
+        run.trace.save(path)
+    _, text, _ = cli(capsys, "diff", *paths)
+    assert "A  Estimate:" in text
+    assert "GM→UB" not in text
+    assert "critical path, cycles" not in text
+
+
+@pytest.mark.parametrize("to", ["chrome", "msprof", "csv"])
+def test_every_export_is_labelled(to, tmp_path):
+    run = npusim.launch(add, HALVES, soc=CHIP, params=TILE, estimate=True)
+    first, *_ = run.trace.export(tmp_path / "out", to)
+    assert "estimate" in first.read_text()
+
+
+@pytest.mark.parametrize(("l2_mib", "warns"), [(1, False), (16, True), (32, True), (96, False)])
+def test_a_launch_warns_if_it_evicts_what_an_estimate_only_guessed(l2_mib, warns):
+    def second(estimate):
+        device = npusim.Device(npusim.load_soc("910b", SMALL | {"l2.bytes": l2_mib << 20}))
+        x = device.put(HALVES[0])
+        (y,) = device.run("Exp", [x], tiling=TILE, estimate=estimate).outputs
+        return device.run("Add", [x, y], tiling=TILE)
+
+    guessed, exact = second(True), second(False)
+    assert not exact.warnings
+    assert ["left in L2" in each.message for each in guessed.warnings] == [True] * warns
+    assert warns or guessed.cycles == pytest.approx(exact.cycles, rel=0.03)

@@ -53,12 +53,22 @@ def write_table(table: Table, file: BinaryIO) -> None:
 
 def csv_tables(study: Study) -> dict[str, Table]:
     tables = {"instructions.csv": _instructions(study), "accesses.csv": _accesses(study)}
+    label = {"estimate.csv": _estimate(study)} if study.header.is_projected else {}
     if not study.header.launches:
-        return {**tables}
+        return {**label, **tables}
     return {
+        **label,
         "launches.csv": _launches(study),
         **{name: _with_launch(study, table) for name, table in tables.items()},
     }
+
+
+def _estimate(study: Study) -> Iterator[Sequence[object]]:
+    """Says that the other tables hold only a sample."""
+    header, estimate = study.header, study.header.estimate
+    assert estimate
+    yield "estimated_cycles", "simulated_cycles", "instructions", "simulated_instructions"
+    yield estimate.cycles, header.cycles, estimate.instructions, estimate.simulated_instructions
 
 
 def _launches(study: Study) -> Iterator[Sequence[object]]:
