@@ -19,7 +19,7 @@ from npusim.hardware.what_if import Start, doubled_times
 from npusim.isa.views import round_up
 from npusim.runtime.caching import COLD, WARM, Cache, cache_text
 from npusim.runtime.checking import Checks
-from npusim.runtime.estimating import project, unprojected
+from npusim.runtime.estimating import project, unconfirmed, unprojected
 from npusim.runtime.executing import Execution, Progress, no_execution, quiet
 from npusim.soc import Memory, Soc
 from npusim.soc.terms import TENSOR_ALIGN_BYTES
@@ -146,7 +146,9 @@ class Card:
         kernel = caption.name, *(str(each.dtype) for each in caption.tensors.values())
         has_run = cache == WARM or kernel in self._kernels
         times, estimate = self._time(start, not has_run, checks, progress)
-        warnings = [*warnings, *self._doubts_of_l2(start, estimate)]
+        is_projected = bool(estimate and not estimate.exact_because)
+        findings = unconfirmed(findings) if is_projected else findings
+        warnings = [*warnings, *self._doubts_of_l2(start, is_projected)]
         trace = build_trace(program, times, caption, text, findings, warnings, estimate)
         self._joined = None
         self.launches.append(trace)
@@ -175,12 +177,9 @@ class Card:
                 self.saved_cycles[resource] += round(saved_share * whole_cycles)
         return times, estimate
 
-    def _doubts_of_l2(self, start: Start, estimate: Estimate | None) -> list[Finding]:
+    def _doubts_of_l2(self, start: Start, is_projected: bool) -> list[Finding]:
         """An estimate only guesses the order of what it leaves in L2, which eviction brings out."""
-        was_guessed, is_projected = (
-            self._l2_is_guessed,
-            bool(estimate and not estimate.exact_because),
-        )
+        was_guessed = self._l2_is_guessed
         if not (was_guessed or is_projected):
             return []
         used = {each.gm.buffer for each in start.program.instructions if each.gm}

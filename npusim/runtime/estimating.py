@@ -1,7 +1,7 @@
 """An estimate: samples a launch, with longer samples until one is steady, or else runs it whole."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
@@ -9,7 +9,7 @@ import msgspec
 
 from npusim.base import limits
 from npusim.base.errors import KernelError, NpuSimError
-from npusim.base.findings import Kind
+from npusim.base.findings import Finding, Kind
 from npusim.hardware.residency import Residency
 from npusim.hardware.what_if import Start
 from npusim.program.recorder import ESTIMATE_ADVICE
@@ -67,7 +67,9 @@ def attempted(launch: Callable[[Checks], Result], checks: Checks) -> Result:
         except _CannotProjectError as reason:
             why = str(reason)
         except NpuSimError as error:
-            if _is_too_long(error) or not (sampler.loops and sampler.trusts_kernel):
+            # A gap brings rounds together that the whole run keeps apart, as in a ring of slots.
+            is_suspect = sampler.loops and (sampler.trusts_kernel or _kind(error) is Kind.RACE)
+            if _is_too_long(error) or not is_suspect:
                 why = "even a part of each loop is too much" if sampler.loops else NO_LONG_LOOP
                 raise _explained(error, sampler.obstacle or why) from None
             why, fault = "the kernel fails with rounds left out", error
@@ -80,13 +82,17 @@ def attempted(launch: Callable[[Checks], Result], checks: Checks) -> Result:
         return launch(replace(checks, why_exact=why))
     except KernelError as error:
         # Where the whole is too long to tell, the sample's fault is the best that is known.
-        raise (
-            _unconfirmed(fault) if fault and _is_too_long(error) else _explained(error, why)
-        ) from None
+        if isinstance(fault, KernelError) and _is_too_long(error):
+            raise KernelError(*unconfirmed(fault.findings)) from None
+        raise _explained(error, why) from None
+
+
+def _kind(error: NpuSimError) -> Kind | None:
+    return error.findings[0].kind if isinstance(error, KernelError) else None
 
 
 def _is_too_long(error: NpuSimError) -> bool:
-    return isinstance(error, KernelError) and error.findings[0].kind is Kind.LIMIT
+    return _kind(error) is Kind.LIMIT
 
 
 def _explained(error: NpuSimError, why: str) -> NpuSimError:
@@ -98,12 +104,12 @@ def _explained(error: NpuSimError, why: str) -> NpuSimError:
     return KernelError(msgspec.structs.replace(first, fix=fix))
 
 
-def _unconfirmed(fault: NpuSimError) -> NpuSimError:
-    if not isinstance(fault, KernelError):
-        return fault
-    first, *others = fault.findings
-    fix = "; ".join(filter(None, (first.fix, UNCONFIRMED)))
-    return KernelError(msgspec.structs.replace(first, fix=fix), *others)
+def unconfirmed(findings: Iterable[Finding]) -> list[Finding]:
+    """The faults of a sample, as they are to be told."""
+    return [
+        msgspec.structs.replace(each, fix="; ".join(filter(None, (each.fix, UNCONFIRMED))))
+        for each in findings
+    ]
 
 
 def unprojected(checks: Checks, rows: int, cycles: int) -> Estimate:

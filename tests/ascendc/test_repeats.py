@@ -11,7 +11,7 @@ import npusim
 SOURCE = Path(__file__).parent / "sources" / "loops.asc"
 KERNEL = npusim.compile(SOURCE, "loops")
 TILE = 512
-PLAIN, NESTED, TWO_HALVES, ODD_MIDDLE, READS, MEETS, ENDLESS = range(7)
+PLAIN, NESTED, TWO_HALVES, ODD_MIDDLE, READS, MEETS, ENDLESS, RING = range(8)
 
 
 def launch(shape, tiles, **options):
@@ -32,6 +32,15 @@ def test_a_loop_that_waits_for_answers_runs_whole(shape):
     estimate = launch(shape, 200, estimate=True)
     assert "keeps waiting" in estimate.estimate.exact_because
     assert estimate.cycles == launch(shape, 200).cycles
+
+
+def test_a_race_that_only_the_gap_makes_is_not_reported():
+    runs = {tiles: launch(RING, tiles, estimate=True) for tiles in range(600, 620, 4)}
+    assert any("rounds left out" in run.estimate.exact_because for run in runs.values())
+    for tiles, run in runs.items():
+        if run.estimate.exact_because:
+            (race,) = launch(RING, tiles, estimate=True, check="warn").findings
+            assert "left out may be the cause" in race.fix
 
 
 def test_an_endless_loop_still_meets_the_limit(monkeypatch):
