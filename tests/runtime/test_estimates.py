@@ -189,8 +189,8 @@ def by_its_number(core, work):
 
 
 def now_and_then(core, work):
-    for number in core.rounds(range(2000)):
-        work(40 if number % 16 == 15 else 4)
+    for number in core.rounds(range(3000)):
+        work(48 if number % 18 == 17 else 4)
 
 
 def for_a_double_buffer(core, work):
