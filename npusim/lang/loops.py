@@ -6,6 +6,7 @@ import linecache
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from numbers import Integral, Real
 from types import FrameType
 from typing import Any, NamedTuple
@@ -38,18 +39,13 @@ class Loop(NamedTuple):
         return (
             isinstance(self.node, ast.For)
             and not self.can_exit
-            and not re.search(r"\b(zip|islice|takewhile)\b", ast.unparse(self.node.iter))
+            and not _may_cut_short(self.node.iter)
         )
 
     @property
     def is_even(self) -> bool:
         """Whether its rounds are alike: no branch or inner loop is steered by its variable."""
-        if not (isinstance(self.node, ast.For) and self.drains_its_source):
-            return False
-        inside = [each for statement in self.node.body for each in ast.walk(statement)]
-        tests = [each.test for each in inside if isinstance(each, ast.If | ast.While)]
-        ranges = [each.iter for each in inside if isinstance(each, ast.For)]
-        return _names(*tests, *ranges).isdisjoint(_names(self.node.target))
+        return isinstance(self.node, ast.For) and self.drains_its_source and not _steers(self.node)
 
     @property
     def acts_on_its_count(self) -> bool:
@@ -57,14 +53,14 @@ class Loop(NamedTuple):
 
         A count may choose an address or a buffer, and tell the first few rounds from the others.
         """
-        counters = {name for each in ast.walk(self.node) for name in _counted(each)}
+        counters = set(_counters(self.node))
         match self.node:
             case ast.For(target=ast.Tuple(elts=[count, _]), iter=source):
                 if _callee(source) == "enumerate" or isinstance(self._value(source), enumerate):
                     counters |= _names(count)
         values = self.frame.f_locals
         counters = {name for name in counters if isinstance(values.get(name), Integral)}
-        return any(self._acts_on(counters, statement) for statement in self.node.body)
+        return bool(counters) and any(self._acts_on(counters, each) for each in self.node.body)
 
     def _acts_on(self, counters: set[str], node: ast.AST) -> bool:
         match node:
@@ -156,6 +152,32 @@ def consumers() -> Iterator[Loop]:
             return
 
 
+# Every core asks about the same loops, so what depends on the source alone is kept.
+
+
+@lru_cache
+def _may_cut_short(source: ast.expr) -> bool:
+    return bool(re.search(r"\b(zip|islice|takewhile)\b", ast.unparse(source)))
+
+
+@lru_cache
+def _steers(loop: ast.For) -> bool:
+    inside = [each for statement in loop.body for each in ast.walk(statement)]
+    tests = [each.test for each in inside if isinstance(each, ast.If | ast.While)]
+    ranges = [each.iter for each in inside if isinstance(each, ast.For)]
+    return not _names(*tests, *ranges).isdisjoint(_names(loop.target))
+
+
+@lru_cache
+def _counters(loop: ast.AST) -> frozenset[str]:
+    return frozenset(name for each in ast.walk(loop) for name in _counted(each))
+
+
+@lru_cache
+def _count(node: ast.AST, *kinds: type[ast.AST]) -> int:
+    return sum(isinstance(each, kinds) for each in ast.walk(node))
+
+
 def _counted(node: ast.AST) -> set[str]:
     """The name that a statement counts up or down, if any."""
     match node:
@@ -198,10 +220,6 @@ def _one_line(step: ast.stmt) -> str:
     if isinstance(step, ast.If):
         return f"if {ast.unparse(step.test)}: raise StopIteration"
     return ast.unparse(step)
-
-
-def _count(node: ast.AST, *kinds: type[ast.AST]) -> int:
-    return sum(isinstance(each, kinds) for each in ast.walk(node))
 
 
 def _is_arithmetic(nodes: Iterable[ast.AST]) -> bool:

@@ -101,9 +101,11 @@ class Search:
             if self._is_estimating and not self.done:  # The others need a rival.
                 yield self._unknown([*baseline, batch.pop(0)])
                 baseline = []
+            before = self.best
             yield self._unknown(baseline + batch)
-            baseline = []
-            if self._is_usual and has_done_enough(self._tried().values(), self._is_estimating):
+            baseline, tried = [], self._tried().values()
+            gain = 1 - self.best.cycles / max(1, before.cycles) if before and self.best else 1
+            if self._is_usual and has_done_enough(tried, self._is_estimating, gain):
                 self.budget = self.done
 
     def confirmations(self) -> Iterator[Batch]:

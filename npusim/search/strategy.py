@@ -16,7 +16,8 @@ from npusim.search.space import Space
 LEAST_TRIALS = 20
 MOST_TRIALS = 64
 ENOUGH_INSTRUCTIONS = 2_000_000
-ENOUGH_WITH_ESTIMATES = 250_000
+LEAST_ESTIMATES, ENOUGH_WITH_ESTIMATES = 12, 100_000
+LEAST_GAIN = 0.01
 _LEAST_BATCH = 4
 _BATCHES = 8
 _FITTED_TRIALS = 200
@@ -29,11 +30,15 @@ def usual_trials(legal: int) -> int:
     return min(legal, max(LEAST_TRIALS, min(legal // 4, MOST_TRIALS)))
 
 
-def has_done_enough(outcomes: Collection[Outcome], is_estimating: bool) -> bool:
-    """Ends the usual search of a large problem early. Unlike seconds, instructions repeat."""
+def has_done_enough(outcomes: Collection[Outcome], is_estimating: bool, last_gain: float) -> bool:
+    """Ends the usual search of a large problem early. Unlike seconds, instructions repeat.
+
+    `last_gain` is the share of the best time that the last batch saved.
+    """
     simulated = sum(x.instructions * x.simulated_share for x in outcomes if isinstance(x, Trial))
-    enough = ENOUGH_WITH_ESTIMATES if is_estimating else ENOUGH_INSTRUCTIONS
-    return len(outcomes) >= LEAST_TRIALS and simulated >= enough
+    if is_estimating and last_gain < LEAST_GAIN:
+        return len(outcomes) >= LEAST_ESTIMATES and simulated >= ENOUGH_WITH_ESTIMATES
+    return len(outcomes) >= LEAST_TRIALS and simulated >= ENOUGH_INSTRUCTIONS
 
 
 def _axis(values: Sequence[Setting | None]) -> Array:

@@ -4,6 +4,7 @@ import pytest
 from support import add
 
 import npusim
+from npusim.search import strategy
 
 CHIP = npusim.load_soc("910b", {"cores.vector": 4})
 TENSORS = [npusim.TensorSpec(1_500_000, "float16")] * 3
@@ -76,3 +77,19 @@ def test_a_bound_does_not_take_heavy_first_rounds_for_all():
                 core.duplicate(t, 0)
 
     assert explore(uneven, space={"early": [False, True]}, cores=1).best.tiling == {"early": True}
+
+
+@pytest.mark.parametrize(("saving", "stops_early"), [(0, True), (0.05, False)])
+def test_a_search_goes_on_only_while_it_gains(saving, stops_early, monkeypatch):
+    monkeypatch.setattr(strategy, "ENOUGH_WITH_ESTIMATES", 1)
+    order = {}
+
+    @npusim.kernel
+    def ever_quicker(core, x, y, z, *, choice=0):
+        core.scalar_ops(1)
+        for _ in range(4):  # A rehearsal ends here, so only trials take a place in the order.
+            core.barrier()
+        core.scalar_ops(round(1e6 * (1 - saving) ** order.setdefault(choice, len(order))))
+
+    found = explore(ever_quicker, space={"choice": range(80)}, cores=1)
+    assert len(found.trials) + found.outranked == (12 if stops_early else 20)
