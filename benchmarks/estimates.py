@@ -13,16 +13,16 @@ from npusim.ops.registry import builtin_operators
 
 MOST_ERROR = 0.03
 CHIPS = "910b", "950", "kirin"
-ELEMENTWISE = "25013x9001:float16"
+ELEMENTWISE = "70001x9001:float16"
 PROBLEMS = {
     "Add": ([ELEMENTWISE] * 2, {}),
-    "Sub": (["43x2999x2003:float16", "2999x2003:float16"], {}),
+    "Sub": (["131x2999x2003:float16", "2999x2003:float16"], {}),
     "Mul": ([ELEMENTWISE, "9001:float16"], {}),
     "IsClose": (["12007x8009:float16"] * 2, {}),
-    "Pow2ScaleThenCast": (["13001x9001:float16"], FLOAT8),
-    "SplitV": (["150001x3001:float16"], split(1, 700, 24, -1)),
+    "Pow2ScaleThenCast": (["39019x9001:float16"], FLOAT8),
+    "SplitV": (["500009x3001:float16"], split(1, 700, 24, -1)),
     "IFMR": (["50000017:float32"], {"search_step": 0.1}),
-    RESIZE: (["23x3x719x1283:float32"], {"output_size": [301, 299]}),
+    RESIZE: (["113x3x719x1283:float32"], {"output_size": [301, 299]}),
     "MatMul": (["7001x3003:float16", "3003x9005:float16"], {}),
     "Softmax": (["50021x3001:float16"], {}),
     "RmsNorm": (["30011x5003:float16", "5003:float16"], {}),
