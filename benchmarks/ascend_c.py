@@ -27,7 +27,7 @@ def _cpu_seconds() -> float:
     return sum(each.ru_utime + each.ru_stime for each in used)
 
 
-def best_cpu_seconds(*works: Callable[[], object], rounds: int = 5) -> list[float]:
+def best_cpu_seconds(*works: Callable[[], object], rounds: int = 9) -> list[float]:
     """Of this process and its children, the compiler among them. The works take turns."""
     best = [float("inf")] * len(works)
     for _ in range(rounds):

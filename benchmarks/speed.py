@@ -24,6 +24,8 @@ from npusim.ops.registry import builtin_operators
 from npusim.ops.running import run_job
 from npusim.ops.samples import complete_inputs, with_random_values
 
+SHORT_ROUNDS = 15  # A busy spell of the machine can outlast a few rounds of a short work.
+
 
 class Row(NamedTuple):
     work: str
@@ -67,7 +69,9 @@ def instruction() -> Iterator[Row]:
         env.run()
 
     ours, theirs = best_seconds(
-        lambda: npusim.launch(add, tensors, soc="910b", check="off"), bare_timeouts
+        lambda: npusim.launch(add, tensors, soc="910b", check="off"),
+        bare_timeouts,
+        rounds=SHORT_ROUNDS,
     )
     each_us, unit_us = ours / (4 * 2**26 // 8192) * 1e6, theirs / timeouts * 1e6
     work = "add, timing only: one copy or compute instruction"
@@ -82,6 +86,7 @@ def values() -> Iterator[Row]:
         lambda: npusim.launch(add, [x, y, z], soc="910b"),
         lambda: npusim.launch(add, [x, y, z], soc="910b", check="off"),
         lambda: x + y,
+        rounds=SHORT_ROUNDS,
     )
     work, ours = "add on 2^24 float16, with values and checks", f"{checked:.2f} s"
     yield Row(work, ours, f"NumPy's x + y, {numpy:.2f} s", checked / numpy, 2.5)

@@ -8,6 +8,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Iterator
+from operator import itemgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -31,13 +32,16 @@ TEN_TIMES = [
 ]
 
 
-def now_and_then(released: str, *work: object) -> list[dict]:
+def now_and_then(released: str, *work: object, turns: int = 4) -> list[dict]:
+    """The quickest of each. They take turns, so that a busy spell hits them alike."""
+
     def measure(tree: object) -> dict:
         command = [sys.executable, "-P", WORK, json.dumps(work)]
         env = {**os.environ, "PYTHONPATH": str(tree), "OPENBLAS_NUM_THREADS": "1"}
         return json.loads(subprocess.check_output(command, env=env))
 
-    return [measure(ROOT), measure(released)]
+    pairs = [(measure(ROOT), measure(released)) for _ in range(turns)]
+    return [min(each, key=itemgetter("seconds")) for each in zip(*pairs, strict=True)]
 
 
 def row(work: str, ours: float, theirs: float, target: float) -> Row:
@@ -63,7 +67,7 @@ def explore(released: str) -> Iterator[Row]:
     ours = theirs = worst = 0
     for chip in ("910b", "950", "kirin"):
         for name, shapes, attrs in LARGE:
-            now, then = now_and_then(released, "explore", name, chip, shapes, attrs)
+            now, then = now_and_then(released, "explore", name, chip, shapes, attrs, turns=1)
             options = {"soc": chip, "tiling": then["tiling"], "unregistered": True, "check": "off"}
             ratio = now["cycles"] / npusim.run(*problem_of(name, shapes, attrs), **options).cycles
             times = f"{now['seconds']:.1f} s against {then['seconds']:.1f} s"

@@ -13,7 +13,7 @@ from npusim.ops.problems import make_job
 from npusim.ops.registry import find_operator
 from npusim.ops.samples import complete_inputs, with_random_values
 
-ROUNDS = 3
+ROUNDS = 2
 
 
 def main() -> None:
